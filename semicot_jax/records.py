@@ -1,0 +1,43 @@
+"""Questions and chains: the records that pass between the parts."""
+
+import dataclasses
+from typing import Literal
+
+AnswerType = Literal["number", "choice", "yes_no", "math", "text"]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Question:
+    """One question. `answer` is the gold answer as its source wrote it."""
+
+    id: str | int
+    text: str
+    choices: tuple[str, ...] = ()
+    answer: str | None = None
+    chain: str | None = None
+    origin: str = dataclasses.field(default="", compare=False)  # "FILE, line N", for errors
+
+    def without_gold(self) -> "Question":
+        return dataclasses.replace(self, answer=None, chain=None)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Chain:
+    """One chain of thought. Chains sampled elsewhere may have only their text."""
+
+    text: str
+    finish_reason: str | None = None  # "stop", "new_question" or "length"
+    logprobs: tuple[float, ...] = ()  # one per drawn token, at temperature 1
+    followed_up: bool = False  # the text ends with the reply to "Therefore, the answer is"
+
+    @property
+    def truncated(self) -> bool:
+        return self.finish_reason == "length"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Sampled:
+    """A question with its chains: one line of a chains file."""
+
+    question: Question
+    chains: tuple[Chain, ...]
