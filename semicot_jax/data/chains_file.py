@@ -1,0 +1,112 @@
+"""Chains files: one question per line, with the chains sampled for it."""
+
+import glob
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from semicot_jax.data import files
+from semicot_jax.data.columns import as_text, lookup, missing, resolve
+from semicot_jax.data.questions import parse_rows
+from semicot_jax.data.sources import read_rows
+from semicot_jax.errors import UserError
+from semicot_jax.records import Chain, Sampled
+
+MAX_CHAINS = 10_000
+
+
+def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sampled]:
+    """Streams every line of a file, of a folder's *.jsonl files, or of the files a glob matches.
+
+    A missing id is the line number, counted on from one file to the next.
+    """
+    names = resolve(columns)
+    paths = _expand(source)
+
+    def rows() -> Iterator[files.Row]:
+        last = 0
+        for path in paths:
+            before = last
+            for row in read_rows(path, names["question"]):
+                last = before + row.number
+                yield row._replace(number=last)
+
+    for question, row in parse_rows(rows, names):
+        yield Sampled(question, _chains(row, names["chains"]))
+
+
+def to_row(sampled: Sampled) -> dict[str, Any]:
+    """The line that `read_chains` reads back as `sampled`, less the question's own gold chain."""
+    question, chains = sampled.question, sampled.chains
+    row: dict[str, Any] = {"id": question.id, "question": question.text}
+    if question.choices:
+        row["choices"] = list(question.choices)
+    if question.answer is not None:
+        row["answer"] = question.answer
+    return row | {
+        "chains": [chain.text for chain in chains],
+        "finish_reasons": [chain.finish_reason for chain in chains],
+        "logprobs": [list(chain.logprobs) for chain in chains],
+        "followed_up": [chain.followed_up for chain in chains],
+    }
+
+
+def _expand(source: str) -> list[str]:
+    if source.startswith(("hf:", "tfds:")):
+        return [source]
+    path = files.to_path(source)
+    if source and path.is_dir():
+        # Hidden files are an editor's or the system's: macOS puts ._NAME beside each file.
+        found = [os.fspath(p) for p in path.iterdir() if p.suffix == ".jsonl" and p.name[0] != "."]
+    elif path.exists() or not glob.has_magic(source):
+        return [source]
+    elif "://" in source:
+        root = next(parent for parent in path.parents if not glob.has_magic(os.fspath(parent)))
+        found = [os.fspath(p) for p in root.glob(os.fspath(path.relative_to(root)))]
+    else:
+        found = glob.glob(os.fspath(path), recursive=True)
+    if not found:
+        raise UserError(f"{source}: found no chains files (*.jsonl) there. Check the path.")
+    return sorted(found)
+
+
+def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
+    texts = lookup(row.values, column)
+    if texts is None:
+        raise missing("chains", column, row.values, row.origin)
+    if not isinstance(texts, list):
+        raise UserError(
+            f"{row.origin}: {column!r} must be a list of texts, found {str(texts)[:40]!r}."
+        )
+    if len(texts) > MAX_CHAINS:
+        raise UserError(
+            f"{row.origin}: {len(texts):,} chains, above the limit of {MAX_CHAINS:,} for one "
+            "question. Keep fewer."
+        )
+    reasons = _per_chain(row, "finish_reasons", str, len(texts))
+    logprobs = _per_chain(row, "logprobs", list, len(texts))
+    followed_up = _per_chain(row, "followed_up", bool, len(texts))
+    try:
+        logprobs = [tuple(map(float, values or ())) for values in logprobs]
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{row.origin}: 'logprobs' must hold lists of numbers.") from error
+    texts = [as_text(text, "chains", row.origin) for text in texts]
+    details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
+    return tuple(itertools.starmap(Chain, details))
+
+
+def _per_chain(row: files.Row, key: str, kind: type, count: int) -> list[Any]:
+    values = row.values.get(key)
+    if values is None:
+        return [None] * count
+    if not (
+        isinstance(values, list)
+        and len(values) == count
+        and all(value is None or isinstance(value, kind) for value in values)
+    ):
+        raise UserError(
+            f"{row.origin}: {key!r} must list one {kind.__name__} for each of the {count} chains, "
+            f"found {str(values)[:40]}. Mend it or leave it out."
+        )
+    return values

@@ -1,0 +1,80 @@
+"""Finding a field's value in a row, under the name that the user's source gives it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from semicot_jax.errors import UserError
+
+FIELDS = ("id", "question", "choices", "answer", "chain", "chains")
+
+
+def resolve(columns: Mapping[str, str]) -> dict[str, str]:
+    """The column of every field: the user's name for it, else its own."""
+    for field in columns:
+        if field not in FIELDS:
+            raise UserError(f"data.columns.{field} is no field. Use one of {', '.join(FIELDS)}.")
+    return {field: columns.get(field) or field for field in FIELDS}
+
+
+def fold(name: str) -> str:
+    """A column's name without the case and spacing that vary between exports."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def lookup(values: Any, column: str) -> Any:
+    """The value in a column, or None.
+
+    A dot steps into a nested value. In a list, a number picks one item and a name is looked up
+    in every item.
+    """
+    head, _, rest = column.partition(".")
+    if isinstance(values, list):
+        if not head.isdecimal():
+            return [lookup(item, column) for item in values]
+        value = values[int(head)] if int(head) < len(values) else None
+    elif isinstance(values, Mapping):
+        if column in values:
+            return values[column]
+        folded = {fold(key): value for key, value in values.items()}
+        if fold(column) in folded:
+            return folded[fold(column)]
+        value = folded.get(fold(head))
+    else:
+        return None
+    return lookup(value, rest) if rest else value
+
+
+def as_text(value: Any, field: str, origin: str) -> str:
+    """A single value as its source wrote it; empty where there is none."""
+    if isinstance(value, str):
+        # JSON can hold half of a surrogate pair, which no tokenizer or UTF-8 file accepts.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, bytes):
+        try:
+            return value.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise UserError(f"{origin}: the {field} is not UTF-8 text.") from error
+    if isinstance(value, list) and len(value) <= 1:
+        return as_text(value[0] if value else None, field, origin)
+    if isinstance(value, list | dict):
+        part = next(iter(value), "NAME") if isinstance(value, dict) else 0
+        raise UserError(
+            f"{origin}: expected one text as the {field}, found {str(value)[:60]}. Name the part "
+            f"that holds it, as in --config.data.columns.{field}=COLUMN.{part}"
+        )
+    return str(value)
+
+
+def missing(field: str, column: str, values: Mapping[str, Any], origin: str) -> UserError:
+    """The error for a row that lacks a field it needs."""
+    if fold(column) in map(fold, values):
+        return UserError(f"{origin}: {column!r} is empty. Fill it in or remove the row.")
+    return UserError(
+        f"{origin}: no column {column!r} among {list(values)[:20]}. "
+        f"Name the right one with --config.data.columns.{field}=NAME."
+    )
