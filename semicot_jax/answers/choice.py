@@ -1,0 +1,110 @@
+"""The reader for multiple choice: a capital letter, from the letter or from the option's text."""
+
+import re
+import string
+
+from semicot_jax.answers import number
+from semicot_jax.answers.markup import plain
+from semicot_jax.answers.options import option_equal_to, option_with_value, options_within
+from semicot_jax.answers.prose import (
+    CONCLUDING,
+    NEGATION,
+    REFUSAL,
+    WITHHELD,
+    closing_sentences,
+    without_reason,
+)
+from semicot_jax.records import Question
+
+# A bare capital needs care: "A" is an article, "I" a pronoun, and any letter may be a variable.
+_LABEL = r"""(?: (?<![A-Za-z\d)])[(\[{"']\s?(?P<enclosed>[A-Za-z])\s?[)\]}"'](?![\w/])
+               | (?i:option|choice|letter):?\ [("']?(?P<named>[A-Z]|[b-h])(?!\w)\)?
+               | (?<![^\s:])(?P<half_enclosed>[A-Za-z])\)(?![\w/]) )"""
+_BARE_LETTER = r"""(?: [A-Za-z](?=[.!]?\Z) | [a-z](?=[.:,]\ ) | [A-Z](?=[.,:;/](?![a-zA-Z]\.)|\ ?[(—]|\ -\ )
+                     | [B-HJ-Z](?![A-Za-z\d'-]|\ ?[=+*^<>])
+                     | [AI](?=\ (?:\d|(?:or|and|as|is|with|which|for)\b)|[^\x00-\x7f]) )"""
+_ANY_LABEL = re.compile(_LABEL, re.VERBOSE)
+_LEADING_LABEL = re.compile(
+    rf"""(?i:(?:[\s:>-]|(?:the|answer|either|both|therefore|clearly|indeed|probably|most|likely
+                         |definitely)\b,?)*+)
+         (?:{_LABEL}|(?P<bare>{_BARE_LETTER}))""",
+    re.VERBOSE,
+)
+_SECOND_LABEL = re.compile(
+    rf"""(?: (?:^\s?[,/&]|\b(?:or|and|through)\b)(?:\ (?:maybe|possibly|perhaps))?\ ?
+             (?:{_LABEL}|(?P<bare>[A-Z])(?=[.,)]|\Z|\ (?:or|and|are|depending)\b)) )
+         (?!\ (?:is|are)\ (?:not|wrong|incorrect|too))""",
+    re.VERBOSE,
+)
+_CLOSING_LETTER = re.compile(r"\b(?:is|be|choose|pick|select|with|to) (?P<bare>[A-Z])\.?\Z")
+_ENDORSED_LETTER = re.compile(
+    r"\b(?P<bare>[A-Z]) is (?:the )?(?:correct|right|best|answer)\b(?! angle)"
+)
+_ENDORSEMENT = re.compile(r"\b(?:correct|right|best|closest|answer|match\w*|corresponds?)\b")
+
+
+def stated(statement: str, question: Question, context: str = "") -> str | None:
+    text = plain(statement)
+    label = _LEADING_LABEL.match(text)
+    is_only_label = label and not text[label.end() :].strip(".! ")
+    # An option's own text may look like a label, a hedge or a refusal: "A and B", "I only".
+    if not (label and is_only_label and _offered(_letter(label), question)) and (
+        option := option_equal_to(text, question)
+    ):
+        return option
+    text = without_reason(text)
+    if label:
+        letter, rest = _letter(label), text[label.end() :]
+        second = _SECOND_LABEL.search(rest)
+        if second and _letter(second) != letter and option_equal_to(rest, question) != letter:
+            return WITHHELD
+        return _offered(letter, question)
+    if REFUSAL.search(text):
+        return WITHHELD
+    if (found := _in_sentence(text, question)) is not None:
+        return found
+    value = number.stated(text, question, context)
+    return value and (option_with_value(value, question) or WITHHELD)
+
+
+def inferred(text: str, question: Question) -> str | None:
+    sentences = [plain(sentence) for sentence in closing_sentences(text)]
+    if not sentences:
+        return None
+    labelled = [sentence for sentence in sentences if _LEADING_LABEL.match(sentence)]
+    is_listing = len(labelled) > 1
+    for sentence in reversed(sentences[-6:]):
+        endorses = _ENDORSEMENT.search(sentence) or CONCLUDING.match(sentence)
+        if not endorses and (sentence is not sentences[-1] or is_listing):
+            continue
+        if REFUSAL.search(sentence):
+            return None
+        if (found := _in_sentence(without_reason(sentence), question)) is not None:
+            return found
+    if labelled == sentences[:1] and not NEGATION.search(sentences[0]):
+        return stated(sentences[0], question)  # the answer first, then its reasons
+    value = None if is_listing else number.inferred(text, question)
+    return option_with_value(value, question) if value else None
+
+
+def _in_sentence(text: str, question: Question) -> str | None:
+    patterns = (_ANY_LABEL, _ENDORSED_LETTER, _CLOSING_LETTER)
+    letters = {_letter(label) for pattern in patterns for label in pattern.finditer(text)}
+    letters = {letter for letter in letters if _offered(letter, question)}
+    if letters and (second := _SECOND_LABEL.search(text)):
+        letters.add(_letter(second))
+    named, rest = options_within(text, question)
+    letters = letters or named
+    if not letters or NEGATION.search(rest):
+        return None
+    return letters.pop() if len(letters) == 1 else WITHHELD
+
+
+def _letter(label: re.Match[str]) -> str:
+    return next(group for group in label.groups() if group).upper()
+
+
+def _offered(letter: str, question: Question) -> str:
+    """The letter, if there is such an option. Options may be written in the question's text."""
+    letters = string.ascii_uppercase[: len(question.choices) or None]
+    return letter if letter in letters else WITHHELD

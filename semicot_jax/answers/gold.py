@@ -1,0 +1,58 @@
+"""Gold answers, as datasets write them, in canonical form."""
+
+from semicot_jax.answers import expression, free_text
+from semicot_jax.answers.markers import MAX_STATEMENT_LENGTH, find_statements
+from semicot_jax.answers.markup import plain
+from semicot_jax.answers.numerals import find_numerals, spaced
+from semicot_jax.answers.options import option_equal_to
+from semicot_jax.answers.reading import READERS
+from semicot_jax.errors import UserError
+from semicot_jax.records import AnswerType, Question
+
+_EXPECTED: dict[AnswerType, str] = {
+    "number": "one number, such as 18, 1,200.5 or 3/4",
+    "choice": "the letter or the text of one of the choices",
+    "yes_no": "yes, no, true or false",
+    "math": "a number or a LaTeX expression",
+    "text": "a word or a short phrase",
+}
+_BINARY = {"1": "yes", "0": "no", "y": "yes", "n": "no"}
+
+
+def read_gold(question: Question, answer_type: AnswerType) -> str | None:
+    """The canonical form of `question.answer`, or None if the question has none."""
+    written = (question.answer or "").strip()
+    if not written:
+        return None
+    if gold := _read(written, question, answer_type):
+        return gold
+    shown = written if len(written) <= 80 else written[:77] + "..."
+    raise UserError(
+        f"{question.origin or f'question {question.id}'}: cannot read the answer {shown!r} as "
+        f"{answer_type}. Write {_EXPECTED[answer_type]}, or change data.answer_type."
+    )
+
+
+def _read(written: str, question: Question, answer_type: AnswerType) -> str | None:
+    # A gold of "5" or "no" may also be the text of a choice that mentions an answer.
+    if answer_type == "choice" and len(written) > 1 and written in question.choices:
+        return option_equal_to(written, question)
+    for statement in find_statements(written):
+        if gold := _read_value(statement.text, question, answer_type):
+            return gold
+    return _read_value(written, question, answer_type)
+
+
+def _read_value(value: str, question: Question, answer_type: AnswerType) -> str | None:
+    """Stricter than reading a chain: a gold is never picked from among several candidates."""
+    if len(value) > MAX_STATEMENT_LENGTH:
+        return None
+    if answer_type == "text":
+        return free_text.normalized(value)
+    if answer_type == "math":
+        return expression.normalized(value)
+    if answer_type == "yes_no" and value.lower() in _BINARY:
+        return _BINARY[value.lower()]
+    if answer_type == "number" and len(find_numerals(spaced(plain(value)))) != 1:
+        return None
+    return READERS[answer_type].stated(value, question)

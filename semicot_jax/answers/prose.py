@@ -1,0 +1,70 @@
+"""Sentences, and the turns of phrase that mean the same for every answer type."""
+
+import re
+
+# What a reader returns for a statement that gives no single usable answer ("4 or 9", "3/0").
+# Unlike None, which says "this is not about the answer", it ends the search.
+WITHHELD = ""
+
+CLOSING_LENGTH = 4000
+
+SENTENCE_END = re.compile(
+    r"""[\n。！？]
+      | [!?](?=\s+[^\W\d]|\s*\n)
+      | \.(?<!\b[DMS]r\.)(?<!\bMs\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\bRs\.)(?<!\bvs\.)(?<!\bsq\.)
+          (?<!\bapprox\.)(?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s)""",
+    re.VERBOSE,
+)
+REFUSAL = re.compile(
+    r"""\b(?: (?:can\s?not|can['’]t|unable\s+to|impossible\s+to|not\s+possible\s+to|no\s+way\s+to)
+              \s+(?:be\s+)?(?:\w+ly\s+)?
+              (?:tell|say|know|answer|determin|solv|calculat|comput|help|assist|provid)
+            | (?:not|n['’]t)\s+(?:have\s+|provide\s+|give\s+)?(?:enough|sufficient)\s+(?:info|data)
+            | insufficient\s+(?:info|data) | need\s+more\s+(?:info|context|details)
+            | i\s+(?:do\s+not|don['’]t)\s+know | i(?:['’]m|\s+am)\s+(?:not\s+sure|unsure)
+            | (?:nobody|no\s+one)\s+knows )
+      | ^(?:unknown|unclear|undefined|uncertain|undetermined|indeterminate|n/a)\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+NEGATION = re.compile(
+    r"\b(?:not|never|neither|nor|cannot|incorrect|wrong|too|eliminat\w+|ruled? out)\b|n['’]t\b",
+    re.IGNORECASE,
+)
+CONCLUDING = re.compile(
+    r"\W*(?:so|therefore|thus|hence|finally|overall|consequently|in (?:total|all|conclusion)"
+    r"|(?:this|that) (?:means|leaves|makes|gives))\b",
+    re.IGNORECASE,
+)
+_REASON = re.compile(r"\s(?:because|since|given that)\b|,\s(?:as|not|rather than)\s", re.IGNORECASE)
+_SIGN_OFF = re.compile(
+    r"\W*(?:(?:i )?hope|(?:please )?let me know|feel free|if you (?:have|need|want)|thanks?\b"
+    r"|would you like|do you (?:want|need)|is there anything|good luck)",
+    re.IGNORECASE,
+)
+_LIST_NUMBER = re.compile(
+    r"^[ \t#*]{0,8}(?:\d{1,2}[.)]\**(?=[ \t]+\S)|[-•](?=[ \t]))|\bstep \d{1,2}\b[:.]?",
+    re.IGNORECASE | re.MULTILINE,
+)
+_HAS_CONTENT = re.compile(r"\w")
+
+
+def without_reason(statement: str) -> str:
+    """The claim alone: "12 because 3 were lost" gives "12"."""
+    reason = _REASON.search(statement)
+    return statement[: reason.start()] if reason else statement
+
+
+def closing_sentences(text: str) -> list[str]:
+    """The sentences near the end of a chain, less list numbers, questions and sign-offs."""
+    if len(text) > CLOSING_LENGTH:
+        # The cut may fall inside a number, so the first word goes too.
+        text = text[-CLOSING_LENGTH:].partition(" ")[2]
+    text = _LIST_NUMBER.sub("", text) + "\n"
+    sentences, start = [], 0
+    for end in SENTENCE_END.finditer(text):
+        sentence = text[start : end.end()].strip()
+        start = end.end()
+        asks = sentence.endswith(("?", "？"))
+        if _HAS_CONTENT.search(sentence) and not asks and not _SIGN_OFF.match(sentence):
+            sentences.append(sentence)
+    return sentences

@@ -1,0 +1,127 @@
+"""From a chain to its answer: explicit statements first, then the chain's conclusion."""
+
+import re
+from collections.abc import Iterator
+from typing import Protocol
+
+from semicot_jax.answers import choice, expression, free_text, number, yes_no
+from semicot_jax.answers.markers import Statement, find_statements
+from semicot_jax.answers.markup import plain
+from semicot_jax.answers.numerals import find_numerals, spaced
+from semicot_jax.answers.options import option_equal_to
+from semicot_jax.answers.prose import CLOSING_LENGTH, REFUSAL, WITHHELD, closing_sentences
+from semicot_jax.answers.scope import is_still_thinking, own_text
+from semicot_jax.records import AnswerType, Chain, Question
+
+FOLLOW_UP = "\nTherefore, the answer is"
+
+
+class Reader(Protocol):
+    """A module that reads one answer type. Both functions give an answer, WITHHELD or None."""
+
+    def stated(self, statement: str, question: Question, context: str = "") -> str | None:
+        """Reads what follows a marker. `context` is the chain up to there."""
+
+    def inferred(self, text: str, question: Question) -> str | None:
+        """Reads a chain that has no marker."""
+
+
+READERS: dict[AnswerType, Reader] = {
+    "number": number,
+    "choice": choice,
+    "yes_no": yes_no,
+    "math": expression,
+    "text": free_text,
+}
+
+_DENIAL = re.compile(r"\**(?:not|n['’]t|neither)\b\**\s*", re.IGNORECASE)
+_CORRECTION = re.compile(r"\b(?:but(?: rather)?|it is|it['’]s)\s")
+_RETRACTION = re.compile(
+    r"\b(?:that|this)(?: is|['’]s| was) (?:wrong|incorrect|not (?:right|correct))\b"
+    r"|\bI made (?:a|an) (?:mistake|error)\b",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[^\W\d]{2,}")
+_MAX_WORDS_OF_A_VALUE = 2
+
+
+def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> str | None:
+    """The chain's canonical answer, or None. The question's gold plays no part."""
+    text = own_text(chain.text, question)
+    readings = _readings(text, question, answer_type)
+    statement, answer = next(readings, (None, None))
+    if statement is None:
+        if chain.truncated:
+            return None
+        # A follow-up that got no usable reply must not hide the chain's own conclusion.
+        body = text.rpartition(FOLLOW_UP)[0] or text
+        return READERS[answer_type].inferred(body, question) or None
+    if chain.truncated and not statement.complete:
+        # A model that loops is cut off while it repeats an answer that it has already given.
+        earlier = next((earlier for before, earlier in readings if before.complete), None)
+        return earlier if earlier and answer and earlier.startswith(answer) else None
+    if retraction := _RETRACTION.search(text, statement.end, statement.end + 120):
+        rest = "" if chain.truncated else text[retraction.end() :]
+        return READERS[answer_type].inferred(rest, question) or None
+    return answer or None
+
+
+def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> bool:
+    """Whether a finished chain has worked on the question without stating an answer."""
+    if is_still_thinking(text):
+        return False
+    text = own_text(text, question)
+    if next(_readings(text, question, answer_type), None):
+        return False
+    sentences = [plain(sentence) for sentence in closing_sentences(text)]
+    for sentence in reversed(sentences):
+        if REFUSAL.search(sentence):
+            return False
+        if answer_type == "number" and find_numerals(spaced(sentence)):
+            return True
+    return bool(sentences) and answer_type != "number"
+
+
+def _readings(
+    text: str, question: Question, answer_type: AnswerType
+) -> Iterator[tuple[Statement, str]]:
+    """The statements that speak to the answer, last first, each with an answer or WITHHELD."""
+    reader = READERS[answer_type]
+    denials: list[tuple[Statement, str]] = []
+    for statement in find_statements(text):
+        if not _is_claim(statement, text, answer_type):
+            continue
+        claim = statement.text
+        context = text[max(0, statement.end - CLOSING_LENGTH) : statement.end]
+        denial = None if answer_type == "text" else _DENIAL.match(claim)
+        if denial and not option_equal_to(claim, question):
+            correction = _CORRECTION.search(claim)
+            if not correction:
+                denied = reader.stated(claim[denial.end() :], question)
+                denials.append((statement, denied or WITHHELD))
+                continue
+            claim = claim[correction.end() :]
+        answer = reader.stated(claim, question, context)
+        if answer is not None:
+            # "Not 5" leaves an earlier 7 standing; "not listed" leaves nothing.
+            is_denied = any(denied in (answer, WITHHELD) for _, denied in denials)
+            yield statement, WITHHELD if is_denied else answer
+    if denials:
+        yield denials[0][0], WITHHELD
+
+
+def _is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
+    """False for a question, a heading, a listed option, or the first line of a solution."""
+    if not statement.text or statement.text.endswith("?"):
+        return False
+    if statement.kind in ("enclosed", "phrase"):
+        return True
+    rest = text[statement.end : statement.end + 200]
+    if not rest.strip():
+        return not (statement.kind == "tag" and answer_type == "choice" and len(statement.text) > 4)
+    if statement.kind == "tag":
+        is_heading = statement.text.endswith(".") and not rest.startswith("\n")
+        return not is_heading and answer_type != "choice" and not _WORD.search(statement.text)
+    is_short = len(_WORD.findall(statement.text)) <= _MAX_WORDS_OF_A_VALUE
+    goes_on_working = answer_type == "text" or any(map(str.isdigit, rest))
+    return is_short or answer_type in ("choice", "yes_no") or not goes_on_working
