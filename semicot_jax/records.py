@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 AnswerType = Literal["number", "choice", "yes_no", "math", "text"]
+Prompt = str | list[dict[str, str]]  # plain text, or the turns of a chat
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Readers, splits, prompts and the workdir."""

@@ -1,0 +1,109 @@
+"""Word problems with worked chains, made from a seed: data for the quickstart and the tests."""
+
+import random
+from collections.abc import Callable
+
+from semicot_jax.records import Question
+
+_PEOPLE = {
+    "she": ("Ada", "Mia", "Noor", "Lena", "Rosa", "Yuki", "Tara", "Ines", "Zoe", "Priya"),
+    "he": ("Omar", "Ben", "Ivan", "Leo", "Kofi", "Sam", "Raj", "Hugo", "Finn", "Chen"),
+}
+_THINGS = (
+    *("apples", "stamps", "marbles", "pencils", "shells", "coins", "cards", "beads", "books"),
+    *("stickers", "buttons", "plums", "candles", "ribbons", "nails", "tickets", "eggs", "cups"),
+)
+_OPENINGS = (
+    "{name} has {n} {things}.",
+    "{name} starts the day with {n} {things}.",
+    "{name} keeps {n} {things} in a bag.",
+    "{name} has collected {n} {things}.",
+)
+_EVENTS = {
+    "+": (
+        "{He} buys {n} more.",
+        "{He} finds {n} more {things}.",
+        "{other} gives {him} {n} {things}.",
+        "{He} wins {n} {things} at a fair.",
+        "{He} gets {n} {things} from {other}.",
+    ),
+    "-": (
+        "{He} loses {n} of them.",
+        "{He} gives {n} {things} to {other}.",
+        "{He} sells {n} {things}.",
+        "{other} takes {n} of them.",
+        "{He} leaves {n} {things} on a bus.",
+    ),
+    "*": (
+        "{He} trades until {he} has {n} times as many.",
+        "A week later {he} has {n} times as many.",
+    ),
+    "/": (
+        "{He} splits them into {n} equal piles and keeps only one pile.",
+        "{He} packs them evenly into {n} boxes and keeps just one box.",
+    ),
+}
+_ASIDES = ("{other} is {n} years old.", "{other} has {n} {others}.", "The shop is {n} miles away.")
+_ENDINGS = (
+    "How many {things} does {name} have now?",
+    "How many {things} does {he} have in the end?",
+    "How many {things} does {name} end up with?",
+)
+_APPLY: dict[str, Callable[[int, int], int]] = {
+    "+": int.__add__,
+    "-": int.__sub__,
+    "*": int.__mul__,
+    "/": int.__floordiv__,
+}
+
+
+def generate(count: int, difficulty: int, seed: int | str) -> list[Question]:
+    """`count` different problems of `difficulty` steps. A larger count extends the same list."""
+    rng = random.Random(f"{seed} {difficulty}")
+    problems: dict[str, Question] = {}
+    while len(problems) < count:
+        problem = _problem(rng, difficulty, f"{seed}-{len(problems)}")
+        problems.setdefault(problem.text, problem)
+    return list(problems.values())
+
+
+def _problem(rng: random.Random, steps: int, question_id: str) -> Question:
+    pronoun = rng.choice(list(_PEOPLE))
+    name = rng.choice(_PEOPLE[pronoun])
+    things, others = rng.sample(_THINGS, 2)
+    words = {
+        "name": name,
+        "other": rng.choice([n for names in _PEOPLE.values() for n in names if n != name]),
+        "things": things,
+        "others": others,
+        "he": pronoun,
+        "He": pronoun.title(),
+        "him": "her" if pronoun == "she" else "him",
+    }
+    amount = rng.randint(4, 10 + 10 * steps)
+    story, chain = [rng.choice(_OPENINGS).format(n=amount, **words)], []
+    for _ in range(steps):
+        sign, operand = _step(rng, amount, steps)
+        story.append(rng.choice(_EVENTS[sign]).format(n=operand, **words))
+        before, amount = amount, _APPLY[sign](amount, operand)
+        opening = f"Then {pronoun}" if chain else name
+        chain.append(f"{opening} has {before} {sign} {operand} = {amount}.")
+    if rng.random() < 0.25:
+        aside = rng.choice(_ASIDES).format(n=rng.randint(5, 30), **words)
+        story.insert(rng.choice([0, len(story)]), aside)
+    story.append(rng.choice(_ENDINGS).format(**words))
+    chain.append(f"The answer is {amount}.")
+    return Question(question_id, " ".join(story), answer=str(amount), chain=" ".join(chain))
+
+
+def _step(rng: random.Random, amount: int, steps: int) -> tuple[str, int]:
+    """An operation that leaves a whole amount of 2 or more."""
+    largest = 5 + 5 * steps
+    operands = {
+        "+": range(2, largest),
+        "-": range(2, min(largest, amount - 1)),
+        "*": [n for n in range(2, 6) if amount * n <= 50 * steps],
+        "/": [n for n in range(2, 7) if amount % n == 0 and amount > n],
+    }
+    sign = rng.choice([sign for sign in "++--*/" if operands[sign]])
+    return sign, rng.choice(operands[sign])

@@ -1,0 +1,46 @@
+"""What the model reads: a question after its demonstrations, as chat turns or as plain text."""
+
+import string
+from collections.abc import Sequence
+
+from semicot_jax.records import Prompt, Question
+
+_CHAT_INSTRUCTION = '\nThink step by step, and end with "The answer is" and your answer.'
+_PLAIN_INSTRUCTION = " Let's think step by step."
+
+
+def question_text(question: Question) -> str:
+    """The question with its lettered choices."""
+    lettered = zip(string.ascii_uppercase, question.choices, strict=False)
+    return "\n".join([question.text, *(f"({letter}) {choice}" for letter, choice in lettered)])
+
+
+def prompt(
+    question: Question, demonstrations: Sequence[Question] = (), *, chat: bool, instruct: bool
+) -> Prompt:
+    """`instruct` asks for reasoning in words, for a model that has seen no example of it."""
+    if chat:
+        turns = [turn for shown in demonstrations for turn in messages(shown)]
+        content = question_text(question) + _CHAT_INSTRUCTION * instruct
+        return [*turns, {"role": "user", "content": content}]
+    examples = "".join(
+        f"Q: {question_text(shown)}\nA: {shown.chain}\n\n" for shown in demonstrations
+    )
+    return f"{examples}Q: {question_text(question)}\nA:" + _PLAIN_INSTRUCTION * instruct
+
+
+def messages(example: Question) -> list[dict[str, str]]:
+    return [
+        {"role": "user", "content": question_text(example)},
+        {"role": "assistant", "content": example.chain or ""},
+    ]
+
+
+def completion(chain: str, *, chat: bool) -> str:
+    """A chain as it follows its prompt."""
+    return chain if chat else f" {chain}"
+
+
+def new_question_marks(*, chat: bool) -> tuple[str, ...]:
+    # A chat model ends its own turn, and may restate the question under "Question:" within it.
+    return ("\nQ:",) if chat else ("\nQ:", "\nQuestion:")

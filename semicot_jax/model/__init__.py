@@ -1,0 +1,1 @@
+"""The decoder, its Hugging Face weights and its tokenizer."""

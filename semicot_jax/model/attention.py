@@ -1,0 +1,66 @@
+"""Attention over several sets of keys, joined in one float32 softmax.
+
+Letters: L queries, T keys, N KV heads, G query heads per KV head, H head size.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+_MASKED = -1e30  # finite, so that a query that sees no key gives no NaN
+
+
+class KV(NamedTuple):
+    keys: Float[Array, "*B N T H"]
+    values: Float[Array, "*B N T H"]
+
+
+class Partial(NamedTuple):
+    """Attention over one set of keys, before the softmax's division."""
+
+    weighted: Float[Array, "*B L N G H"]
+    peak: Float[Array, "*B L N G"]
+    mass: Float[Array, "*B L N G"]
+
+
+def visible(
+    queries: Int[Array, "*B L"], keys: Int[Array, "*B T"], window: int | Array
+) -> Bool[Array, "*B L T"]:
+    """Which key positions each query position sees. An empty slot has the position -1."""
+    distance = queries[..., :, None] - keys[..., None, :]
+    return (keys[..., None, :] >= 0) & (distance >= 0) & (distance < window)
+
+
+def attend(
+    queries: Float[Array, "*B L N G H"], kv: KV, mask: Bool[Array, "*B L T"], cap: float | None
+) -> Partial:
+    """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
+    lead = "..." if kv.keys.ndim > 3 else ""
+    scores = jnp.einsum(
+        f"...lngh,{lead}nth->...lngt", queries, kv.keys, preferred_element_type=jnp.float32
+    )
+    if cap:
+        scores = cap * jnp.tanh(scores / cap)
+    scores = jnp.where(mask[..., None, None, :], scores, _MASKED)
+    peak = jax.lax.stop_gradient(scores.max(-1))
+    weights = jnp.exp(scores - peak[..., None])
+    weighted = jnp.einsum(
+        f"...lngt,{lead}nth->...lngh",
+        weights.astype(kv.values.dtype),
+        kv.values,
+        preferred_element_type=jnp.float32,
+    )
+    return Partial(weighted, peak, weights.sum(-1))
+
+
+def join(*parts: Partial) -> Float[Array, "*B L N G H"]:
+    """Equals one softmax over the keys of all parts."""
+    peak = functools.reduce(jnp.maximum, [part.peak for part in parts])
+    scales = [jnp.exp(part.peak - peak) for part in parts]
+    mass = sum(part.mass * scale for part, scale in zip(parts, scales, strict=True))
+    return sum(  # type: ignore[return-value]
+        part.weighted * (scale / mass)[..., None] for part, scale in zip(parts, scales, strict=True)
+    )

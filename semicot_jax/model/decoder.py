@@ -1,0 +1,157 @@
+"""The decoder as pure functions of its weights: embed, run the layers, read out logits.
+
+Weights are `{"embed_tokens", "layers", "norm", "lm_head"?}`. For decoding, `layers` is a list with
+a tree per layer, because a scan would copy the cache at each step. For training it is one tree
+stacked on a leading axis and scanned, which compiles once and rematerializes.
+
+Letters: B batch, L tokens, D width, V vocabulary.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
+
+from semicot_jax.model.architecture import Architecture
+from semicot_jax.model.attention import KV, attend, join, visible
+from semicot_jax.model.layers import Layer, Norm, Rotation
+from semicot_jax.runtime.mesh import BATCH, constrain
+
+Weights = dict[str, Any]
+
+
+def rotation(positions: Int[Array, "B L"], frequencies: Any) -> Rotation:
+    angles = positions[..., None] * jnp.asarray(frequencies, jnp.float32)
+    return jnp.cos(angles), jnp.sin(angles)
+
+
+def as_cache(keys: Float[Array, "B L N H"], values: Float[Array, "B L N H"]) -> KV:
+    return KV(keys.swapaxes(-2, -3), values.swapaxes(-2, -3))
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """Everything about a model that is static under `jit`."""
+
+    arch: Architecture
+    mesh: Mesh
+    dtype: str  # of activations and the cache
+
+    @property
+    def cache_heads(self) -> int:
+        return self.arch.cache_heads(self.mesh.shape["model"])
+
+    def init(self, key: Array) -> Weights:
+        """Random float32 weights, with a tree per layer."""
+        arch = self.arch
+        x = jnp.zeros((1, 1, arch.width))
+        turn = rotation(jnp.zeros((1, 1)), arch.rope_frequencies[0])
+        keys = jax.random.split(key, arch.num_layers + 2)
+        layer = Layer(arch, arch.num_kv_heads)
+        init_layer = jax.jit(lambda key: layer.init(key, x, turn, lambda q, k, v: (q, None)))
+        weights: Weights = {
+            "layers": [init_layer(key)["params"] for key in keys[2:]],
+            "norm": Norm(arch).init(key, x)["params"],
+        }
+        tables = ("embed_tokens",) if arch.tied_embeddings else ("embed_tokens", "lm_head")
+        for name, key in zip(tables, keys, strict=False):
+            weights[name] = {"weight": 0.02 * jax.random.normal(key, (arch.vocab_size, arch.width))}
+        return weights
+
+    def embed(self, weights: Weights, tokens: Int[Array, "B L"]) -> Float[Array, "B L D"]:
+        x = weights["embed_tokens"]["weight"][tokens].astype(self.dtype)
+        return x * jnp.asarray(self.arch.width**0.5, self.dtype) if self.arch.gemma else x
+
+    def logits(self, weights: Weights, hidden: Float[Array, "*B D"]) -> Float[Array, "*B V"]:
+        hidden = jnp.asarray(Norm(self.arch).apply({"params": weights["norm"]}, hidden))
+        table = weights.get("lm_head", weights["embed_tokens"])["weight"].astype(self.dtype)
+        logits = jnp.einsum("...d,vd->...v", hidden, table, preferred_element_type=jnp.float32)
+        cap = self.arch.logit_cap
+        return cap * jnp.tanh(logits / cap) if cap else logits
+
+    def run_cached(
+        self,
+        weights: Weights,
+        tokens: Int[Array, "B L"],
+        positions: Int[Array, "B L"],
+        attention: Callable[..., tuple[Array, Any]],
+        caches: list[Any],
+        context: Any,
+    ) -> tuple[Float[Array, "B L D"], list[Any]]:
+        """Runs unstacked layers. Returns the hidden states and what `attention` kept per layer.
+
+        `attention(decoder, window, cache, context, q, k, v)` gets its layer's entry of `caches`.
+        """
+        x = self.embed(weights, tokens)
+        turns = {f: rotation(positions, f) for f in dict.fromkeys(self.arch.rope_frequencies)}
+        kept = []
+        for params, window, frequencies, cache in zip(
+            weights["layers"], self.arch.windows, self.arch.rope_frequencies, caches, strict=True
+        ):
+            x, new = _layer(self, attention, window, params, x, turns[frequencies], cache, context)
+            kept.append(new)
+        return x, kept
+
+    def run_packed(
+        self,
+        weights: Weights,
+        embeddings: Float[Array, "B L D"],
+        positions: Int[Array, "B L"],
+        segments: Int[Array, "B L"],
+        *,
+        remat: bool = False,
+        dropout: float = 0.0,
+        key: Array | None = None,
+    ) -> Float[Array, "B L D"]:
+        """Runs stacked layers on whole sequences; a token sees only its own segment."""
+        arch = self.arch
+        layer = Layer(arch, self.cache_heads, dropout)
+        together = segments[:, :, None] == segments[:, None, :]
+
+        def step(x: Array, inputs: tuple[Any, Array, Array, Array]) -> tuple[Array, None]:
+            params, window, frequencies, key = inputs
+            mask = together & visible(positions, positions, window)
+
+            def attention(q: Array, k: Array, v: Array) -> tuple[Array, None]:
+                return join(attend(q, as_cache(k, v), mask, arch.score_cap)), None
+
+            x = constrain(x, self.mesh, BATCH)
+            turn = rotation(positions, frequencies)
+            out: Any = layer.apply({"params": params}, x, turn, attention, rngs={"dropout": key})
+            return out
+
+        keys = jax.random.split(jax.random.key(0) if key is None else key, arch.num_layers)
+        windows, frequencies = jnp.array(arch.windows), jnp.array(arch.rope_frequencies)
+        body = jax.checkpoint(step, prevent_cse=False) if remat else step
+        return jax.lax.scan(body, embeddings, (weights["layers"], windows, frequencies, keys))[0]
+
+
+# Jitted so that equal layers are traced once, not once each.
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _layer(
+    decoder: Decoder,
+    attention: Callable[..., tuple[Array, Any]],
+    window: int,
+    params: Any,
+    x: Array,
+    turn: Rotation,
+    cache: Any,
+    context: Any,
+) -> Any:
+    bound = functools.partial(attention, decoder, window, cache, context)
+    return Layer(decoder.arch, decoder.cache_heads).apply({"params": params}, x, turn, bound)
+
+
+def stack_layers(weights: Weights) -> Weights:
+    return {**weights, "layers": jax.tree.map(lambda *xs: jnp.stack(xs), *weights["layers"])}
+
+
+def unstack_layers(weights: Weights) -> Weights:
+    leaves, structure = jax.tree.flatten(weights["layers"])
+    layers = [structure.unflatten(layer) for layer in zip(*map(jnp.unstack, leaves), strict=True)]
+    return {**weights, "layers": layers}

@@ -1,0 +1,125 @@
+"""The Flax modules of one layer. Parameters have the names and layouts of Hugging Face's.
+
+Letters: B batch, L tokens, D width, N KV heads, G query heads per KV head, H head size.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from semicot_jax.model.architecture import Architecture
+
+# Scaled queries [B L N G H] and the tokens' own keys and values [B L N H] in; the attention's
+# output, and whatever the caller keeps of the keys and values, out.
+Attend = Callable[[Array, Array, Array], tuple[Array, Any]]
+Rotation = tuple[Float[Array, "B L H/2"], Float[Array, "B L H/2"]]  # cosines, sines
+
+_ACTIVATIONS = {
+    "silu": jax.nn.silu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+}
+
+
+class Linear(nn.Module):
+    """y = x Wᵀ + b, plus x Aᵀ Bᵀ where the parameters hold a LoRA pair."""
+
+    features: int
+    bias: bool
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B I"]) -> Float[Array, "*B O"]:
+        def project(x: Array, matrix: Array) -> Array:
+            return jnp.einsum("...i,oi->...o", x, matrix.astype(x.dtype))
+
+        shape = (self.features, x.shape[-1])
+        y = project(x, self.param("weight", nn.initializers.normal(0.02), shape))
+        if self.has_variable("params", "lora_a"):
+            down, up = (self.get_variable("params", name) for name in ("lora_a", "lora_b"))
+            y += project(project(x, down), up)
+        if self.bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return y
+
+
+class Norm(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
+        start = nn.initializers.zeros if self.arch.gemma else nn.initializers.ones
+        weight = self.param("weight", start, x.shape[-1:]).astype(jnp.float32)
+        y = x.astype(jnp.float32)
+        y *= jax.lax.rsqrt(jnp.mean(y * y, -1, keepdims=True) + self.arch.norm_eps)
+        return (y * (1 + weight if self.arch.gemma else weight)).astype(x.dtype)
+
+
+def rotate(x: Float[Array, "B L heads H"], rotation: Rotation) -> Float[Array, "B L heads H"]:
+    cos, sin = (part[..., None, :] for part in rotation)
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+class SelfAttention(nn.Module):
+    arch: Architecture
+    cache_heads: int
+
+    @nn.compact
+    def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
+        arch, lead = self.arch, x.shape[:-1]
+
+        def heads(name: str, count: int) -> Array:
+            projected = Linear(count * arch.head_size, arch.qkv_bias, name=name)(x)
+            return projected.reshape(*lead, count, arch.head_size)
+
+        q = heads("q_proj", arch.num_heads)
+        k, v = heads("k_proj", arch.num_kv_heads), heads("v_proj", arch.num_kv_heads)
+        if arch.qk_norm:
+            q, k = Norm(arch, name="q_norm")(q), Norm(arch, name="k_norm")(k)
+        q = (rotate(q, rotation) * arch.query_scale).astype(x.dtype)
+        k = rotate(k, rotation).astype(x.dtype)
+        k, v = (jnp.repeat(part, self.cache_heads // arch.num_kv_heads, -2) for part in (k, v))
+        out, kept = attend(q.reshape(*lead, self.cache_heads, -1, arch.head_size), k, v)
+        out = out.astype(x.dtype).reshape(*lead, -1)
+        return Linear(arch.width, arch.output_bias, name="o_proj")(out), kept
+
+
+class Mlp(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B L D"]) -> Float[Array, "B L D"]:
+        arch = self.arch
+        gate = Linear(arch.mlp_width, arch.mlp_bias, name="gate_proj")(x)
+        up = Linear(arch.mlp_width, arch.mlp_bias, name="up_proj")(x)
+        hidden = _ACTIVATIONS[arch.activation](gate) * up
+        return Linear(arch.width, arch.mlp_bias, name="down_proj")(hidden)
+
+
+class Layer(nn.Module):
+    """One layer. The caller owns the cache and the mask, and brings them in through `attend`."""
+
+    arch: Architecture
+    cache_heads: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
+        arch = self.arch
+        drop = nn.Dropout(self.dropout, deterministic=False)
+
+        def norm(name: str, x: Array) -> Array:
+            return Norm(arch, name=f"{name}_layernorm")(x)
+
+        attention = SelfAttention(arch, self.cache_heads, name="self_attn")
+        mlp = Mlp(arch, name="mlp")
+        attended, kept = attention(norm("input", x), rotation, attend)
+        if arch.gemma:
+            x += drop(norm("post_attention", attended))
+            return x + drop(norm("post_feedforward", mlp(norm("pre_feedforward", x)))), kept
+        x += drop(attended)
+        return x + drop(mlp(norm("post_attention", x))), kept

@@ -1,0 +1,39 @@
+"""Where each weight lives on the mesh."""
+
+from typing import Any
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+# The mesh axes of a matrix's rows and columns. Vectors are small, and are replicated.
+RULES = {
+    "embed_tokens": ("model", "fsdp"),
+    "lm_head": ("model", "fsdp"),
+    "q_proj": ("model", "fsdp"),
+    "k_proj": ("model", "fsdp"),
+    "v_proj": ("model", "fsdp"),
+    "o_proj": ("fsdp", "model"),
+    "gate_proj": ("model", "fsdp"),
+    "up_proj": ("model", "fsdp"),
+    "down_proj": ("fsdp", "model"),
+}
+
+
+def weight_shardings(tree: Any, mesh: Mesh, *, fsdp: bool = False) -> Any:
+    """A sharding per leaf of any tree that ends in weights' names: stacked, LoRA or optimizer."""
+
+    def sharding(path: Any, leaf: Any) -> NamedSharding:
+        module, name = ["", "", *jax.tree_util.keystr(path, simple=True, separator=".").split(".")][
+            -2:
+        ]
+        if module not in RULES or name == "bias":
+            return NamedSharding(mesh, PartitionSpec())
+        rows, columns = RULES[module]
+        axes = (None if name == "lora_a" else rows, None if name == "lora_b" else columns)
+        used = [
+            axis if axis and (fsdp or axis != "fsdp") and size % mesh.shape[axis] == 0 else None
+            for axis, size in zip(axes, leaf.shape[-2:], strict=True)
+        ]
+        return NamedSharding(mesh, PartitionSpec(*[None] * (leaf.ndim - 2), *used))
+
+    return jax.tree.map_with_path(sharding, tree)

@@ -1,0 +1,105 @@
+"""Finds a model's files on the hub or in a folder, and reads all but its weights."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import tempfile
+from typing import Any
+
+import huggingface_hub
+import transformers
+from etils import epath
+
+from semicot_jax.errors import UserError
+from semicot_jax.model import architecture
+from semicot_jax.model.tokenizer import Tokenizer
+
+_SMALL_FILES = (
+    "*config.json",
+    "*token*.json",
+    "*.jinja",
+    "tokenizer.model",
+    "vocab.json",
+    "merges.txt",
+)
+_WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    name: str
+    folder: epath.Path
+    revision: str  # the hub commit, or a digest of a folder's files
+    config: Any  # transformers' config of the text model
+    arch: architecture.Architecture
+    tokenizer: Tokenizer
+
+
+def read_config(name: str, revision: str = "main") -> Any:
+    """The transformers config of the text model. Downloads that one file at most."""
+    return _config(name, _folder(name, revision, ("config.json",)))
+
+
+def open_model(name: str, revision: str = "main") -> Source:
+    config = read_config(name, revision)
+    arch = architecture.from_config(config.to_dict())  # refuse before the long download
+    folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES))
+    # transformers reads only local folders, and this one may be in a bucket.
+    with tempfile.TemporaryDirectory() as local:
+        for path in _files(folder, _SMALL_FILES):
+            (epath.Path(local) / path.name).write_bytes(path.read_bytes())
+        try:
+            tokenizer = Tokenizer.load(local, config)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{name}: cannot load its tokenizer: {error}") from error
+    exact = _digest(folder) if _is_folder(name) else folder.name
+    return Source(name, folder, exact, config, arch, tokenizer)
+
+
+def _is_folder(name: str) -> bool:
+    return "://" in name or name.startswith(("/", ".", "~")) or os.path.isdir(name)
+
+
+def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
+    if _is_folder(name):
+        return epath.Path(name).expanduser()
+    try:
+        return epath.Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*patterns])
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"The model {name!r} is no folder, and the Hugging Face hub did not deliver it "
+            f"({type(error).__name__}). Check the name and the network; for a gated model, accept "
+            "its terms and run `hf auth login`."
+        ) from error
+
+
+def _config(name: str, folder: epath.Path) -> Any:
+    try:
+        raw = json.loads((folder / "config.json").read_text())
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{name} has no readable config.json ({error}). Name a Hugging Face model folder."
+        ) from error
+    architecture.check_family(raw)
+    return transformers.CONFIG_MAPPING[raw["model_type"]].from_dict(raw).get_text_config()
+
+
+def _files(folder: epath.Path, patterns: tuple[str, ...]) -> list[epath.Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _digest(folder: epath.Path) -> str:
+    digest = hashlib.sha256()
+    for path in _files(folder, (*_SMALL_FILES, *_WEIGHT_FILES)):
+        digest.update(path.name.encode())
+        if "://" in str(path) and path.suffix == ".safetensors":
+            # Objects in a bucket cannot change without a new time, and are slow to read twice.
+            digest.update(f"{path.stat().length} {path.stat().mtime}".encode())
+            continue
+        with path.open("rb") as file:
+            while block := file.read(1 << 24):
+                digest.update(block)
+    return digest.hexdigest()[:40]

@@ -1,0 +1,117 @@
+"""A transformers tokenizer, with what the sampler and the trainer need to know about turns."""
+
+import dataclasses
+import datetime
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import transformers
+
+from semicot_jax.errors import UserError
+from semicot_jax.records import Prompt
+
+# Configs often list only some of the tokens that end or begin a turn.
+_TURN_TOKENS = (
+    *("<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|im_start|>", "<|eot_id|>", "<|eom_id|>"),
+    *("<|start_header_id|>", "<end_of_turn>", "<start_of_turn>", "<eos>", "</s>", "[INST]"),
+)
+# Some templates print today's date, which would make a resumed run's prompts differ.
+_TEMPLATE_DATE = datetime.date(2025, 1, 1)
+_ANCHOR = "a"  # text after a token keeps the leading space that text at the start may lose
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tokenizer:
+    inner: Any
+    declared_stops: frozenset[int]
+
+    @classmethod
+    def load(cls, folder: str, config: Any) -> "Tokenizer":
+        inner = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )
+        if len(inner) <= len(inner.get_added_vocab()):
+            raise ValueError("the folder has no tokenizer.json or other vocabulary")
+        declared = [inner.eos_token_id, config.eos_token_id]
+        if (path := Path(folder, "generation_config.json")).exists():
+            declared.append(json.loads(path.read_text()).get("eos_token_id"))
+        ids = [i for entry in declared for i in (entry if isinstance(entry, list) else [entry])]
+        return cls(inner, frozenset(i for i in ids if i is not None))
+
+    @functools.cached_property
+    def size(self) -> int:
+        return max(self.inner.get_vocab().values()) + 1
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(self.inner.chat_template)
+
+    @functools.cached_property
+    def stop_tokens(self) -> frozenset[int]:
+        added = self.inner.get_added_vocab()
+        known = {added[token] for token in _TURN_TOKENS if token in added}
+        ends = {self.end_token(chat) for chat in (False, self.has_chat_template)}
+        return self.declared_stops | known | ends
+
+    def end_token(self, chat: bool) -> int:
+        """The token with which the model ends a reply."""
+        if chat:
+            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
+            after = self._template(turns, add_generation_prompt=False).rpartition("@@")[2]
+            for token in self.inner.encode(after, add_special_tokens=False):
+                if token in self.inner.added_tokens_decoder and self.decode([token], True).strip():
+                    return token
+        if not self.declared_stops:
+            raise UserError("The model names no end-of-text token. Set eos_token_id in its config.")
+        eos = self.inner.eos_token_id
+        return min(self.declared_stops) if eos is None else eos
+
+    def render(self, prompt: Prompt) -> str:
+        return prompt if isinstance(prompt, str) else self._template(prompt, True)
+
+    def encode_prompt(self, prompt: Prompt) -> list[int]:
+        # A chat template writes its own start token; adding another would double it.
+        plain = isinstance(prompt, str)
+        tokens = self.inner.encode(self.render(prompt), add_special_tokens=plain, verbose=False)
+        return tokens[:-1] if plain and tokens[-1] == self.inner.eos_token_id else tokens
+
+    def encode_continuation(self, text: str) -> list[int]:
+        """Tokens of text that follows other tokens. Special tokens' names in it stay text."""
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        tokens = self.inner.encode(text, **options)
+        if not text[:1].isspace():
+            return tokens
+        anchor = self.inner.encode(_ANCHOR, **options)
+        anchored = self.inner.encode(_ANCHOR + text, **options)
+        return anchored[len(anchor) :] if anchored[: len(anchor)] == anchor else tokens
+
+    def decode(self, tokens: Sequence[int], special: bool = False) -> str:
+        return self.inner.decode(
+            list(tokens), skip_special_tokens=not special, clean_up_tokenization_spaces=False
+        )
+
+    @functools.cached_property
+    def pieces(self) -> list[str]:
+        """The text that each token adds."""
+        anchor = self.inner.encode(_ANCHOR, add_special_tokens=False)
+        start = len(self.decode(anchor))
+        texts = self.inner.backend_tokenizer.decode_batch([[*anchor, i] for i in range(self.size)])
+        return [text[start:] for text in texts]
+
+    def _template(self, turns: Sequence[dict[str, str]], add_generation_prompt: bool) -> str:
+        try:
+            return self.inner.apply_chat_template(
+                list(turns),
+                tokenize=False,
+                add_generation_prompt=add_generation_prompt,
+                enable_thinking=False,
+                strftime_now=_TEMPLATE_DATE.strftime,
+            )
+        except jinja2.TemplateError as error:
+            raise UserError(
+                f"The model's chat template failed: {error}. Set model.chat=false to go without it."
+            ) from error

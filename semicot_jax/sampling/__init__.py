@@ -1,0 +1,1 @@
+"""Draws K chains per question, reading each shared prompt once."""

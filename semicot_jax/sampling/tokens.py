@@ -1,0 +1,64 @@
+"""Chooses one row's next token from its logits."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+_ONE = 0x3F800000  # the bits of float32 1.0
+
+
+def largest_floor(
+    probabilities: Float[Array, " V"], weights: Float[Array, " V"], total: Float[Array, ""]
+) -> Float[Array, ""]:
+    """The largest p such that the tokens with probability ≥ p weigh `total` or more; else 0.
+
+    Floats ≥ 0 order as their bits do, so bisecting the bits is exact and needs no sort.
+    """
+    bits = jax.lax.bitcast_convert_type(probabilities, jnp.int32)
+
+    def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        middle = low + (high - low + 1) // 2
+        enough = jnp.sum(weights, where=bits >= middle) >= total
+        return jnp.where(enough, middle, low), jnp.where(enough, high, middle - 1)
+
+    low, _ = jax.lax.fori_loop(0, _ONE.bit_length(), halve, (jnp.int32(0), jnp.int32(_ONE)))
+    return jax.lax.bitcast_convert_type(low, jnp.float32)
+
+
+def distribution(
+    logits: Float[Array, " V"], temperature: Array, top_k: Array, top_p: Array
+) -> Float[Array, " V"]:
+    """Unnormalized probabilities after temperature, then top-k, then top-p. Ties stay in."""
+
+    def keep(p: Array, weights: Array, total: Array) -> Array:
+        return jnp.where(p >= largest_floor(p, weights, total), p, 0)
+
+    p = jnp.exp((logits - logits.max()) / jnp.maximum(temperature, 1e-6))
+    p = jax.lax.cond(top_k > 0, lambda p: keep(p, jnp.ones_like(p), top_k), lambda p: p, p)
+    return jax.lax.cond(top_p < 1, lambda p: keep(p, p, top_p * p.sum()), lambda p: p, p)
+
+
+def draw(key: Array, weights: Float[Array, " V"]) -> Int[Array, ""]:
+    """Draws a block of tokens and then a token in it: exact, from 2√V random numbers, not V."""
+    size = 1 << math.ceil(math.log2(weights.size) / 2)
+    blocks = jnp.pad(weights, (0, -weights.size % size)).reshape(-1, size)
+    first, second = jax.random.split(key)
+    block = jax.random.categorical(first, jnp.log(blocks.sum(-1)))
+    return block * size + jax.random.categorical(second, jnp.log(blocks[block]))
+
+
+def choose(
+    key: Array,
+    logits: Float[Array, " V"],
+    greedy: Array,
+    temperature: Array,
+    top_k: Array,
+    top_p: Array,
+) -> tuple[Int[Array, ""], Float[Array, ""]]:
+    """A token, and its log-probability under the model itself, before temperature."""
+    drawn = draw(key, distribution(logits, temperature, top_k, top_p))
+    token = jnp.where(greedy | (temperature == 0), logits.argmax(), drawn)
+    return token, logits[token] - jax.nn.logsumexp(logits)

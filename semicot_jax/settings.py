@@ -1,0 +1,112 @@
+"""Every config field, with its default, its meaning and the values it takes."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+from semicot_jax.records import AnswerType
+
+Rule = tuple[Callable[[Any], bool], str]
+POSITIVE: Rule = (lambda x: x > 0, "above 0")
+NOT_NEGATIVE: Rule = (lambda x: x >= 0, "0 or more")
+SHARE: Rule = (lambda x: 0 <= x <= 1, "from 0 to 1")
+
+Arm = Literal["zero_shot", "few_shot", "self_consistency", "semicot_demos"]
+Benchmark = Literal[
+    "gsm8k", "svamp", "multiarith", "aqua", "addsub", "singleeq", "commonsenseqa", "strategyqa"
+]
+
+
+def field(default: Any, meaning: str, rule: Rule | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"meaning": meaning, "rule": rule})
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    name: str = field("Qwen/Qwen2.5-7B-Instruct", "the teacher: a hub name or a folder")
+    revision: str = field("main", "the hub branch, tag or commit")
+    dtype: Literal["auto", "float32", "bfloat16"] = field(
+        "auto", "auto is float32 on a CPU and bfloat16 elsewhere"
+    )
+    chat: bool = field(True, "use the model's chat template, if it has one")
+
+
+@dataclasses.dataclass(frozen=True)
+class Mesh:
+    model: int = field(1, "devices that share one copy of the weights when sampling", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    id: str = field("", "your column for the id")
+    question: str = field("", "your column for the question")
+    choices: str = field("", "your column for the choices")
+    answer: str = field("", "your column for the gold answer")
+    chain: str = field("", "your column for the worked chain")
+    chains: str = field("", "your column for the sampled chains")
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    source: Literal["generated", "files", Benchmark] = field("files", "where questions come from")
+    path: str = field("", "the folder of a benchmark's published files")
+    labeled: str = field("", "questions with answers")
+    unlabeled: str = field("", "the pool of questions to sample chains for")
+    test: str = field("", "questions with answers, for the evaluation alone")
+    chains: str = field("", "chains sampled elsewhere: a file, folder or glob")
+    columns: Columns = Columns()
+    answer_type: AnswerType = field("number", "how answers are read and compared")
+    difficulty: int = field(
+        2, "of generated questions: steps per chain", (lambda x: 1 <= x <= 6, "from 1 to 6")
+    )
+    num_labeled: int | None = field(None, "labeled questions to use; None is all", NOT_NEGATIVE)
+    num_validation: int = field(0, "labeled questions held out for validation", NOT_NEGATIVE)
+    num_unlabeled: int | None = field(None, "unlabeled questions to use; None is all", POSITIVE)
+    num_test: int | None = field(None, "test questions to use; None is all", NOT_NEGATIVE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    num_chains: int = field(8, "K: chains per question", (lambda x: 0 < x <= 1024, "1 to 1024"))
+    temperature: float = field(0.7, "0 is greedy", NOT_NEGATIVE)
+    top_k: int = field(0, "draw from the k likeliest tokens; 0 is all", NOT_NEGATIVE)
+    top_p: float = field(1.0, "nucleus mass", (lambda x: 0 < x <= 1, "above 0 and at most 1"))
+    max_new_tokens: int = field(512, "the length limit of a chain", POSITIVE)
+    batch_size: int = field(128, "chains decoded at once by each copy of the weights", POSITIVE)
+    follow_up: bool = field(True, "ask for the answer when a chain ends without stating one")
+
+
+@dataclasses.dataclass(frozen=True)
+class Gate:
+    max_entropy: float | None = field(
+        None, "accept up to this answer entropy; None is the strict gate, 0", SHARE
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Demonstrations:
+    num_labeled: int = field(8, "labeled examples in a few-shot prompt, at most", NOT_NEGATIVE)
+    num_pseudo: int = field(4, "kept chains added to them in the semicot_demos arm", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    arms: tuple[Arm, ...] = field(
+        ("zero_shot", "few_shot", "self_consistency", "semicot_demos"), "prompting arms to test"
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    workflow: Literal["job", "select"] = field("job", "what runs")
+    seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
+    compilation_cache: str = field(
+        "~/.cache/semicot_jax", "the folder for compiled programs; empty turns it off"
+    )
+    model: Model = Model()
+    mesh: Mesh = Mesh()
+    data: Data = Data()
+    sampling: Sampling = Sampling()
+    gate: Gate = Gate()
+    demonstrations: Demonstrations = Demonstrations()
+    evaluation: Evaluation = Evaluation()
