@@ -1,0 +1,1 @@
+"""Launchers that start the job on every host. They need only the standard library."""

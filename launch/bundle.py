@@ -1,0 +1,71 @@
+"""The folder that workers receive: `source/`, the user's config file, and `job.sh`.
+
+The job's arguments travel inside `job.sh`, quoted once. They never pass through ssh, YAML or
+Kubernetes, each of which would rewrite `$`, quotes or newlines in its own way.
+"""
+
+import shlex
+import shutil
+from pathlib import Path
+
+from launch.job import MODULE, Job
+from launch.shell import LaunchError
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+# Naming what goes, rather than what stays, keeps runs, data and credentials at home.
+FILES = ("pyproject.toml", "constraints.txt", "README.md", "LICENSE")
+FOLDERS = ("semicot_jax", "configs", "launch")
+
+
+def job_script(job: Job) -> str:
+    """The text of `job.sh`, whose one argument is the Python to run."""
+    config = shlex.quote(job.config)
+    if file := _config_file(job):
+        _, colon, parameter = job.config.partition(":")
+        config = '"$bundle"/' + shlex.quote(f"{_place(file)}{colon}{parameter}")
+    arguments = shlex.join([f"--workdir={job.workdir}", *job.overrides])
+    lines = [
+        'bundle=$(cd "$(dirname "$0")" && pwd)',
+        *(f"export {name}={shlex.quote(value)}" for name, value in job.environment.items()),
+        "export PYTHONUNBUFFERED=1",
+        # exec lets SIGTERM reach the job; -P ignores a checkout in the working directory.
+        f'exec "$1" -P -m {MODULE} --config={config} {arguments}',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def write(job: Job, folder: Path) -> None:
+    """Copies the working tree, uncommitted edits included, into the new `folder`."""
+    script = job_script(job)
+    source = folder / "source"
+    try:
+        source.mkdir(parents=True)
+        for name in FILES:
+            shutil.copy(CHECKOUT / name, source)
+        ignore = shutil.ignore_patterns(".*", "__pycache__")
+        for name in FOLDERS:
+            shutil.copytree(CHECKOUT / name, source / name, ignore=ignore)
+        if file := _config_file(job):
+            target = folder / _place(file)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+        (folder / "job.sh").write_text(script, encoding="utf-8")
+    except OSError as error:
+        raise LaunchError(f"Could not copy the code to {folder}: {error}") from None
+
+
+def _config_file(job: Job) -> Path | None:
+    """The file that `--config` names, or None for the name of a shipped config."""
+    name = job.config.partition(":")[0]
+    if Path(name).is_file():
+        return Path(name).resolve()
+    if (CHECKOUT / "configs" / f"{name}.py").is_file():
+        return None
+    # Found out now, this costs nothing; found out by the job, it costs a wait in the queue.
+    raise LaunchError(f"--config {name} is neither a file nor the name of a config in configs/.")
+
+
+def _place(config_file: Path) -> Path:
+    if config_file.is_relative_to(CHECKOUT / "configs"):
+        return "source" / config_file.relative_to(CHECKOUT)
+    return Path("config", config_file.name)

@@ -1,0 +1,88 @@
+"""Runs the platforms' own commands, or prints them for a dry run."""
+
+import contextlib
+import dataclasses
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
+
+
+class LaunchError(Exception):
+    """Something for the user to put right; it prints without a traceback."""
+
+
+class CommandError(LaunchError):
+    """A command failed or hung, and might succeed on another try."""
+
+
+def say(message: str) -> None:
+    # A closed terminal must not keep a launcher from deleting its slice.
+    with contextlib.suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Shell:
+    """Commands are argument lists, so no local shell ever interprets them."""
+
+    dry_run: bool
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
+        """Shows `command`, and runs it with its output on the terminal."""
+        if self.dry_run:
+            print(shlex.join(command))
+            return
+        say(f"+ {shlex.join(command)}")
+        _execute(command, environment=environment)
+
+    def read(self, command: Sequence[str], timeout: float) -> str:
+        """Runs `command` silently and returns its output, which is empty in a dry run."""
+        if self.dry_run:
+            print(shlex.join(command))
+            return ""
+        return _execute(command, capture=True, timeout=timeout)
+
+    def show_script(self, name: str, text: str) -> None:
+        """In a dry run, prints a generated file as shell comments."""
+        if self.dry_run:
+            print(f"# {name}:", *(f"#   {line}" for line in text.splitlines()), sep="\n")
+
+
+def _execute(
+    command: Sequence[str],
+    *,
+    environment: Mapping[str, str] | None = None,
+    capture: bool = False,
+    timeout: float | None = None,
+) -> str:
+    try:
+        result = subprocess.run(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=capture,
+            timeout=timeout,
+            text=True,
+            errors="replace",
+        )
+    except FileNotFoundError:
+        raise LaunchError(f"{command[0]} was not found. Install it, or add it to PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise CommandError(f"{shlex.join(command)} took more than {timeout} s.") from None
+    if result.returncode:
+        failure = f"{shlex.join(command)} ended with status {result.returncode}."
+        raise CommandError(f"{failure}\n{result.stderr or ''}".strip())
+    return result.stdout or ""
+
+
+def exit_with(main: Callable[[Sequence[str]], int]) -> NoReturn:
+    """Runs a launcher. Its errors have status 2, as the job's own user errors do."""
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except LaunchError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
