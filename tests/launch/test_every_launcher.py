@@ -1,0 +1,78 @@
+"""What holds on every platform."""
+
+import shlex
+import subprocess
+
+import pytest
+
+CLOUD = ("--name=run", "--project=p", "--zone=z")
+LAUNCHERS = {
+    "local": ("--processes=2",),
+    "slurm": ("--nodes=2", "--gpus-per-node=8", "--time=60", "--python=python"),
+    "tpu": (*CLOUD, "--accelerator-type=v6e-16", "--spot", "--poll-seconds=0.01"),
+    "xpk": (*CLOUD, "--cluster=c", "--tpu-type=v6e-16", "--image=repository/semicot"),
+}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_arguments_config_and_token_reach_every_host_unchanged(world, launcher):
+    job = ("--config", f"{world.config}:k=4", "--workdir", "gs://b/a $b", *world.awkward)
+    variable = "a 'b' $c; d"
+    status, output = world.run(launcher, *LAUNCHERS[launcher], f"--env=MINE={variable}", job=job)
+    assert status == 0, output
+    assert len(world.jobs()) == (1 if launcher == "xpk" else 2)
+    for record in world.jobs():
+        assert record["argv"][1:] == ["--workdir=gs://b/a $b", *world.awkward]
+        assert record["argv"][0].endswith("/my config.py:k=4")
+        assert record["config"] == "my own"
+        assert record["env"]["MINE"] == variable
+        assert record["env"]["HF_TOKEN"] == world.token
+        if launcher != "local":
+            assert str(world.config) not in record["argv"][0]
+            assert record["file"].endswith("/source/semicot_jax/main.py")
+    assert world.files_with_token() == []
+
+
+@pytest.mark.parametrize(
+    ("launcher", "expected"),
+    [
+        ("local", "SEMICOT_PROCESS_ID=1"),
+        ("slurm", "--signal=B:USR1@300"),
+        ("tpu", "--runtime-version=v2-alpha-tpuv6e"),
+        ("xpk", "--restart-on-exit-codes=75"),
+    ],
+)
+def test_a_dry_run_prints_valid_shell_and_runs_nothing(world, launcher, expected):
+    job = ("--config=shipped", "--workdir=gs://b/w", *world.awkward)
+    process = world.start(launcher, *LAUNCHERS[launcher], "--dry-run", job=job)
+    status, output = world.finish(process)
+    assert status == 0
+    assert expected in output and shlex.quote(world.awkward[2]) in output
+    assert subprocess.run(["bash", "-n"], input=output, text=True).returncode == 0
+    assert world.calls() == world.jobs() == []
+    assert not (world.checkout / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "option", "job", "message"),
+    [
+        ("local", "--env=A=b", ["--config=shipped"], "needs --workdir"),
+        ("local", "--env=A=b", ["--workdir=w", "--config"], "needs --config"),
+        ("local", "--env=A B=c", None, "NAME=VALUE"),
+        ("local", "--processes=0", None, "above 0"),
+        ("slurm", "--python=absent", None, "not an executable"),
+        ("tpu", "--env=HF_TOKEN=hf_not", None, "Export HF_TOKEN"),
+        ("tpu", "--env=A=b", ["--config=typo", "--workdir=gs://b"], "neither a file"),
+        ("tpu", "--env=A=b", ["--config=shipped", "--workdir=w"], "gs://"),
+        ("tpu", "--accelerator-type=v5e-16", None, "v5litepod"),
+        ("tpu", "--accelerator-type=", None, "need --accelerator-type"),
+        ("tpu", "--name=a;b", None, "lowercase"),
+        ("xpk", "--image=semicot:latest", None, "has a tag"),
+        ("xpk", "--env=A=b", ["--config=shipped", "--workdir=w"], "gs://"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_command(world, launcher, option, job, message):
+    job = job or ["--config=shipped", "--workdir=gs://b/w"]
+    status, output = world.run(launcher, *LAUNCHERS[launcher], option, job=job)
+    assert status == 2 and message in output
+    assert world.calls() == []
