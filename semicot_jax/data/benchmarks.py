@@ -54,12 +54,12 @@ ANSWER_TYPES: dict[str, AnswerType] = {name: b.answer_type for name, b in _BENCH
 # AQuA's rationales were crowdsourced, and close with the letter in dozens of wordings.
 _LEAD = r"(?:\b(?:so|hence|thus|therefore|the|correct|right|final|our|my)\b[ ,]*){0,4}"
 _NOUN = r"\b(?:answer|ans|option|choice)"
-_LINK = rf"(?:[\s:=.(\[-]|is|will be|should be|must be|{_NOUN}){{0,12}}"
+_LINK = rf"(?:[ \t:=.,(\[-]|is|will be|should be|must be|{_NOUN}){{0,12}}"
 _LETTER = r"(?-i:[A-E])\b"
 _CLOSING = re.compile(
     rf"{_LEAD}{_NOUN}{_LINK}{_LETTER}[^\n=]{{0,25}}\Z"
     rf"|{_LEAD}\(?\b{_LETTER}\)? is {_LEAD}(?:correct|{_NOUN})\.?\Z"
-    rf"|^{_LEAD}(?:{_NOUN}{_LINK})?\(?[A-E]\)?\.?\Z",
+    rf"|^{_LEAD}(?:{_NOUN}{_LINK}|\(?[A-E]\)?\.?)\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -31,6 +31,8 @@ def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sample
             for row in read_rows(path, names["question"]):
                 last = before + row.number
                 yield row._replace(number=last)
+        if not last:
+            raise UserError(f"{source}: holds no questions.")
 
     for question, row in parse_rows(rows, names):
         yield Sampled(question, _chains(row, names["chains"]))

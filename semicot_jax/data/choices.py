@@ -17,7 +17,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}(\.0)?")
 def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The choices' texts, and the source's own labels for them if it has any."""
     if not isinstance(value, list | dict):
-        value = _split(columns.as_text(value, "choices", origin).strip())
+        value = _split(columns.as_cell(value, "choices", origin))
     labels: Any = []
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = {key: columns.lookup(value, key) for key in ("label", "text")}
@@ -25,8 +25,10 @@ def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, .
         if isinstance(value.get("text"), list):
             labels, value = value.get("label") or [], value["text"]
         else:
-            labels, value = list(value), list(value.values())
-    texts = [columns.as_text(item, "choices", origin).strip() for item in value]
+            # Writers reorder keys, and choice B must stay B where a chain names it.
+            labels = sorted(value) if set(value) <= set(string.ascii_letters) else list(value)
+            value = [value[label] for label in labels]
+    texts = [columns.as_cell(item, "choices", origin) for item in value]
     while texts and not texts[-1]:  # a table has as many columns as its longest question
         texts.pop()
     if value and not texts and labels:
@@ -36,7 +38,7 @@ def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, .
             f"{origin}: expected 2 to {len(LETTERS)} choices, found {len(texts)} in "
             f'{str(value)[:60]}. Write them as ["red", "blue"] or as A) red B) blue.'
         )
-    names = tuple(columns.as_text(label, "choices", origin).strip() for label in labels)
+    names = tuple(columns.as_cell(label, "choices", origin) for label in labels)
     return _without_letters(texts), names[: len(texts)]
 
 
@@ -52,42 +54,49 @@ def first_position(answers: Iterable[tuple[Question, bool]]) -> int | None:
     its answer was stored as text.
     """
     fitting: set[int | None] = {0, 1, None}
-    all_text = from_0_quotes = from_1_quotes = True
-    first = None
+    same_as_quoting = {0, 1}
+    all_text, first = True, None
     for question, is_text in answers:
-        first = first or question
-        number, count = _number(question), len(question.choices)
-        quote = re.compile(rf"(?<![\d.,/-]){number}(?:\.0+)?(?![.,/]?\d)")
-        quoted = [i for i, text in enumerate(question.choices) if quote.search(text)]
-        if number == -1 and not quoted:  # how test sets hide their answers
+        if _is_hidden(question):
             continue
+        first = first or question
+        number, count, quoted = _number(question), len(question.choices), _quoted(question)
         fitting &= {s for s in (0, 1) if 0 <= number - s < count} | ({None} if quoted else set())
         if not fitting:
             raise UserError(
                 f"{question.origin}: the answer {question.answer} names none of the {count} "
-                "choices in the way that the answers before it do. Write the choice's letter."
+                "choices in a way that fits the other answers. Write the choice's letter."
             )
+        same_as_quoting &= {number - position for position in quoted}
         all_text &= is_text
-        from_0_quotes &= number in quoted
-        from_1_quotes &= number - 1 in quoted
-    if None in fitting and all_text:
+    if first is None or (None in fitting and all_text):
         return None
-    if (from_0_quotes and 0 in fitting) or (from_1_quotes and 1 in fitting):
-        fitting.discard(None)  # the same choice either way
-    if len(fitting) > 1 and first and not (from_0_quotes and from_1_quotes):
+    if same_as_quoting:
+        fitting.discard(None)
+    if len(fitting) > 1:
         raise UserError(
             f"{first.origin}: the answer {first.answer} could count the choices from 0 or from 1, "
             "or quote one, and the other answers do not settle it. Write the choice's letter."
         )
-    return 0 if 0 in fitting else fitting.pop()
+    return fitting.pop()
 
 
 def named_choice(question: Question, start: int | None) -> str | None:
     """The integer answer under the reading that `first_position` found."""
-    number = _number(question)
-    if number == -1 and not any("-1" in text for text in question.choices):
+    if _is_hidden(question):
         return None
-    return question.answer if start is None else LETTERS[number - start]
+    return question.answer if start is None else LETTERS[_number(question) - start]
+
+
+def _quoted(question: Question) -> list[int]:
+    """The positions of the choices that contain the answer's number, as "4 km" does 4."""
+    quote = re.compile(rf"(?<![\d.,/-]){_number(question)}(?:\.0+)?(?![.,/]?\d)")
+    return [position for position, text in enumerate(question.choices) if quote.search(text)]
+
+
+def _is_hidden(question: Question) -> bool:
+    """Test sets put -1 in place of the answers that they withhold."""
+    return _number(question) == -1 and not _quoted(question)
 
 
 def _number(question: Question) -> int:

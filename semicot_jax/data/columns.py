@@ -70,6 +70,11 @@ def as_text(value: Any, field: str, origin: str) -> str:
     return str(value)
 
 
+def as_cell(value: Any, field: str, origin: str) -> str:
+    """`as_text` without the padding of exports and the no-break spaces of pasted text."""
+    return as_text(value, field, origin).replace("\xa0", " ").strip("\0").strip()
+
+
 def missing(field: str, column: str, values: Mapping[str, Any], origin: str) -> UserError:
     """The error for a row that lacks a field it needs."""
     if fold(column) in map(fold, values):

@@ -79,11 +79,12 @@ def parquet_rows(path: epath.Path) -> Iterator[Row]:
     with _opened(path) as file:
         try:
             for batch in pq.ParquetFile(file).iter_batches(batch_size=256):
-                # Python would widen a float32 0.1 to 0.10000000149.
-                schema = pa.schema(
-                    f.with_type(pa.string()) if f.type == pa.float32() else f for f in batch.schema
-                )
-                for values in batch.cast(schema).to_pylist():
+                # Python would widen a float32 0.1 to 0.10000000149, so those go through text.
+                for i, field in enumerate(batch.schema):
+                    if field.type == pa.float32():
+                        exact = batch[i].cast(pa.string()).cast(pa.float64())
+                        batch = batch.set_column(i, field.name, exact)
+                for values in batch.to_pylist():
                     number = next(numbers)
                     yield Row(number, f"{path}, row {number}", values)
         except pa.ArrowException as error:

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from semicot_jax.data.questions import Label
 from semicot_jax.errors import UserError
 
 
-def hf_rows(source: str) -> Iterator[Row]:
+def hf_rows(source: str, read_file: Callable[[str], Iterator[Row]]) -> Iterator[Row]:
     """Rows of `hf:NAME[:CONFIG][@SPLIT]`, where NAME is on the hub or a local folder."""
     datasets = _library("datasets", source)
     name, _, split = source.removeprefix("hf:").partition("@")
@@ -24,6 +24,11 @@ def hf_rows(source: str) -> Iterator[Row]:
     with _reported(source), _offline(datasets.config) if is_local else contextlib.nullcontext():
         if any(os.path.isfile(f"{name}/{file}") for file in ("state.json", "dataset_dict.json")):
             data = datasets.load_from_disk(name)
+        elif is_local and (paths := _text_files(datasets, name, config)) and "[" not in split:
+            # `datasets` would guess these files' types, and turn the answer 007 into 7.
+            rows = (row for p in paths[_choose_split(split, paths, source)] for row in read_file(p))
+            yield from (row._replace(number=number) for number, row in enumerate(rows, 1))
+            return
         else:
             data = datasets.load_dataset(name, config or None, split=split or None)
         if isinstance(data, Mapping):
@@ -58,6 +63,15 @@ def tfds_rows(source: str) -> Iterator[Row]:
             data = tfds.as_numpy(builder.as_dataset(split=split, shuffle_files=False))
         for number, values in enumerate(data, 1):
             yield Row(number, f"{source}, row {number}", _plain(values, builder.info.features))
+
+
+def _text_files(datasets: Any, folder: str, config: str) -> Mapping[str, list[str]]:
+    """A folder's files by split, if they are plain text and it declares no types for them."""
+    builder = datasets.load_dataset_builder(folder, config or None)
+    paths = {str(split): list(files) for split, files in builder.config.data_files.items()}
+    suffixes = {os.path.splitext(path)[1] for files in paths.values() for path in files}
+    is_untyped = not builder.info.features and suffixes <= {".csv", ".tsv", ".json", ".jsonl"}
+    return paths if is_untyped else {}
 
 
 def _plain(value: Any, feature: Any) -> Any:

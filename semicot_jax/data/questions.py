@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from semicot_jax.data import choices
-from semicot_jax.data.columns import as_text, lookup, missing
+from semicot_jax.data.columns import as_cell, fold, lookup, missing
 from semicot_jax.data.files import Row
 from semicot_jax.records import Question
 
@@ -59,16 +59,18 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
     """The question in one row. `columns` names the column of every field."""
 
     def text_of(field: str) -> str:
-        return as_text(lookup(row.values, columns[field]), field, row.origin).strip()
+        return as_cell(lookup(row.values, columns[field]), field, row.origin)
 
     if not (text := text_of("question")):
         raise missing("question", columns["question"], row.values, row.origin)
     options, labels = choices.read_choices(_stored_choices(row, columns["choices"]), row.origin)
     worked, answer = _split_solution(text_of("answer")) or ("", text_of("answer"))
-    chain, stated = _split_solution(text_of("chain")) or (text_of("chain"), "")
-    answer = answer or stated
+    chain = text_of("chain")
+    # Beside another answer, a last line that starts with #### is a Markdown heading.
+    if (solution := _split_solution(chain)) and answer in ("", solution[1]):
+        chain, answer = solution
     label = lookup(row.values, columns["answer"])
-    if isinstance(label, Label) and not labels and _names_positions(label, options):
+    if isinstance(label, Label) and not labels and _is_numbered(label):
         labels = label.names[: len(options)]
     if answer and answer in labels:
         answer = choices.LETTERS[labels.index(answer)]
@@ -86,19 +88,18 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
 def _stored_choices(row: Row, column: str) -> Any:
     value = lookup(row.values, column)
     if value is None and "," in column:
-        parts = [lookup(row.values, name) for name in column.split(",")]
-        value = None if parts[0] is None else parts
+        names = column.split(",")
+        if all(fold(name.partition(".")[0]) in map(fold, row.values) for name in names):
+            value = [lookup(row.values, name) for name in names]
     if value is None and column != "choices" and column not in row.values:
         raise missing("choices", column, row.values, row.origin)
     return value
 
 
-def _names_positions(label: Label, options: tuple[str, ...]) -> bool:
-    """Classes such as "1", "2" or "ending0" stand for positions; "yes" may be a choice itself."""
-    names = {name.casefold() for name in label.names}
-    is_letters = names <= set(choices.LETTERS.lower())
-    is_numbered = all(name[-1:].isdigit() for name in names)
-    return not is_letters and (is_numbered or not names & set(map(str.casefold, options)))
+def _is_numbered(label: Label) -> bool:
+    """Whether the classes stand for positions, as "1", "2" and "ending0", "ending1" do."""
+    endings = [re.sub(r"^\D*", "", name) for name in label.names]
+    return any(endings == [str(i) for i in range(s, s + len(endings))] for s in (0, 1))
 
 
 def _split_solution(text: str) -> tuple[str, str] | None:

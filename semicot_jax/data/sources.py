@@ -44,7 +44,7 @@ def read_questions(source: str, columns: Mapping[str, str] = {}) -> list[Questio
 def read_rows(source: str, question_column: str = "question") -> Iterator[files.Row]:
     """The rows of any source. A table's header is found by its question column."""
     if source.startswith("hf:"):
-        return libraries.hf_rows(source)
+        return libraries.hf_rows(source, lambda file: read_rows(file, question_column))
     if source.startswith("tfds:"):
         return libraries.tfds_rows(source)
     path = files.to_path(source)
