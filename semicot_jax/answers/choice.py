@@ -1,11 +1,10 @@
 """The reader for multiple choice: a capital letter, from the letter or from the option's text."""
 
 import re
-import string
 
 from semicot_jax.answers import number
 from semicot_jax.answers.markup import plain
-from semicot_jax.answers.options import option_equal_to, option_with_value, options_within
+from semicot_jax.answers.options import offered, option_equal_to, option_with_value, options_within
 from semicot_jax.answers.prose import (
     CONCLUDING,
     NEGATION,
@@ -20,7 +19,8 @@ from semicot_jax.records import Question
 _LABEL = r"""(?: (?<![A-Za-z\d)])[(\[{"']\s?(?P<enclosed>[A-Za-z])\s?[)\]}"'](?![\w/])
                | (?i:option|choice|letter):?\ [("']?(?P<named>[A-Z]|[b-h])(?!\w)\)?
                | (?<![^\s:])(?P<half_enclosed>[A-Za-z])\)(?![\w/]) )"""
-_BARE_LETTER = r"""(?: [A-Za-z](?=[.!]?\Z) | [a-z](?=[.:,]\ ) | [A-Z](?=[.,:;/](?![a-zA-Z]\.)|\ ?[(—]|\ -\ )
+_BARE_LETTER = r"""(?: [A-Za-z](?=[.!]?\Z) | [a-z](?=[.:,]\ )
+                     | [A-Z](?=[.,:;/](?![a-zA-Z]\.)|\ ?[(—]|\ -\ )
                      | [B-HJ-Z](?![A-Za-z\d'-]|\ ?[=+*^<>])
                      | [AI](?=\ (?:\d|(?:or|and|as|is|with|which|for)\b)|[^\x00-\x7f]) )"""
 _ANY_LABEL = re.compile(_LABEL, re.VERBOSE)
@@ -48,7 +48,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     label = _LEADING_LABEL.match(text)
     is_only_label = label and not text[label.end() :].strip(".! ")
     # An option's own text may look like a label, a hedge or a refusal: "A and B", "I only".
-    if not (label and is_only_label and _offered(_letter(label), question)) and (
+    if not (label and is_only_label and offered(_letter(label), question)) and (
         option := option_equal_to(text, question)
     ):
         return option
@@ -58,7 +58,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
         second = _SECOND_LABEL.search(rest)
         if second and _letter(second) != letter and option_equal_to(rest, question) != letter:
             return WITHHELD
-        return _offered(letter, question)
+        return offered(letter, question) or WITHHELD
     if REFUSAL.search(text):
         return WITHHELD
     if (found := _in_sentence(text, question)) is not None:
@@ -83,16 +83,17 @@ def inferred(text: str, question: Question) -> str | None:
             return found
     if labelled == sentences[:1] and not NEGATION.search(sentences[0]):
         return stated(sentences[0], question)  # the answer first, then its reasons
-    value = None if is_listing else number.inferred(text, question)
+    is_doubtful = is_listing or NEGATION.search(sentences[-1])
+    value = None if is_doubtful else number.inferred(text, question)
     return option_with_value(value, question) if value else None
 
 
 def _in_sentence(text: str, question: Question) -> str | None:
     patterns = (_ANY_LABEL, _ENDORSED_LETTER, _CLOSING_LETTER)
     letters = {_letter(label) for pattern in patterns for label in pattern.finditer(text)}
-    letters = {letter for letter in letters if _offered(letter, question)}
+    letters = {option for letter in letters if (option := offered(letter, question))}
     if letters and (second := _SECOND_LABEL.search(text)):
-        letters.add(_letter(second))
+        letters.add(offered(_letter(second), question) or WITHHELD)
     named, rest = options_within(text, question)
     letters = letters or named
     if not letters or NEGATION.search(rest):
@@ -102,9 +103,3 @@ def _in_sentence(text: str, question: Question) -> str | None:
 
 def _letter(label: re.Match[str]) -> str:
     return next(group for group in label.groups() if group).upper()
-
-
-def _offered(letter: str, question: Question) -> str:
-    """The letter, if there is such an option. Options may be written in the question's text."""
-    letters = string.ascii_uppercase[: len(question.choices) or None]
-    return letter if letter in letters else WITHHELD

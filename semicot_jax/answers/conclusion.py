@@ -1,46 +1,26 @@
-"""Which number a chain concludes with, when no marker says so.
+"""Which sentence a chain concludes with, when no marker gives its number."""
 
-Chat models close by restating the question ("7 boxes with 6 pears each"), so the last number is
-often a given. The answer is the one that was computed, is new, and counts what was asked for.
-"""
-
-import functools
 import re
-from fractions import Fraction
-from typing import NamedTuple
 
 from semicot_jax.answers.markup import plain
 from semicot_jax.answers.numerals import Numeral, find_numerals, spaced
-from semicot_jax.answers.prose import CLOSING_LENGTH, CONCLUDING, REFUSAL
+from semicot_jax.answers.prose import CONCLUDING, REFUSAL
+from semicot_jax.answers.ranking import PIVOT, choose, last_results, question_clues
 from semicot_jax.records import Question
 
 _SENTENCES_SEARCHED = 3
 
-_ASKED_NOUN = re.compile(r"how (?:many|much) (?:more |total |fewer )?((?:\w+ ?){1,2})")
-_NEXT_WORDS = re.compile(r" (?:more |total |fewer )?((?:[^\W\d]+ ?){1,2})")
-_RESULT_LEAD = re.compile(r"(?:[=≈]|\bequals|\bequal to)[\s€£¥₹]{0,4}\Z")
-_PREDICATE_LEAD = re.compile(r"(?:\b(?:is|are|be|was|were|total of|leaves|left with)|:) \Z")
-_BACKGROUND_LEAD = re.compile(
-    r"\b(?:the|all|those|these|his|her|their|remaining|other|each|every|per|after|from|among"
-    r"|(?<!total )of|(?<!left )with|than|initial|original) \Z"
-)
-_DENIED_LEAD = re.compile(r"(?:\bnot|n't(?: be)?|instead of|rather than) \Z")
-_SUBORDINATE = re.compile(
-    r"\b(?:after|if|when|since|because|before|while|given|assuming|using|considering)\b[^,]*+",
-    re.IGNORECASE,
-)
-_OPERAND = re.compile(r"(?: [a-z]+){0,3}[ )]{0,3}(?:[+*×÷=]|[-/x] |-\d)")
-_PRONOUN_ONE = re.compile(r"one\b(?! [a-z])|one (?:of|another|can|could|would|must|is|has|way)\b")
 _CHECK = re.compile(
     r"\W*(?:(?:to |let's |let me |we can )?(?:double[- ])?(?:check|verif|confirm)|note\b)",
     re.IGNORECASE,
 )
+_PLAN = re.compile(
+    r"(?:(?:now|next),? we (?:can|need to|will)|(?:now,? )?let's|(?:so, )?to)"
+    r" (?:proceed|calculate|determine|find|compute)\b(?!.*(?:[=:]|\b(?:get|gives|is|are) \d))",
+    re.IGNORECASE,
+)
+_NOTHING = re.compile(r"\b(?:no|any|none|nothing)\b")
 _BOLD = re.compile(r"\*\*([^*]{1,40})\*\*")
-
-
-class _Clues(NamedTuple):
-    givens: frozenset[Fraction | None]
-    asked_nouns: frozenset[str]
 
 
 def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], int] | None:
@@ -48,77 +28,25 @@ def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], 
     sentences = _before_checking(sentences)
     for last in range(len(sentences) - 1, -1, -1)[:_SENTENCES_SEARCHED]:
         text = spaced(plain(sentences[last]))
-        if REFUSAL.search(text):
+        if REFUSAL.search(text) or (last == len(sentences) - 1 and _PLAN.match(text)):
             return None
+        if _NOTHING.search(text) and last_results(sentences[: last + 1])[-1:] == [0]:
+            return "0", find_numerals("0"), 0
         numerals = find_numerals(text)
         stressed = " ".join(_BOLD.findall(sentences[last]))
         index = choose(text, numerals, question, sentences[:last], stressed)
         if index is None:
             continue
-        is_given = numerals[index].value in _clues(question.text).givens
-        is_result = _follows(_RESULT_LEAD, text, numerals[index])
-        is_announced = is_result or stressed or CONCLUDING.match(text) or not _has_words(text)
-        if is_announced or not is_given or numerals[index].value in _results(sentences[:last]):
+        # A given number is the answer only if the chain announces it or has computed it too.
+        value = numerals[index].value
+        if (
+            stressed
+            or _announces(text, numerals[index])
+            or value not in question_clues(question.text).givens
+            or value in last_results(sentences[:last])
+        ):
             return text, numerals, index
     return None
-
-
-def choose(
-    text: str, numerals: list[Numeral], question: Question, earlier: list[str], stressed: str = ""
-) -> int | None:
-    """The index of the numeral in one sentence that is most likely the answer."""
-    candidates = [index for index, numeral in enumerate(numerals) if _may_answer(text, numeral)]
-    if len(candidates) <= 1:
-        return candidates[0] if candidates else None
-    clues = _clues(question.text)
-    results = _results([*earlier, text])
-    emphasized = {numeral.value for numeral in find_numerals(plain(stressed))}
-    background = [clause.span() for clause in _SUBORDINATE.finditer(text)]
-    equals = max(text.rfind("="), text.rfind("≈"))
-
-    def evidence(index: int) -> tuple[int, int]:
-        numeral = numerals[index]
-        next_words = _NEXT_WORDS.match(text, numeral.end)
-        score = (
-            6 * (numeral.value in emphasized)
-            + 3 * (numeral.value not in clues.givens)
-            + 3 * (numeral.value in results[-1:])
-            + 2 * bool(next_words and clues.asked_nouns & _stems(next_words[1]))
-            + 1 * _follows(_PREDICATE_LEAD, text, numeral)
-            - 2 * _follows(_BACKGROUND_LEAD, text, numeral)
-            - 3 * any(start <= numeral.start < end for start, end in background)
-            - 3 * (numeral.start < equals)
-            - 2 * text[numeral.end - 1].isalpha()
-            + 4 * _rounds(numeral.value, results)
-        )
-        return score, index
-
-    return max(candidates, key=evidence)
-
-
-def _may_answer(text: str, numeral: Numeral) -> bool:
-    is_pronoun = _PRONOUN_ONE.match(text[numeral.start : numeral.end + 10].lower())
-    is_ordinal = text.startswith(("st ", "nd ", "rd ", "th "), numeral.end)
-    is_operand = _OPERAND.match(text, numeral.end) and "=" in text[numeral.end :]
-    is_pronoun = is_pronoun and numeral.end - numeral.start == len("one")
-    return not (is_pronoun or is_ordinal or is_operand or _follows(_DENIED_LEAD, text, numeral))
-
-
-def _rounds(value: Fraction | None, results: list[Fraction | None]) -> bool:
-    """Whether a value is the last result made whole: "= 3.5, so 4 buses"."""
-    if value is None or not results or results[-1] is None:
-        return False
-    return value.denominator == 1 and 0 < abs(value - results[-1]) < 1
-
-
-def _results(sentences: list[str]) -> list[Fraction | None]:
-    """The right-hand sides in the last sentence that has any."""
-    for sentence in reversed(sentences):
-        if "=" in sentence or "equal" in sentence or "≈" in sentence:
-            text = spaced(plain(sentence))
-            if values := [n.value for n in find_numerals(text) if _follows(_RESULT_LEAD, text, n)]:
-                return values
-    return []
 
 
 def _before_checking(sentences: list[str]) -> list[str]:
@@ -131,21 +59,6 @@ def _before_checking(sentences: list[str]) -> list[str]:
     return sentences
 
 
-@functools.lru_cache(maxsize=256)  # the chains of one question arrive together
-def _clues(question: str) -> _Clues:
-    text = spaced(plain(question[-CLOSING_LENGTH:]))
-    asked = _ASKED_NOUN.findall(text.lower())
-    givens = frozenset(numeral.value for numeral in find_numerals(text))
-    return _Clues(givens, _stems(asked[-1]) if asked else frozenset())
-
-
-def _stems(words: str) -> frozenset[str]:
-    return frozenset(word.removesuffix("s") for word in words.lower().split() if len(word) > 3)
-
-
-def _follows(lead: re.Pattern[str], text: str, numeral: Numeral) -> bool:
-    return bool(lead.search(text, max(0, numeral.start - 16), numeral.start))
-
-
-def _has_words(text: str) -> bool:
-    return len(text.split()) > 2
+def _announces(text: str, numeral: Numeral) -> bool:
+    is_bare = len(text.split()) <= 2
+    return is_bare or bool(CONCLUDING.match(text) or PIVOT.match(text, 0, numeral.start))

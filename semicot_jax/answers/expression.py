@@ -16,6 +16,7 @@ _TEXT_GROUP = re.compile(r"\\(?:text\w*|mbox|mathrm|operatorname|begin|end)\{[^{
 _PROSE_WORD = re.compile(
     r"(?<![\\A-Za-z])(?!(?:sqrt|sin|cos|tan|log|exp|and|inf|abc|xyz)\b)[A-Za-z]{3,}(?![\w^])"
 )
+_FORMULA_SIGN = re.compile(r"[\\^√π]|\d[a-z]\b|\b[a-z] ?[-+*/]")
 _DECORATION = re.compile(
     r"\\(?:left|right|displaystyle)(?![a-zA-Z])|(?<!\\)\\[,;:! ()\[\]]|\\?\$|^\*\*|\*\*$"
 )
@@ -43,23 +44,35 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
         return WITHHELD
     if spans := list(_MATH_SPAN.finditer(text)):
         return _from_spans(text, spans)
-    if _PROSE_WORD.search(_TEXT_GROUP.sub("", text)) and "\\" not in text:
-        return number.stated(text, question, context)
-    return normalized(text)
+    word = _first_word(text)
+    if word is None:
+        return normalized(text)
+    if _FORMULA_SIGN.search(text, 0, word):
+        return normalized(text[:word].removesuffix(" of ").rstrip(", ("))
+    return number.stated(text, question, context)
 
 
 def inferred(text: str, question: Question) -> str | None:
     sentences = closing_sentences(text)
-    if not sentences or REFUSAL.search(sentences[-1]):
+    if not sentences or REFUSAL.search(sentences[-1]) or "\\boxed" in sentences[-1]:
         return None
     spans = list(_MATH_SPAN.finditer(sentences[-1]))
-    if not spans:
-        return None if "\\" in sentences[-1] else number.inferred(text, question)
-    result = _from_spans(sentences[-1], spans)
+    if spans:
+        result = _from_spans(sentences[-1], spans)
+    elif "=" in sentences[-1] and _first_word(sentences[-1]) is None:
+        result = normalized(sentences[-1])
+    else:
+        return number.inferred(text, question)
     if not result or result in _NEEDLESS_SPACE.sub("", question.text):
         return None
     # The last line of working is an equation, whose right-hand side is the result.
     return normalized(result.rpartition("=")[2]) if "," not in result else result
+
+
+def _first_word(text: str) -> int | None:
+    """Where prose begins, outside any text command."""
+    word = _PROSE_WORD.search(_TEXT_GROUP.sub(lambda group: " " * len(group[0]), text))
+    return word.start() if word else None
 
 
 def _from_spans(text: str, spans: list[re.Match[str]]) -> str | None:

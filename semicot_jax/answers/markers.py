@@ -43,11 +43,12 @@ _LINK = re.compile(
     r"""(?:\ (?:choice|option|here|then|final|correcta))?
         (?:\ to\ (?:the|this|your|that)\ (?:\w+\ )?(?:question|problem|puzzle|riddle)
            (?:,?\ ["“][^"”\n]{1,300}["”],?)?)?
+        (?:\ \([^()\n]{1,40}\) | \ (?:among|from|based\ on)\ (?:(?!\ is\b)[\w ]){1,60}?)?
         (?:,\ (?:therefore|then|thus),)? [*_"}]{0,3}
         (?: (?P<verb>\ (?:is(?!n)|(?:would|must|should|will|has\ to)\ be|was|equals|remains
                          |es|est|é|ist|lautet)\b | \ is(?=n['’]t) | s\ are\b | \ ?[是为為は은])
             [*_]{0,3}(?:\ ?[:：])?
-          | \ ?(?:[:：=]|[-—]\ )
+          | \ ?(?:[:：=]|[-—]\ )(?:\*\*(?=\s))?
           | (?P<heading>\ {0,2}\r?(?=\n)) )""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -58,6 +59,7 @@ _SUPPOSITION = re.compile(
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(r"(?:[\s:]|(?:\*\*|\$\$|\\\[|```\w{0,10})(?=[ \t\r]{0,4}\n)){0,60}+")
+_MIDDLE_INITIAL = re.compile(r"(?!Option|Choice|Answer)[A-Z][a-z]+ [A-Z]\. [A-Z]\Z")
 _BRACE = re.compile(r"\\[{}]|[{}]")
 _JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\$|\\\( ?)?\Z")
 _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
@@ -86,7 +88,10 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
     if lead_in := _LEAD_IN.match(text, start):
         start = lead_in.end()
     window = text[start : start + MAX_STATEMENT_LENGTH]
-    if stop := SENTENCE_END.search(window):
+    stop = SENTENCE_END.search(window)
+    if stop and _MIDDLE_INITIAL.search(window, max(0, stop.start() - 20), stop.end() + 2):
+        stop = SENTENCE_END.search(window, stop.end())
+    if stop:
         body, complete = window[: stop.end()], True
     elif start + len(window) < len(text):
         body, complete = window.rpartition(" ")[0], False  # never half a number

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from semicot_jax.answers import conclusion
+from semicot_jax.answers import conclusion, ranking
 from semicot_jax.answers.markup import plain
 from semicot_jax.answers.numerals import Numeral, canonical, find_numerals, spaced
 from semicot_jax.answers.prose import REFUSAL, WITHHELD, closing_sentences, without_reason
@@ -11,16 +11,19 @@ from semicot_jax.answers.quantities import OPERATOR, settled_value
 from semicot_jax.records import Question
 
 _BARE_INTEGER = re.compile(r"\$?(0|[1-9][0-9]{0,17})\.?")
+_ORDINAL = re.compile(r"(?:on |in )?the ([1-9][0-9]{0,8})(?:st|nd|rd|th)\b\D*")
 _FILLER = re.compile(
     r"(?:[\s\"'(\[{~≈=+:€£¥₹]|about|approx(?:imately|\.)?|around|roughly|exactly|just|only|simply"
-    r"|indeed|also|still|therefore|thus|then|equal to|a total of|either|between|Rs\.?|USD|[a-z] ?=)*+",
+    r"|indeed|also|still|therefore|thus|then|equal to|a total of|either|between"
+    r"|Rs\.?|USD|[a-z] ?=)*+",
     re.IGNORECASE,
 )
 _COMMENT = re.compile(
-    r"(?:(?:in)?correct|right|wrong|reasonable|consistent|rounded|given in|in |a multiple|even|odd"
-    r"|(?:greater|less|more|larger|smaller) than)",
+    r"(?:(?:in)?correct|right|wrong|reasonable|consistent|rounded|given in|in "
+    r"|a multiple|even|odd)",
     re.IGNORECASE,
 )
+_BOUND = re.compile(r"(?:greater|less|more|fewer|larger|smaller) than [^,]*", re.IGNORECASE)
 _METHOD = re.compile(r"(?:\w+ed|found|given) (?:by|as|using)\b|the (?:sum|product|difference)\b")
 _OUTCOME = re.compile(r"=|\b(?:is|equals|gives|get|giving)\b")
 _EQUALS = re.compile(r"=|≈|\b(?:equals|which is|is equal to)\b")
@@ -34,13 +37,15 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     numerals = find_numerals(text)
     if numerals and _FILLER.fullmatch(text, 0, numerals[0].start):
         return _written(settled_value(text, numerals, _end_of_equation(text, numerals), question))
-    if REFUSAL.search(text):
+    if ordinal := _ORDINAL.fullmatch(text):
+        return ordinal[1]
+    if REFUSAL.search(text) or _BOUND.fullmatch(text):
         return WITHHELD
     if not numerals or _COMMENT.match(text):
         return None
     if _METHOD.match(text) and not _OUTCOME.search(text):
         return None
-    index = conclusion.choose(text, numerals, question, closing_sentences(context))
+    index = ranking.choose(text, numerals, question, closing_sentences(context))
     return None if index is None else _written(settled_value(text, numerals, index, question))
 
 

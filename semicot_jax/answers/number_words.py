@@ -18,13 +18,11 @@ SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9,
 _BELOW_100 = rf"(?:(?:{_TENS})(?:[ -](?:{_ONES})\b)?|{_ONES})\b"
 _SCALE = rf"(?:{'|'.join(SCALES)})\b"
 # "Three quarters" are coins as often as not, so quarters need a hyphen or an "of".
-_PART = (
-    r"(?:[ -](?:half|thirds?|(?:four|fif|six|seven|eigh|nin|ten)ths?)|-quarters?| quarters?(?= of))"
-)
-NUMBER_IN_WORDS = (
-    rf"(?:{_BELOW_100}|a(?= {_SCALE}))"
-    rf"(?: {_SCALE}(?:(?: and)? {_BELOW_100})?){{0,8}}(?:{_PART}\b(?![ -]grade))?"
-)
+_PART = r"""(?: [ -](?:half|thirds?|(?:four|fif|six|seven|eigh|nin|ten)ths?)
+              | -quarters? | \ quarters?(?=\ of) )"""
+NUMBER_IN_WORDS = rf"""(?:{_BELOW_100}|a(?=\ {_SCALE}))
+    (?:\ {_SCALE}(?:(?:\ and)?\ {_BELOW_100})?){{0,8}}
+    (?:{_PART}\b(?![ -]grade))?"""  # for re.VERBOSE
 _WORD = re.compile(r"[a-z]+")
 
 

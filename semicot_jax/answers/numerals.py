@@ -25,7 +25,8 @@ _INTEGER = r"""(?: \d{1,3}(?:,\d\d)*(?:,\d{3})++(?!\d)
                  | \d++ )"""
 _DECIMAL = rf"(?:{_INTEGER}(?:\.\d++|\.(?=‾))?|(?<![\w.])\.\d++)"
 _NUMERAL = re.compile(
-    rf"""(?P<minus>(?<![a-z\d)\]%])-[€£¥₹]?|\b(?:negative|minus(?<![\w%]\ minus))\ )?
+    rf"""(?=[-.\d]|\b(?:[zotfsen][a-z]{{2}}|minus|a\ ))  # a quick refusal of most positions
+         (?P<minus>(?<![a-z\d)\]%])-[€£¥₹]?|\b(?:negative|minus(?<![\w%]\ minus))\ )?
          (?: (?<![a-z\d_^])(?<!\^[{{(-])(?<!\^[{{(]-)
              (?:(?P<whole>\d++)\ (?:and\ )?(?=\d{{1,3}}/\d))?
              (?P<digits>{_DECIMAL})
@@ -39,8 +40,8 @@ _NUMERAL = re.compile(
          (?P<unreadable>(?:[.,:/]\d++|\ ?(?:\^|\*\*)[{{(]?-?\d++|\ ?(?:π|pi\b|√|sqrt))++)?""",
     re.VERBOSE | re.IGNORECASE,
 )
-_GLUED_CURRENCY = re.compile(r"\b(Rs\.?|USD|EUR|GBP|INR|R|US)(?=\d)|(?<=\d)(x)(?=\d)")
-_UNDER_ROOT = ("√", "√{", "√(", "sqrt(", "±", "± ", "π/")
+_GLUED_CURRENCY = re.compile(r"(?:Rs\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
+_INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}{")
 
 
 def spaced(text: str) -> str:
@@ -75,7 +76,7 @@ def canonical(value: Fraction) -> str:
 def _value(match: re.Match[str]) -> Fraction | None:
     if match["unreadable"] or len(match[0]) > MAX_NUMERAL_LENGTH:
         return None
-    if match.string.endswith(_UNDER_ROOT, 0, match.start()):
+    if match.string.endswith(_INSIDE_FORMULA, 0, match.start()):
         return None
     value = value_of_words(match["words"]) if match["words"] else _value_of_digits(match)
     if value is None:

@@ -15,21 +15,35 @@ _AMOUNT_ONLY = re.compile(r"(?:Rs\.?|[€£¥₹])?\s*#\s*(?:%|°|[^\W\d]{2,}[\w
 
 
 class _Option(NamedTuple):
-    letter: str
+    letter: str  # AQuA repeats options: copies are one answer, and take the first one's letter
+    text: str
     key: str
     value: str | None  # canonical, if the option is one amount
 
 
 def option_equal_to(text: str, question: Question) -> str | None:
-    """The first option with this text. Published questions do repeat an option."""
+    """The option with this text, ignoring case and punctuation where that leaves only one."""
+    options = _options(question.choices)
+    if exact := [option for option in options if option.text == text.strip().removesuffix(".")]:
+        return exact[0].letter
     key = _key(text)
-    return next((o.letter for o in _options(question.choices) if key and o.key == key), None)
+    return _only({option.letter for option in options if key and option.key == key})
+
+
+def offered(letter: str, question: Question) -> str | None:
+    """The letter's canonical form, if there is such an option.
+
+    A question with no `choices` may list them in its text, so there any letter passes.
+    """
+    if not question.choices:
+        return letter
+    options, index = _options(question.choices), ord(letter) - ord("A")
+    return options[index].letter if 0 <= index < len(options) else None
 
 
 def option_with_value(value: str, question: Question) -> str | None:
     """The option with this amount, unless two have it in different units."""
-    matches = [option for option in _options(question.choices) if option.value == value]
-    return matches[0].letter if len({option.key for option in matches}) == 1 else None
+    return _only({option.letter for option in _options(question.choices) if option.value == value})
 
 
 def options_within(text: str, question: Question) -> tuple[set[str], str]:
@@ -45,11 +59,15 @@ def options_within(text: str, question: Question) -> tuple[set[str], str]:
 
 @functools.lru_cache(maxsize=256)  # the chains of one question arrive together
 def _options(choices: tuple[str, ...]) -> tuple[_Option, ...]:
-    texts = map(plain, choices)
-    return tuple(
-        _Option(letter, _key(text), _amount(spaced(text)))
-        for letter, text in zip(string.ascii_uppercase, texts, strict=False)
-    )
+    options = []
+    for choice in choices[: len(string.ascii_uppercase)]:
+        letter, text = string.ascii_uppercase[choices.index(choice)], plain(choice)
+        options.append(_Option(letter, text.removesuffix("."), _key(text), _amount(spaced(text))))
+    return tuple(options)
+
+
+def _only(letters: set[str]) -> str | None:
+    return letters.pop() if len(letters) == 1 else None
 
 
 def _key(text: str) -> str:

@@ -9,16 +9,20 @@ WITHHELD = ""
 CLOSING_LENGTH = 4000
 
 SENTENCE_END = re.compile(
-    r"""[\n。！？]
-      | [!?](?=\s+[^\W\d]|\s*\n)
-      | \.(?<!\b[DMS]r\.)(?<!\bMs\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\bRs\.)(?<!\bvs\.)(?<!\bsq\.)
-          (?<!\bapprox\.)(?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s)""",
+    r"""[\n。！？!?.]
+        (?: (?<=[\n。！？])
+          | (?<=[!?])(?=\s+[^\W\d]|\s*\n)
+          | (?<=\.)(?<!\b[DMS]r\.)(?<!\b[MRv]s\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\bsq\.)(?<!\bapprox\.)
+            (?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s) )""",
     re.VERBOSE,
 )
 REFUSAL = re.compile(
-    r"""\b(?: (?:can\s?not|can['’]t|unable\s+to|impossible\s+to|not\s+possible\s+to|no\s+way\s+to)
-              \s+(?:be\s+)?(?:\w+ly\s+)?
-              (?:tell|say|know|answer|determin|solv|calculat|comput|help|assist|provid)
+    r"""\b(?: (?: (?:i|we|one|you)\s+(?:can\s?not|can['’]t)
+                | (?:am|m|we\s+are)\s+unable\s+to | (?:impossible|not\s+possible|no\s+way)\s+to )
+              \s+(?:\w+ly\s+)?
+              (?:tell|say|know|answer|determine|solve|calculate|compute|help|assist|provide)
+            | (?:can\s?not|can['’]t)\s+be\s+(?:\w+ly\s+)?
+              (?:determined|known|answered|solved|calculated|computed)
             | (?:not|n['’]t)\s+(?:have\s+|provide\s+|give\s+)?(?:enough|sufficient)\s+(?:info|data)
             | insufficient\s+(?:info|data) | need\s+more\s+(?:info|context|details)
             | i\s+(?:do\s+not|don['’]t)\s+know | i(?:['’]m|\s+am)\s+(?:not\s+sure|unsure)
@@ -41,10 +45,8 @@ _SIGN_OFF = re.compile(
     r"|would you like|do you (?:want|need)|is there anything|good luck)",
     re.IGNORECASE,
 )
-_LIST_NUMBER = re.compile(
-    r"^[ \t#*]{0,8}(?:\d{1,2}[.)]\**(?=[ \t]+\S)|[-•](?=[ \t]))|\bstep \d{1,2}\b[:.]?",
-    re.IGNORECASE | re.MULTILINE,
-)
+_LIST_NUMBER = re.compile(r"\n[ \t#*]{0,8}(?:\d{1,2}[.)]\**(?=[ \t]+\S)|[-•](?=[ \t]))")
+_STEP_NUMBER = re.compile(r"[Ss]tep \d{1,2}\b[:.]?")
 _HAS_CONTENT = re.compile(r"\w")
 
 
@@ -59,12 +61,13 @@ def closing_sentences(text: str) -> list[str]:
     if len(text) > CLOSING_LENGTH:
         # The cut may fall inside a number, so the first word goes too.
         text = text[-CLOSING_LENGTH:].partition(" ")[2]
-    text = _LIST_NUMBER.sub("", text) + "\n"
+    text = _STEP_NUMBER.sub("", _LIST_NUMBER.sub("\n", f"\n{text}\n"))
     sentences, start = [], 0
     for end in SENTENCE_END.finditer(text):
         sentence = text[start : end.end()].strip()
         start = end.end()
-        asks = sentence.endswith(("?", "？"))
-        if _HAS_CONTENT.search(sentence) and not asks and not _SIGN_OFF.match(sentence):
+        if _HAS_CONTENT.search(sentence) and not sentence.endswith(("?", "？")):
             sentences.append(sentence)
+    while sentences and _SIGN_OFF.match(sentences[-1]):
+        sentences.pop()
     return sentences

@@ -38,10 +38,16 @@ _DENIAL = re.compile(r"\**(?:not|n['’]t|neither)\b\**\s*", re.IGNORECASE)
 _CORRECTION = re.compile(r"\b(?:but(?: rather)?|it is|it['’]s)\s")
 _RETRACTION = re.compile(
     r"\b(?:that|this)(?: is|['’]s| was) (?:wrong|incorrect|not (?:right|correct))\b"
-    r"|\bI made (?:a|an) (?:mistake|error)\b",
+    r"|\bI made (?:a|an) (?:mistake|error)\b|\b(?:wait|actually), no[.,!]|\bno, wait\b",
+    re.IGNORECASE,
+)
+_MORE_WORKING = re.compile(
+    r"(?:let(?:['’]s| us| me)|first,|step \d|to (?:find|solve|calculate|determine)"
+    r"|as (?:follows|shown|above|below))",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d]{2,}")
+_TAGGED_VALUE = re.compile(r"[\W\d]+(?: [a-z]+\.?)?|[A-Z]|(?i:yes|no)")
 _MAX_WORDS_OF_A_VALUE = 2
 
 
@@ -54,7 +60,8 @@ def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> st
         if chain.truncated:
             return None
         # A follow-up that got no usable reply must not hide the chain's own conclusion.
-        body = text.rpartition(FOLLOW_UP)[0] or text
+        before, _, reply = text.rpartition(FOLLOW_UP)
+        body = before if before and "\n" not in reply.strip() else text
         return READERS[answer_type].inferred(body, question) or None
     if chain.truncated and not statement.complete:
         # A model that loops is cut off while it repeats an answer that it has already given.
@@ -114,14 +121,19 @@ def _is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
     """False for a question, a heading, a listed option, or the first line of a solution."""
     if not statement.text or statement.text.endswith("?"):
         return False
-    if statement.kind in ("enclosed", "phrase"):
+    if statement.kind == "enclosed":
         return True
-    rest = text[statement.end : statement.end + 200]
+    rest = text[statement.end : statement.end + 300]
+    if _MORE_WORKING.match(statement.text) or (statement.text == "1." and "\n2." in rest):
+        return False
+    if statement.kind == "phrase":
+        return True
     if not rest.strip():
         return not (statement.kind == "tag" and answer_type == "choice" and len(statement.text) > 4)
     if statement.kind == "tag":
         is_heading = statement.text.endswith(".") and not rest.startswith("\n")
-        return not is_heading and answer_type != "choice" and not _WORD.search(statement.text)
+        is_listed = rest.lstrip().startswith("B:")
+        return not (is_heading or is_listed) and bool(_TAGGED_VALUE.fullmatch(statement.text))
     is_short = len(_WORD.findall(statement.text)) <= _MAX_WORDS_OF_A_VALUE
     goes_on_working = answer_type == "text" or any(map(str.isdigit, rest))
     return is_short or answer_type in ("choice", "yes_no") or not goes_on_working

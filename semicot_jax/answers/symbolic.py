@@ -56,7 +56,8 @@ def _growth(latex: str) -> float:
             if "**" in power[0] or "\\exp" in power[0] or "binom" in power[0]:
                 return float("inf")
             for integer in _INTEGER.findall(power[0]):
-                growth *= max(1, int(integer))
+                # Leading zeros are decimals, and dividing by 0.001 is multiplying by 1,000.
+                growth *= 10 ** len(integer) if integer.startswith("0") else int(integer)
         else:
             return float("inf")
     return growth

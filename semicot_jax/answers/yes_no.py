@@ -11,10 +11,11 @@ _NO = "no|false|non|nein|нет|不是|否|いいえ"
 _AFFIRMS = re.compile(_YES, re.IGNORECASE)
 # "No" is a verdict only where no noun follows it: not in "no doubt" or "no one knows".
 _VERDICT = rf"""(?P<verdict>{_YES}|{_NO})(?!\w|-\w)
-    (?:(?<!no)|(?!\ (?!because|since|as|it|they|he|she|we|you|the|an?\b|or|and|but|for|given)\w))"""
+    (?: (?<!no)
+      | (?!\ (?!(?:because|since|as|it|they|he|she|we|you|the|an?|or|and|but|for|given)\b)\w) )"""
 _LEADING = re.compile(
-    rf"""(?:[\W_]|\([A-Za-z]\)|[A-Z]\)|(?:an?|that|most|likely|probably|clearly|definitely|clear|simply
-          |definite|resounding|therefore|thus|still|also|indeed|either|both)\b)*+{_VERDICT}""",
+    rf"""(?:[\W_]|\([A-Za-z]\)|[A-Z]\)|(?:no\ doubt|an?|that|most|likely|probably|clearly|definitely
+          |clear|simply|definite|resounding|therefore|thus|still|also|indeed|either|both)\b)*+{_VERDICT}""",
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENING = re.compile(rf"\W*+{_VERDICT}(?!\ \w)", re.VERBOSE | re.IGNORECASE)

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from semicot_jax.answers import cluster_ids, matches_gold, read_answer, same_answer, symbolic
+from semicot_jax.records import Chain, Question
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (r"\boxed{\dfrac{\sqrt{3}}{2}}", r"\frac{\sqrt{3}}{2}"),
+        (r"\boxed{\frac{2}{4}}", "0.5"),
+        (r"\boxed{\left( 1, 2 \right]}", "(1, 2]"),
+        (r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
+        (r"\boxed{2\pi r}", r"2\pi r"),
+        (r"\boxed{5!}", "5!"),
+        (r"\boxed{10 \text{ cm}}", r"10\text{cm}"),
+        (r"The roots are $\boxed{2}$ and $\boxed{3}$.", "2, 3"),
+        ("The answer is $x^2 + 1$, for all $x$.", "x^2+1"),
+        ("The answer is x^2 + 1.", "x^2+1"),
+        ("The answer is $2$ or $3$.", "2, 3"),
+        ("The answer is 12 apples.", "12"),
+        ("The answer is 2x + 1 apples.", "2x+1"),
+        ("The answer is:\n\\[\n3\\sqrt{2}\n\\]", r"3\sqrt{2}"),
+        (r"So the area is $A = 9\pi$.", r"9\pi"),
+        ("So we get\n\\[\ny = 3\\sqrt{2}\n\\]", r"3\sqrt{2}"),
+        ("We must study $x^3$.", None),
+        ("The answer is hard to find.", None),
+        (r"\boxed{\frac{1}{2}", None),
+    ],
+)
+def test_reading(text, expected):
+    assert read_answer(Chain(text), Question(0, "Study $x^3$."), "math") == expected
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (r"\frac{\sqrt{2}}{2}", r"\frac{1}{\sqrt{2}}", True),
+        ("(x+1)^2", "x^2+2x+1", True),
+        ("2^{10}", "1024", True),
+        ("5!", "120", True),
+        (r"\binom{5}{2}", "10", True),
+        (r"90^\circ", "90", True),
+        (r"10\text{cm}", "10", True),
+        ("x=3", "3", True),
+        ("2, 3", "3, 2", True),
+        (r"e^{i\pi}", r"e^{\pi i}", True),
+        ("(1, 2)", "(2, 1)", False),
+        ("x+1", "x+2", False),
+        ("0.0000001", "0.0000002", False),
+        ("100000000000000000001", "100000000000000000000", False),
+    ],
+)
+def test_equivalence_in_either_order(a, b, expected):
+    assert same_answer(a, b, "math") is same_answer(b, a, "math") is expected
+
+
+def test_equivalent_expressions_cluster_and_score():
+    assert cluster_ids([r"2\sqrt{2}", "3", None, r"\sqrt{8}"], "math") == [0, 1, -1, 0]
+    assert matches_gold(r"\sqrt{8}", r"2\sqrt{2}", "math")
+
+
+def test_comparing_works_off_the_main_thread():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(same_answer, r"\sqrt{12}", r"2\sqrt{3}", "math").result()
+
+
+@pytest.mark.parametrize(
+    "hostile",
+    [
+        "9^9^9^9",
+        "9^{9^{9}}",
+        "9**9**9",
+        "((9^{99})^{99})^{99}",
+        "2^{999999999}",
+        r"2^{\frac{1}{0.00000000001}}",
+        r"2^\frac{99999999999}{1}",
+        "1e999999999",
+        "99999999!",
+        "(9!)!",
+        "9!^{9!}",
+        r"\binom{99999999}{4999999}",
+        r"\sum_{n=1}^{99}n",
+        "(" * 40 + "1" + ")" * 40,
+        "x+" * 400 + "1",
+        "__import__('math')",
+    ],
+)
+def test_explosive_text_never_reaches_sympy(hostile, monkeypatch):
+    monkeypatch.setattr(symbolic, "_verified", lambda *_: pytest.fail("handed to math-verify"))
+    assert cluster_ids([hostile, "x", hostile], "math") == [0, 1, 0]
+
+
+def test_importing_and_reading_load_neither_sympy_nor_jax():
+    program = (
+        "import sys; from semicot_jax import answers, records\n"
+        "answers.read_answer(records.Chain('Answer: $x$'), records.Question(0, ''), 'math')\n"
+        "assert not {'sympy', 'jax'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])

@@ -1,0 +1,57 @@
+"""The readers on real model output."""
+
+import json
+
+import pytest
+
+from semicot_jax.answers import cluster_ids, matches_gold, read_answer, read_gold
+from semicot_jax.records import Chain, Question
+
+
+def recorded(shared, name, answer_type):
+    """Each line of a recorded file, with its chains' answers and its gold."""
+    with (shared / "data" / "recorded" / f"{name}.jsonl").open(encoding="utf-8") as lines:
+        for row in map(json.loads, lines):
+            question = Question(0, row["question"], tuple(row.get("choices", ())), row["answer"])
+            blind = question.without_gold()
+            answers = [read_answer(Chain(text), blind, answer_type) for text in row["chains"]]
+            yield row, answers, read_gold(question, answer_type)
+
+
+def test_agrees_with_the_publishers_verdicts_on_gsm8k(shared):
+    agreements = [
+        matches_gold(answer, gold, "number") == verdict
+        for row, answers, gold in recorded(shared, "gsm8k_k4", "number")
+        for answer, verdict in zip(answers, row["is_correct"], strict=True)
+    ]
+    assert sum(agreements) / len(agreements) >= 0.998
+
+
+def test_agrees_with_what_the_model_said_it_meant_on_multiarith(shared):
+    agreements = [
+        answer is not None and float(answer) == float(stated)
+        for row, answers, _ in recorded(shared, "multiarith_k3", "number")
+        for answer, stated in zip(answers, row["stated_answers"], strict=True)
+        if stated is not None
+    ]
+    assert sum(agreements) / len(agreements) >= 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "answer_type", "precision", "coverage"),
+    [
+        ("multiarith_k3", "number", 0.97, 0.75),
+        ("gsm8k_k4", "number", 0.914, 0.133),
+        ("aqua_k7", "choice", 0.914, 0.268),
+        ("last_letters_k40", "text", 0.914, 0.424),
+    ],
+)
+def test_a_unanimous_gate_is_precise(shared, name, answer_type, precision, coverage):
+    rows = list(recorded(shared, name, answer_type))
+    verdicts = [
+        matches_gold(answers[0], gold, answer_type)
+        for _, answers, gold in rows
+        if set(cluster_ids(answers, answer_type)) == {0}
+    ]
+    assert sum(verdicts) / len(verdicts) >= precision
+    assert round(len(verdicts) / len(rows), 3) >= coverage  # the baselines have three places
