@@ -79,7 +79,8 @@ def inferred(text: str, question: Question) -> str | None:
             continue
         if REFUSAL.search(sentence):
             return None
-        if (found := _in_sentence(without_reason(sentence), question)) is not None:
+        verdict = without_reason(sentence.rpartition(", so ")[2])
+        if (found := _in_sentence(verdict, question)) is not None:
             return found
     if labelled == sentences[:1] and not NEGATION.search(sentences[0]):
         return stated(sentences[0], question)  # the answer first, then its reasons

@@ -45,7 +45,8 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     if spans := list(_MATH_SPAN.finditer(text)):
         return _from_spans(text, spans)
     word = _first_word(text)
-    if word is None:
+    is_one_term = " " not in text and not text.endswith((".", ":", "!"))  # as in \boxed{even}
+    if word is None or is_one_term:
         return normalized(text)
     if _FORMULA_SIGN.search(text, 0, word):
         return normalized(text[:word].removesuffix(" of ").rstrip(", ("))

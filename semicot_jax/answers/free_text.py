@@ -23,8 +23,11 @@ _CLOSING_QUOTE = re.compile(
     re.VERBOSE,
 )
 _ANOTHER_QUOTE = re.compile(rf",?\ (?:or|and)\ {_QUOTED}", re.VERBOSE)
-_HEDGE = re.compile(r"either\b.+\bor\b|.+\bor (?:maybe|perhaps|possibly)\b", re.IGNORECASE)
-_HAS_CONTENT = re.compile(r"\w")
+_HEDGE = re.compile(
+    r"either\b.+\bor\b|.+\bor (?:maybe|perhaps|possibly)\b|\w+ or \w+\.?\Z", re.IGNORECASE
+)
+_GLOSS = re.compile(r"(?<=\w)(?:, (?:the|an?|which|who) .*| \(\w[^()]*\)\.?)\Z")
+_HAS_CONTENT = re.compile(r"[^\s.*_…?-]")
 _WRAPPING = " \"'「」«»"
 _MAX_BARE_WORDS = 3
 
@@ -43,7 +46,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     if REFUSAL.search(statement) or _HEDGE.match(statement):
         return WITHHELD
     closing = _CLOSING_QUOTE.search(statement)
-    answer = normalized(closing["quote"] if closing else without_reason(statement))
+    answer = normalized(closing["quote"] if closing else _GLOSS.sub("", without_reason(statement)))
     return answer if _HAS_CONTENT.search(answer) else None
 
 

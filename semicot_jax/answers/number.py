@@ -23,7 +23,10 @@ _COMMENT = re.compile(
     r"|a multiple|even|odd)",
     re.IGNORECASE,
 )
-_BOUND = re.compile(r"(?:greater|less|more|fewer|larger|smaller) than [^,]*", re.IGNORECASE)
+_NO_VALUE = re.compile(
+    r"(?:greater|less|more|fewer|larger|smaller) than [^,]*|(?:none|infinite|infinity)\.?",
+    re.IGNORECASE,
+)
 _METHOD = re.compile(r"(?:\w+ed|found|given) (?:by|as|using)\b|the (?:sum|product|difference)\b")
 _OUTCOME = re.compile(r"=|\b(?:is|equals|gives|get|giving)\b")
 _EQUALS = re.compile(r"=|≈|\b(?:equals|which is|is equal to)\b")
@@ -39,7 +42,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
         return _written(settled_value(text, numerals, _end_of_equation(text, numerals), question))
     if ordinal := _ORDINAL.fullmatch(text):
         return ordinal[1]
-    if REFUSAL.search(text) or _BOUND.fullmatch(text):
+    if REFUSAL.search(text) or _NO_VALUE.fullmatch(text):
         return WITHHELD
     if not numerals or _COMMENT.match(text):
         return None

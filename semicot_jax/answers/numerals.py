@@ -19,7 +19,14 @@ class Numeral(NamedTuple):
     end: int
 
 
-_MULTIPLIERS = SCALES | {"k": 10**3, "lakh": 10**5, "crore": 10**7, "万": 10**4, "亿": 10**8}
+_MULTIPLIERS = SCALES | {
+    "k": 10**3,
+    "m": 10**6,
+    "lakh": 10**5,
+    "crore": 10**7,
+    "万": 10**4,
+    "亿": 10**8,
+}
 _INTEGER = r"""(?: \d{1,3}(?:,\d\d)*(?:,\d{3})++(?!\d)
                  | \d{1,3}(?:(?:\ \d{3}){2,}|\ 0\d\d)(?![\d/])
                  | \d++ )"""
@@ -34,10 +41,11 @@ _NUMERAL = re.compile(
              (?: (?:e|\ ?[x×*]\ ?10\^[{{(]?)(?P<exponent>[-+]?\d++)[}})]?
                | \ ?/\ ?(?P<denominator>-?{_DECIMAL})
                | :00(?![\d:]) )?
-             (?:\ ?(?P<scale>{"|".join(SCALES)}|lakh|crore|[万亿]|(?<!\ )(?-i:k))s?(?![a-z]))?
+             (?:\ ?(?P<scale>{"|".join(SCALES)}|lakh|crore|[万亿]|(?<!\ )(?-i:[kM]))s?(?![a-z]))?
            | \b(?P<words>{NUMBER_IN_WORDS}) )
          (?P<half>\ and\ a\ half\b)?
-         (?P<unreadable>(?:[.,:/]\d++|\ ?(?:\^|\*\*)[{{(]?-?\d++|\ ?(?:π|pi\b|√|sqrt))++)?""",
+         (?P<unreadable>(?:[.,:/]\d++|\ ?(?:\^|\*\*)[{{(]?-?\d++
+                          |\ ?(?:π|pi\b|√|sqrt|squared|cubed|to\ the\ power))++)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _GLUED_CURRENCY = re.compile(r"(?:Rs\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
@@ -56,7 +64,7 @@ def find_numerals(text: str) -> list[Numeral]:
 def sole_number(text: str) -> Fraction | None:
     """The value of a text that is one number and nothing else."""
     match = _NUMERAL.fullmatch(text) if len(text) <= MAX_NUMERAL_LENGTH else None
-    return _value(match) if match else None
+    return _value(match) if match and match["scale"] not in ("k", "M") else None  # 5k is algebra
 
 
 def canonical(value: Fraction) -> str:

@@ -46,7 +46,7 @@ def settled_value(
             return _compound(left, right, units, question)
         if _BARE_OPERATOR.fullmatch(gap):
             return None
-        if _RANGE_OR_LIST.fullmatch(gap) and _is_series(text, left, gap):
+        if _RANGE_OR_LIST.fullmatch(gap) and _is_series(text, left, right, gap):
             return None
         if (alternative := _ALTERNATIVE.fullmatch(gap)) and not _restates(
             left, right, units, alternative
@@ -60,11 +60,13 @@ def _unit(text: str, numeral: Numeral) -> str:
     return unit[1].lower().removesuffix("s") if unit else ""
 
 
-def _is_series(text: str, left: Numeral, gap: str) -> bool:
+def _is_series(text: str, left: Numeral, right: Numeral, gap: str) -> bool:
     """True for "4 to 6" and "4, 5"; false for "from 4 to 6" and "of the 20, 5 are red"."""
     before = text[: left.start].rstrip().lower()
     if "to" in gap:
         return not before.endswith(("from", "add", "adding", "round", "rounding"))
+    if gap.startswith(",") and _unit(text, right):
+        return False  # a new clause: "12, and 8 are gone"
     return not any(map(str.isalpha, before)) or before.endswith(("between", " are"))
 
 

@@ -15,7 +15,9 @@ from semicot_jax.answers.prose import CLOSING_LENGTH
 from semicot_jax.records import Question
 
 # What stands before the last of these only leads up to the result.
-PIVOT = re.compile(r".*(?:[=≈]|, so |(?:for|gives|giving|makes|making) a total of )", re.DOTALL)
+PIVOT = re.compile(
+    r".*(?:[=≈]| equals |, so |(?:for|gives|giving|makes|making) a total of )", re.DOTALL
+)
 _ASKED_NOUN = re.compile(r"how (?:many|much) (?:more |total |fewer )?((?:\w+ ?){1,2})")
 _NEXT_WORDS = re.compile(r" (?:more |total |fewer )?((?:[^\W\d]+ ?){1,2})")
 _RESULT_LEAD = re.compile(r"(?:[=≈]|\bequals|\bequal to)[\s€£¥₹]{0,4}\Z")
@@ -56,6 +58,7 @@ def choose(
     def evidence(index: int) -> tuple[int, int]:
         numeral = numerals[index]
         next_words = _NEXT_WORDS.match(text, numeral.end)
+        is_aside = any(start <= numeral.start < end for start, end in background)
         score = (
             6 * (numeral.value in emphasized)
             + 3 * (numeral.value not in clues.givens)
@@ -63,7 +66,7 @@ def choose(
             + 2 * bool(next_words and clues.asked_nouns & _stems(next_words[1]))
             + 1 * _follows(_PREDICATE_LEAD, text, numeral)
             - 2 * _follows(_BACKGROUND_LEAD, text, numeral)
-            - 3 * any(start <= numeral.start < end for start, end in background)
+            - 3 * (is_aside and not _follows(_RESULT_LEAD, text, numeral))
             - 4 * bool(pivot and numeral.start < pivot.end())
             - 2 * text[numeral.end - 1].isalpha()
             + 4 * _rounds(numeral.value, results)

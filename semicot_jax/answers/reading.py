@@ -135,5 +135,8 @@ def _is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
         is_listed = rest.lstrip().startswith("B:")
         return not (is_heading or is_listed) and bool(_TAGGED_VALUE.fullmatch(statement.text))
     is_short = len(_WORD.findall(statement.text)) <= _MAX_WORDS_OF_A_VALUE
-    goes_on_working = answer_type == "text" or any(map(str.isdigit, rest))
-    return is_short or answer_type in ("choice", "yes_no") or not goes_on_working
+    if is_short or answer_type in ("choice", "yes_no"):
+        return True
+    if answer_type == "text":
+        return not statement.text.endswith((".", ":"))  # a name, not a sentence
+    return not any(map(str.isdigit, rest))

@@ -13,8 +13,14 @@ _END_OF_TURN = re.compile(r"<(?:\|(?:im_end|endoftext|eot_id)\||end_of_turn|/s)>
 _QUESTION_HEADER = re.compile(
     r"""\n[ \t#*\[]{0,8}
         (?:Q|(?:New\ |Next\ )?(?:Question|QUESTION|question|Problem)|Exercise|User|Human)
-        (?P<number>\ ?\d{1,3})?(?:\*{0,2}:|\])\s{0,4}(?P<text>[^\n]{0,300})""",
+        (?P<number>\ ?\d{1,3})?(?:\*{0,2}(?::|(?=\n))|\])\s{0,4}(?P<text>[^\n]{0,300})""",
     re.VERBOSE,
+)
+# These are weaker signs, so they count only once the model has answered.
+_INLINE_QUESTION = re.compile(r"\.(?= (?:Q|Question): )")
+_WORD_PROBLEM = re.compile(
+    r"\n\n(?![^\n]{0,400}\b(?i:wait|but|i|we|let|check|hmm)\b)"
+    r"[^\n?\d]{1,200}+\d[^\n?]{0,300}?\. (?:How|What) [^\n?]{1,200}+\?"
 )
 _WORD = re.compile(r"\w+")
 _DIGIT = re.compile(r"\d")
@@ -30,8 +36,17 @@ def own_text(text: str, question: Question) -> str:
     for header in itertools.islice(_QUESTION_HEADER.finditer(text), _MAX_HEADERS):
         before = text[: header.start() + 1]
         if _starts_new_question(header, before, question):
-            return before
+            text = before
+            break
+    if "?" in text:
+        for sign in (_INLINE_QUESTION, _WORD_PROBLEM):
+            if (start := sign.search(text)) and _has_answered(text[: start.start() + 1]):
+                text = text[: start.start() + 1] + "\n"
     return text
+
+
+def _has_answered(text: str) -> bool:
+    return any(statement.text for statement in find_statements(text))
 
 
 def _without_thinking(text: str) -> str:
@@ -50,7 +65,7 @@ def _without_thinking(text: str) -> str:
 
 
 def _starts_new_question(header: re.Match[str], before: str, question: Question) -> bool:
-    if any(statement.text for statement in find_statements(before)):
+    if _has_answered(before):
         return True
     # With no marker yet, the header may number a step or restate the question.
     if header["number"] or not (_DIGIT.search(before) or len(before.split()) > 12):

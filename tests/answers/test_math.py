@@ -18,6 +18,8 @@ from semicot_jax.records import Chain, Question
         (r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
         (r"\boxed{2\pi r}", r"2\pi r"),
         (r"\boxed{5!}", "5!"),
+        (r"\boxed{5k}", "5k"),
+        (r"\boxed{even}", "even"),
         (r"\boxed{10 \text{ cm}}", r"10\text{cm}"),
         (r"The roots are $\boxed{2}$ and $\boxed{3}$.", "2, 3"),
         ("The answer is $x^2 + 1$, for all $x$.", "x^2+1"),
