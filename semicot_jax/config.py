@@ -23,6 +23,13 @@ def default_config() -> ConfigDict:
     return ConfigDict(dataclasses.asdict(Settings()), type_safe=False)
 
 
+def benchmark_config(name: str, answer_type: str) -> ConfigDict:
+    """A published benchmark with eight labeled examples, and all its other questions."""
+    config = default_config()
+    config.data.source, config.data.answer_type, config.data.num_labeled = name, answer_type, 8
+    return config
+
+
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"

@@ -38,22 +38,23 @@ def attend(
     queries: Float[Array, "*B L N G H"], kv: KV, mask: Bool[Array, "*B L T"], cap: float | None
 ) -> Partial:
     """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
-    lead = "..." if kv.keys.ndim > 3 else ""
-    scores = jnp.einsum(
-        f"...lngh,{lead}nth->...lngt", queries, kv.keys, preferred_element_type=jnp.float32
-    )
+    scores = _product(queries, kv.keys, over=-1)
     if cap:
         scores = cap * jnp.tanh(scores / cap)
     scores = jnp.where(mask[..., None, None, :], scores, _MASKED)
     peak = jax.lax.stop_gradient(scores.max(-1))
     weights = jnp.exp(scores - peak[..., None])
-    weighted = jnp.einsum(
-        f"...lngt,{lead}nth->...lngh",
-        weights.astype(kv.values.dtype),
-        kv.values,
-        preferred_element_type=jnp.float32,
-    )
+    weighted = _product(weights.astype(kv.values.dtype), kv.values, over=-2)
     return Partial(weighted, peak, weights.sum(-1))
+
+
+def _product(x: Float[Array, "*B L N G X"], cache: Float[Array, "*B N T H"], over: int) -> Array:
+    """Sums X against the cache's axis `over`. Unlike `einsum`, it never transposes the cache."""
+    batch = tuple(range(cache.ndim - 2))
+    x = jnp.moveaxis(x, -3, batch[-1])
+    axes = ((x.ndim - 1,), (cache.ndim + over,)), (batch, batch)
+    product = jax.lax.dot_general(x, cache, axes, preferred_element_type=jnp.float32)
+    return jnp.moveaxis(product, batch[-1], -3)
 
 
 def join(*parts: Partial) -> Float[Array, "*B L N G H"]:

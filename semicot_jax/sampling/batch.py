@@ -16,7 +16,7 @@ from semicot_jax.model.attention import KV
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas, put
 from semicot_jax.sampling import shapes
-from semicot_jax.sampling.decode import Controls, Rows, Status, decode
+from semicot_jax.sampling.decode import Controls, Rows, Status, decode, take
 from semicot_jax.sampling.prefill import Level, prefill_questions
 
 SHORTEST_PROMPT = 32
@@ -52,21 +52,27 @@ def first_rows(token: np.ndarray, position: np.ndarray, key: np.ndarray, slots: 
 
 
 def completion_cache(decoder: Decoder, rows: int, slots: int) -> list[KV]:
-    """The abstract completion level for `rows` rows per replica."""
-    shape = (num_replicas(decoder.mesh), rows, decoder.cache_heads, slots, decoder.arch.head_size)
-    sharding = NamedSharding(decoder.mesh, PartitionSpec(BATCH, None, "model"))
+    """The abstract completion level, [A*R N T H] per array."""
+    shape = (num_replicas(decoder.mesh) * rows, decoder.cache_heads, slots, decoder.arch.head_size)
+    sharding = NamedSharding(decoder.mesh, PartitionSpec(BATCH, "model"))
     array = jax.ShapeDtypeStruct(shape, decoder.dtype, sharding=sharding)
     return [KV(array, array)] * decoder.arch.num_layers  # type: ignore[arg-type]
 
 
+def _kept(array: Array, kept: Array) -> Array:
+    return jax.lax.collapse(take(array.reshape(len(kept), -1, *array.shape[1:]), kept), 0, 2)
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _take(mesh: Mesh, slots: int, array: Array, kept: Array) -> Array:
-    """The `kept` entries of each replica; a KV array is also padded to `slots`."""
-    array = jax.vmap(lambda array, kept: array[kept])(array, kept)
-    if array.ndim < 5:
-        return constrain(array, mesh, BATCH)
-    room = [(0, 0)] * 3 + [(0, max(0, slots - array.shape[3])), (0, 0)]
-    return constrain(jnp.pad(array, room), mesh, BATCH, None, "model")
+def _keep(mesh: Mesh, slots: int, layer: KV, kept: Array) -> KV:
+    """The `kept` rows or questions of each replica, padded to `slots`."""
+    room = [(0, 0), (0, 0), (0, slots - layer.keys.shape[2]), (0, 0)]
+    return constrain(KV(*(jnp.pad(_kept(x, kept), room) for x in layer)), mesh, BATCH, "model")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _keep_positions(mesh: Mesh, positions: Array, kept: Array) -> Array:
+    return constrain(_kept(positions, kept), mesh, BATCH)
 
 
 class Batch:
@@ -86,8 +92,8 @@ class Batch:
         self.decoder, self.weights, self.prefix = decoder, weights, prefix
         self.num_chains, self.max_slots, self.slot = keys.shape[1], max_slots, 0
         replicas = num_replicas(decoder.mesh)
-        total = replicas * shapes.bucket(-(-len(prompts) // replicas))
-        padding = total - len(prompts)
+        self.num_questions = shapes.bucket(-(-len(prompts) // replicas))  # per replica
+        padding = replicas * self.num_questions - len(prompts)
 
         def deal(array: np.ndarray, fill: int = 0) -> np.ndarray:
             """[question ...] to [A Q ...], in turn, so that padding is spread over the replicas."""
@@ -100,7 +106,8 @@ class Batch:
 
         # The last prompt token is each chain's first input, so that prefill needs no logits.
         tokens, positions = padded([prompt[:-1] for prompt in prompts], prefix_length)
-        inputs = put((deal(tokens), deal(positions, -1)), decoder.mesh, BATCH)
+        dealt = np.concatenate(deal(tokens)), np.concatenate(deal(positions, -1))
+        inputs = put(dealt, decoder.mesh, BATCH)
         self.questions = prefill_questions(decoder, weights, prefix, *inputs)
         self.rows = first_rows(
             per_chain([prompt[-1] for prompt in prompts], 0),
@@ -117,7 +124,7 @@ class Batch:
     def decode(self, controls: Controls) -> int:
         """Decodes until a resize is due, and returns the row-steps that it spent."""
         mesh, (replicas, count) = self.decoder.mesh, self.rows.status.shape
-        grid = np.zeros((replicas, self.questions.positions.shape[1] * self.num_chains), np.int32)
+        grid = np.zeros((replicas, self.num_questions * self.num_chains), np.int32)
         replica, row = np.nonzero(self.rows.status == Status.LIVE)
         grid[replica, self.rows.cell[replica, row]] = row
         self.completions, rows, slot = decode(
@@ -145,23 +152,31 @@ class Batch:
         kept = np.argsort(~live, axis=1, kind="stable")[:, :count]
         replica = np.arange(len(kept))[:, None]
 
-        def take(array: np.ndarray) -> np.ndarray:
+        def pick(array: np.ndarray) -> np.ndarray:
             return array[replica, kept]
 
         def grow(array: np.ndarray) -> np.ndarray:
             return np.pad(array, [(0, 0), (0, 0), (0, slots - array.shape[2])], constant_values=-1)
 
-        rows, self.question = jax.tree.map(take, (self.rows, self.question))
+        rows, self.question = jax.tree.map(pick, (self.rows, self.question))
         self.rows = rows._replace(
             tokens=grow(rows.tokens), logprobs=grow(rows.logprobs), cached=grow(rows.cached)
         )
         mesh = self.decoder.mesh
-        resized = functools.partial(_take, mesh, slots, kept=put(kept, mesh, BATCH))
-        for layer in range(len(self.completions)):  # in place, so that one layer is held twice
-            self.completions[layer] = jax.tree.map(resized, self.completions[layer])
-        if count < self.questions.positions.shape[1]:
-            question, chain = np.divmod(self.rows.cell, self.num_chains)
-            chosen = functools.partial(_take, mesh, 0, kept=put(question, mesh, BATCH))
-            self.questions = jax.tree.map(chosen, self.questions)
-            cell = np.arange(count, dtype=np.int32) * self.num_chains + chain
-            self.rows = self.rows._replace(cell=cell)
+        on_devices = put(kept, mesh, BATCH)
+        for layer, cache in enumerate(self.completions):  # so that only one layer is held twice
+            self.completions[layer] = _keep(mesh, slots, cache, on_devices)
+        if count < self.num_questions:
+            self._keep_live_questions(count)
+
+    def _keep_live_questions(self, count: int) -> None:
+        """With fewer rows than questions, each row takes a copy of its question."""
+        mesh, (layers, positions) = self.decoder.mesh, self.questions
+        question, chain = np.divmod(self.rows.cell, self.num_chains)
+        kept = put(question, mesh, BATCH)
+        self.questions = Level(
+            [_keep(mesh, positions.shape[1], layer, kept) for layer in layers],
+            _keep_positions(mesh, positions, kept),
+        )
+        cell = np.arange(count, dtype=np.int32) * self.num_chains + chain
+        self.rows, self.num_questions = self.rows._replace(cell=cell), count

@@ -4,7 +4,8 @@ Rows are flat, so that finished ones can be dropped between calls. For the quest
 gathered into a question × chain grid, which makes it one matrix product per question.
 
 Letters: A replicas, R rows per replica, Q questions per replica, K chains, T cache slots,
-N KV heads, G query heads per KV head, H head size.
+N KV heads, G query heads per KV head, H head size. In the cache, A shares an axis with Q or R:
+XLA reshapes an axis of size 1 away, and then copies the array at every step.
 """
 
 import enum
@@ -68,7 +69,10 @@ class Layout(NamedTuple):
     cell: Array  # [A R]
     grid: Array  # [A Q K], the row in each cell; an empty cell names any row and is never read
     slot: Array  # the one cache slot that all rows write: per-row writes are slow on TPU
-    cached: tuple[Array, Array, Array]  # positions per level: [P], [A Q S], [A R T]
+    cached: tuple[Array, Array, Array]  # positions per level: [P], [A*Q S], [A*R T]
+
+
+take = jax.vmap(lambda array, indices: array[indices])  # within each replica: nothing moves between
 
 
 def shared_attention(
@@ -82,27 +86,32 @@ def shared_attention(
 ) -> tuple[Array, KV]:
     """Attention of each row's new token over prefix, question and its own completion."""
     prefix, questions, completions = levels
+
+    def per_row(x: Array) -> Array:
+        return x.reshape(-1, 1, *x.shape[2:])
+
     completions = jax.tree.map(
-        lambda cache, new: jax.lax.dynamic_update_slice_in_dim(cache, new, layout.slot, axis=3),
+        lambda cache, new: jax.lax.dynamic_update_slice_in_dim(cache, new, layout.slot, axis=2),
         completions,
-        as_cache(k[:, :, None], v[:, :, None]),
+        as_cache(per_row(k), per_row(v)),
     )
-    completions = constrain(completions, decoder.mesh, BATCH, None, "model")
+    completions = constrain(completions, decoder.mesh, BATCH, "model")
 
     def over(level: int, kv: KV, q: Array, positions: Array) -> Partial:
         mask = visible(positions, layout.cached[level], window)
         return attend(q, kv, mask, decoder.arch.score_cap)
 
     def to_grid(x: Array) -> Array:
-        return jax.vmap(lambda x, grid: x[grid])(x, layout.grid)
+        return jax.lax.collapse(take(x, layout.grid), 0, 2)
 
     def to_rows(x: Array) -> Array:
-        return jax.vmap(lambda x, cell: x.reshape(-1, *x.shape[2:])[cell])(x, layout.cell)
+        return take(x.reshape(len(q), -1, *x.shape[2:]), layout.cell)
 
     on_prefix = over(0, prefix, q, layout.positions)
     on_question = jax.tree.map(to_rows, over(1, questions, to_grid(q), to_grid(layout.positions)))
-    on_own = over(2, completions, q[:, :, None], layout.positions[:, :, None])
-    return join(on_prefix, on_question, jax.tree.map(lambda x: x[:, :, 0], on_own)), completions
+    on_own = over(2, completions, per_row(q), per_row(layout.positions))
+    on_own = jax.tree.map(lambda x: x.reshape(*q.shape[:2], *x.shape[2:]), on_own)
+    return join(on_prefix, on_question, on_own), completions
 
 
 def _write(buffer: Array, values: Array, slot: Array) -> Array:
@@ -171,7 +180,7 @@ def decode(
         completions, rows, slot = state
         live = rows.status == Status.LIVE
         rows = rows._replace(cached=_write(rows.cached, jnp.where(live, rows.position, -1), slot))
-        cached = (prefix.positions, questions.positions, rows.cached)
+        cached = (prefix.positions, questions.positions, jax.lax.collapse(rows.cached, 0, 2))
         hidden, completions = decoder.run_cached(
             weights,
             rows.token,

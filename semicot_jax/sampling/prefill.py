@@ -1,6 +1,6 @@
 """Fills the two shared levels of the cache: the prefix of all questions, and each question.
 
-Letters: P prefix tokens, A replicas, Q questions per replica, S question tokens.
+Letters: P prefix tokens, Q questions, S question tokens.
 """
 
 import functools
@@ -55,13 +55,13 @@ def prefill_questions(
     decoder: Decoder,
     weights: Weights,
     prefix: Level,
-    tokens: Int[Array, "A Q S"],
-    positions: Int[Array, "A Q S"],
+    tokens: Int[Array, "Q S"],
+    positions: Int[Array, "Q S"],
 ) -> Level:
     _, layers = decoder.run_cached(
         weights, tokens, positions, _attention, prefix.layers, (positions, prefix.positions)
     )
     return Level(
-        constrain(layers, decoder.mesh, BATCH, None, "model"),
+        constrain(layers, decoder.mesh, BATCH, "model"),
         constrain(positions, decoder.mesh, BATCH),
     )

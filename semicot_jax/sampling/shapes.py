@@ -16,7 +16,9 @@ def fewer_rows(rows: int) -> int:
     if rows <= FEWEST_ROWS:
         return 0
     # Small batches are bound by reading the weights, so halving them would gain little.
-    return FEWEST_ROWS if rows <= 32 else 1 << ((rows - 1).bit_length() - 1)
+    if rows <= 128:
+        return FEWEST_ROWS if rows <= 32 else 32
+    return 1 << ((rows - 1).bit_length() - 1)
 
 
 def more_slots(used: int, limit: int) -> int:

@@ -1,0 +1,1 @@
+"""The shipped configs. Each file's `get_config` says what runs."""

@@ -1,0 +1,11 @@
+"""Answers, entropy and gate over `data.chains`. Loads no model."""
+
+from ml_collections import ConfigDict
+
+from semicot_jax.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.workflow = "select"
+    return config

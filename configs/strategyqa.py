@@ -1,0 +1,9 @@
+"""The whole job on StrategyQA. `data.path` names the folder of its published files."""
+
+from ml_collections import ConfigDict
+
+from semicot_jax.config import benchmark_config
+
+
+def get_config() -> ConfigDict:
+    return benchmark_config("strategyqa", answer_type="yes_no")

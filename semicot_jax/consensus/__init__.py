@@ -1,0 +1,1 @@
+"""Clusters, entropy and the gate."""

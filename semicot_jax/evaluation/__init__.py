@@ -1,0 +1,1 @@
+"""Statistics, and the summary that a run prints."""

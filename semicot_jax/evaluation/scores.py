@@ -1,0 +1,89 @@
+"""The figures of `results.json`, from per-question outcomes."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from semicot_jax.evaluation.statistics import paired, share, wilson
+
+THRESHOLDS = tuple(step / 10 for step in range(11))
+
+
+class Outcome(NamedTuple):
+    """One arm on one test question."""
+
+    answer: str | None
+    correct: bool
+    truncated: float  # the share of its chains that hit the length limit
+
+
+def arm_scores(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    correct, total = sum(outcome.correct for outcome in outcomes), len(outcomes)
+    return {
+        "accuracy": correct / total,
+        "ci": wilson(correct, total),
+        "n": total,
+        "unreadable": sum(outcome.answer is None for outcome in outcomes) / total,
+        "truncated": sum(outcome.truncated for outcome in outcomes) / total,
+    }
+
+
+def comparisons(
+    arms: Mapping[str, Sequence[Outcome]], pairs: Sequence[tuple[str, str]]
+) -> list[dict[str, Any]]:
+    """Each (arm, baseline) of `pairs` of which both ran."""
+    correct = {name: [outcome.correct for outcome in outcomes] for name, outcomes in arms.items()}
+    return [
+        {"arm": arm, "baseline": baseline, **paired(correct[arm], correct[baseline])}
+        for arm, baseline in pairs
+        if arm in arms and baseline in arms
+    ]
+
+
+@dataclasses.dataclass
+class GateTally:
+    """Counts a gate's decisions as they stream by. Precision is over questions that have gold."""
+
+    max_entropy: float
+    counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+    reasons: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+
+    def add_question(self, reason: str, passes: Sequence[float], correct: bool | None) -> None:
+        """`passes` lists the thresholds, of THRESHOLDS and `max_entropy`, that would accept it."""
+        self.reasons[reason] += 1
+        for threshold in set(passes):
+            self.counts[threshold, correct] += 1
+
+    def add_chain(self, readable: bool, truncated: bool, correct: bool | None) -> None:
+        self.counts["chain", correct] += 1
+        self.counts["unreadable"] += not readable
+        self.counts["truncated"] += truncated
+
+    def scores(self) -> dict[str, Any]:
+        right, judged, chains = self._split("chain")
+        return {
+            "questions": self.reasons.total(),
+            **self._at(self.max_entropy),
+            "chain_accuracy": share(right, judged),
+            "chains": chains,
+            "unreadable": share(self.counts["unreadable"], chains),
+            "truncated": share(self.counts["truncated"], chains),
+            "reasons": dict(sorted(self.reasons.items())),
+            "thresholds": [self._at(threshold) for threshold in THRESHOLDS],
+        }
+
+    def _split(self, key: float | str) -> tuple[int, int, int]:
+        right, wrong, unknown = (self.counts[key, correct] for correct in (True, False, None))
+        return right, right + wrong, right + wrong + unknown
+
+    def _at(self, threshold: float) -> dict[str, Any]:
+        right, judged, accepted = self._split(threshold)
+        return {
+            "max_entropy": threshold,
+            "accepted": accepted,
+            "coverage": share(accepted, self.reasons.total()),
+            "precision": share(right, judged),
+            "precision_ci": wilson(right, judged),
+            "precision_n": judged,
+        }

@@ -1,0 +1,93 @@
+"""`results.json` as the short table that ends a run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+
+def summary(results: Mapping[str, Any]) -> str:
+    blocks = [_gate(results["gate"]), _arms(results["arms"]), _verdicts(results["comparisons"])]
+    blocks.append(_cost(results["cost"]))
+    return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        yield "  ".join([name.ljust(widths[0]), *padded])
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def _interval(ends: Sequence[float] | None) -> str:
+    return "-" if ends is None else f"{ends[0]:.1%} to {ends[1]:.1%}"
+
+
+def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
+    yield (
+        f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
+        f"{gate['questions']} questions: coverage {_percent(gate['coverage'])}."
+    )
+    if gate["chain_accuracy"] is None:
+        yield "Their precision is unknown: no question has a gold answer."
+    elif gate["precision"] is not None:
+        yield (
+            f"Precision {_percent(gate['precision'])} (95% interval "
+            f"{_interval(gate['precision_ci'])}, n={gate['precision_n']}); one chain alone is "
+            f"right {_percent(gate['chain_accuracy'])} of the time."
+        )
+    if gate["unreadable"]:
+        yield f"{_percent(gate['unreadable'])} of chains have no readable answer."
+    if gate["truncated"]:
+        yield f"{_percent(gate['truncated'])} of chains hit the length limit."
+    if gate["accepted"]:
+        return
+    looser = [row for row in gate["thresholds"] if row["accepted"]]
+    if not looser:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
+        yield f"The gate accepted nothing, and no threshold would ({reasons})."
+        yield "Check data.answer_type, or draw more chains per question."
+        return
+    yield "The gate accepted nothing. Looser values of gate.max_entropy would keep:"
+    rows = [
+        [f"{row['max_entropy']:g}", str(row["accepted"]), _percent(row["coverage"])]
+        for row in looser
+    ]
+    yield from table([["max_entropy", "accepted", "coverage"], *rows])
+
+
+def _arms(arms: Mapping[str, Any]) -> Iterator[str]:
+    rows = [
+        [
+            *(name, _percent(arm["accuracy"]), _interval(arm["ci"])),
+            *(_percent(arm["unreadable"]), _percent(arm["truncated"]), str(arm["n"])),
+        ]
+        for name, arm in arms.items()
+    ]
+    if rows:
+        yield from table([["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows])
+
+
+def _verdicts(comparisons: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for pair in comparisons:
+        verdict = "better" if pair["difference"] > 0 else "worse"
+        if pair["p_value"] >= 0.05:
+            verdict = "no clear difference"
+        low, high = (100 * end for end in pair["ci"])
+        yield (
+            f"{pair['arm']} against {pair['baseline']}: {verdict} "
+            f"({100 * pair['difference']:+.1f} points, {low:+.1f} to {high:+.1f}, "
+            f"p={pair['p_value']:.2g})."
+        )
+
+
+def _cost(cost: Mapping[str, Any]) -> Iterator[str]:
+    if cost.get("useful_tokens"):
+        yield (
+            f"Drew {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens per "
+            f"second, prefill and compilation included; {cost['seconds']:,.0f} s in all."
+        )
+    elif "useful_tokens" in cost:
+        yield "Drew no tokens: every chain was already in the workdir."

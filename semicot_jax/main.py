@@ -1,0 +1,107 @@
+"""Semi-supervised chain-of-thought learning.
+
+    python -m semicot_jax.main --config NAME_OR_FILE --workdir DIR [--config.section.field=VALUE]
+
+The same command again resumes. --fields prints the config's fields and their meanings.
+"""
+
+import errno
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from absl import flags
+
+from semicot_jax import config
+from semicot_jax.errors import UserError
+from semicot_jax.settings import Settings
+
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, list[str]]:
+    """The flags, and the `--config.a.b=VALUE` overrides as `a.b=VALUE`."""
+    values = flags.FlagValues()
+    flags.DEFINE_string("config", None, "a shipped config or a file", flag_values=values)
+    flags.DEFINE_string("workdir", None, "where the run writes", flag_values=values)
+    flags.DEFINE_bool("fields", False, "print the config's fields", flag_values=values)
+    flags.DEFINE_bool("help", False, "print the usage", short_name="h", flag_values=values)
+    try:
+        rest = values(["semicot_jax", *argv], known_only=True)[1:]
+    except flags.Error as error:
+        raise UserError(f"{error}. See --help.") from error
+    overrides: list[str] = []
+    for word in rest:
+        if word.startswith("--config."):
+            overrides.append(word.removeprefix("--config."))
+        elif overrides and "=" not in overrides[-1] and not word.startswith("--"):
+            overrides[-1] += f"={word}"
+        else:
+            raise UserError(f"Unknown argument {word}. Set fields as --config.section.field=VALUE.")
+    return values, overrides
+
+
+def _print_fields(settings: Settings) -> None:
+    for name, field in config.fields():
+        value = functools.reduce(getattr, name.split("."), settings)
+        print(f"{name} = {value!r}\n    {field.metadata['meaning']}")
+
+
+def _run(argv: Sequence[str]) -> None:
+    values, overrides = _parse(argv)
+    if values.help:
+        print(f"{__doc__}\nShipped configs: {', '.join(config.shipped_configs())}")
+        return
+    if values.fields:
+        _print_fields(config.load_settings(values.config or "custom", overrides))
+        return
+    if not (values.config and values.workdir):
+        raise UserError("Give --config and --workdir, as in --config quickstart --workdir runs/1.")
+    settings = config.load_settings(values.config, overrides)
+
+    # Imported here, so that --help and a misspelt field answer at once.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that torch is missing
+    from semicot_jax.runtime import hosts
+
+    hosts.join()
+    from semicot_jax.workflows.run import run
+
+    run(settings, values.workdir)
+
+
+def main(argv: Sequence[str]) -> int:
+    """Runs the command and returns its exit status."""
+    try:
+        _run(argv)
+        return 0
+    except KeyboardInterrupt:
+        message, status = "Interrupted. The same command resumes.", INTERRUPTED
+    except UserError as error:
+        message, status = f"Error: {error}", USER_ERROR
+    except Exception as error:
+        message, status = _explain(error)
+    print(message, file=sys.stderr, flush=True)
+    return status
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    # Libraries wrap these in errors of their own, but keep the system's words.
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+        return "Error: the disk is full. Free some space; the same command resumes.", USER_ERROR
+    if "RESOURCE_EXHAUSTED" in str(error):
+        return (
+            "Error: the devices ran out of memory. Lower sampling.batch_size or raise mesh.model; "
+            "the same command resumes."
+        ), USER_ERROR
+    if isinstance(error, PermissionError | NotADirectoryError):
+        return f"Error: {error}. Check the path and its permissions.", USER_ERROR
+    return traceback.format_exc(), 1
+
+
+if __name__ == "__main__":
+    if code := main(sys.argv[1:]):
+        sys.stdout.flush()
+        os._exit(code)  # an ordinary exit would wait for the other hosts, which wait for this one

@@ -1,0 +1,78 @@
+"""Joining the other hosts, and the few things that all hosts must agree on."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+
+from semicot_jax.errors import UserError
+from semicot_jax.runtime.mesh import make_mesh
+
+_HEARTBEAT_SECONDS = 60  # after which the others take a silent host for dead, and exit
+
+
+def join() -> None:
+    """Starts JAX's distributed runtime if the environment asks for it. Call before using JAX."""
+    options: dict[str, Any] = {}
+    if address := os.environ.get("SEMICOT_COORDINATOR"):
+        try:
+            options = {
+                "coordinator_address": address,
+                "num_processes": int(os.environ["SEMICOT_NUM_PROCESSES"]),
+                "process_id": int(os.environ["SEMICOT_PROCESS_ID"]),
+                "cluster_detection_method": "deactivate",
+                "coordinator_bind_address": address if address.startswith("127.") else None,
+            }
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                "SEMICOT_COORDINATOR needs whole numbers in SEMICOT_NUM_PROCESSES and "
+                "SEMICOT_PROCESS_ID."
+            ) from error
+    elif os.environ.get("SEMICOT_DISTRIBUTED") != "1":
+        return
+    # JAX's own SIGTERM handler would swallow the signal outside training.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(**options, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
+    barrier("start")  # while all hosts are in step: a first collective does not wait long
+
+
+def refuse_multislice(devices: list[Any]) -> None:
+    if len({getattr(d, "slice_index", 0) for d in devices if d.platform == "tpu"}) > 1:
+        raise UserError("Multislice TPU jobs are not supported. Run on one slice.")
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def barrier(name: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)
+
+
+def total(*counts: int) -> list[int]:
+    """Each count summed over the hosts."""
+    if jax.process_count() == 1:
+        return list(counts)
+    # As bytes, because JAX would cut 64-bit integers to 32.
+    gathered = multihost_utils.process_allgather(np.array(counts, np.int64).view(np.uint8))
+    return gathered.view(np.int64).sum(0).tolist()
+
+
+def sampling_mesh(model: int) -> Mesh:
+    """This host's devices where a copy of the model fits them, so that decoding stays on it."""
+    fits = jax.local_device_count() % model == 0
+    return make_mesh(model, devices=jax.local_devices() if fits else jax.devices())
+
+
+def share_of(mesh: Mesh) -> tuple[int, int]:
+    """(This mesh's number, how many sample side by side)."""
+    return (0, 1) if mesh.size == jax.device_count() else (jax.process_index(), jax.process_count())
+
+
+def speaks_for(mesh: Mesh) -> bool:
+    """Whether this host is the one that writes and counts what `mesh` computes."""
+    return mesh.devices.flat[0].process_index == jax.process_index()

@@ -1,0 +1,1 @@
+"""What a config can run. The only place that joins the parts."""

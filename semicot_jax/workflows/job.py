@@ -1,0 +1,77 @@
+"""The whole job: sample, gate, demonstrate, train, evaluate."""
+
+from typing import Any
+
+from etils import epath
+
+from semicot_jax.data.chains_file import read_chains
+from semicot_jax.data.workdir import atomic, json_line, write_config
+from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
+from semicot_jax.records import Sampled
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
+from semicot_jax.sampling.sampler import Cost
+from semicot_jax.settings import Settings
+from semicot_jax.workflows import arms, examples, gating, questions
+from semicot_jax.workflows.drawing import POOL, Reasoner
+
+
+def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
+    data, threshold, cost = settings.data, gating.max_entropy(settings), Cost()
+    given = list(read_chains(data.chains, questions.columns(data))) if data.chains else []
+    splits = questions.load_splits(data, settings.seed, [sampled.question for sampled in given])
+    for note in splits.notes:
+        say(note)
+
+    teacher = Reasoner.load(settings, workdir, cost)
+    labeled = examples.worked_examples(teacher, splits.labeled)
+    teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
+    if given:
+        chains = {sampled.question.id: sampled.chains for sampled in given}
+        pool = [Sampled(question, chains[question.id]) for question in splits.unlabeled]
+    else:
+        pool = teacher.draw(POOL, splits.unlabeled)
+
+    decisions = list(gating.decide(pool, data.answer_type, threshold))
+    results = {}
+    if hosts.is_leader():
+        (workdir / "results.json").unlink(missing_ok=True)  # it is another config's from here on
+        revision, prints = teacher.source.revision, questions.fingerprints(splits)
+        write_config(workdir, settings, model_revision=revision, data=prints)
+        results["gate"] = gating.record(decisions, data.answer_type, threshold, workdir)
+
+    count = settings.demonstrations.num_pseudo
+    pseudo = examples.pseudo_demonstrations(decisions, count, settings.seed)
+    outcomes = arms.prompting_arms(teacher, pseudo, splits.test)
+
+    if hosts.is_leader():
+        _write_predictions(workdir, [question.id for question in splits.test], outcomes)
+    return {
+        **results,
+        "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
+        "comparisons": comparisons(outcomes, arms.PAIRS),
+        "cost": _cost(cost, hosts.speaks_for(teacher.sampler.decoder.mesh)),
+    }
+
+
+def _write_predictions(
+    workdir: epath.Path, ids: list[str | int], outcomes: dict[str, list[Outcome]]
+) -> None:
+    with atomic(workdir / "predictions.jsonl") as file:
+        for name, arm in outcomes.items():
+            for question_id, (answer, correct, _) in zip(ids, arm, strict=True):
+                row = {"arm": name, "id": question_id, "answer": answer, "correct": correct}
+                file.write(json_line(row))
+
+
+def _cost(cost: Cost, counts: bool) -> dict[str, Any]:
+    """What this invocation drew, over all hosts; stored chains cost nothing again."""
+    mine = (cost.prompt_tokens, cost.useful_tokens, cost.decode_slots)
+    prompt, useful, slots = hosts.total(*(count * counts for count in mine))
+    return {
+        "prompt_tokens": prompt,
+        "useful_tokens": useful,
+        "occupancy": useful / slots if slots else None,
+        "sampling_seconds": cost.seconds,
+        "tokens_per_second": useful / cost.seconds if cost.seconds else 0.0,
+    }
