@@ -94,6 +94,8 @@ def _checked(values: Mapping[str, Any]) -> Settings:
         except ValueError as wanted:
             raise UserError(f"{name} is {raw!r}, but must be {wanted}.") from None
         settings = _replace(settings, name.split("."), value)
+    if 0 < settings.train.steps < settings.train.rounds:
+        raise UserError("train.rounds is above train.steps, but each round needs a step.")
     return settings
 
 

@@ -15,10 +15,11 @@ from collections.abc import Sequence
 from absl import flags
 
 from semicot_jax import config
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Preempted, UserError
 from semicot_jax.settings import Settings
 
 USER_ERROR = 2
+PREEMPTED = 75  # EX_TEMPFAIL: launchers start the job again
 INTERRUPTED = 130
 
 
@@ -64,6 +65,8 @@ def _run(argv: Sequence[str]) -> None:
 
     # Imported here, so that --help and a misspelt field answer at once.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that torch is missing
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from semicot_jax.runtime import hosts
 
     hosts.join()
@@ -79,6 +82,8 @@ def main(argv: Sequence[str]) -> int:
         return 0
     except KeyboardInterrupt:
         message, status = "Interrupted. The same command resumes.", INTERRUPTED
+    except Preempted as error:
+        message, status = f"{error} The same command resumes.", PREEMPTED
     except UserError as error:
         message, status = f"Error: {error}", USER_ERROR
     except Exception as error:
@@ -93,8 +98,8 @@ def _explain(error: Exception) -> tuple[str, int]:
         return "Error: the disk is full. Free some space; the same command resumes.", USER_ERROR
     if "RESOURCE_EXHAUSTED" in str(error):
         return (
-            "Error: the devices ran out of memory. Lower sampling.batch_size or raise mesh.model; "
-            "the same command resumes."
+            "Error: the devices ran out of memory. Lower sampling.batch_size or train.row_tokens, "
+            "or raise mesh.model or mesh.fsdp; the same command resumes."
         ), USER_ERROR
     if isinstance(error, PermissionError | NotADirectoryError):
         return f"Error: {error}. Check the path and its permissions.", USER_ERROR

@@ -34,6 +34,7 @@ class Model:
 @dataclasses.dataclass(frozen=True)
 class Mesh:
     model: int = field(1, "devices that share one copy of the weights when sampling", POSITIVE)
+    fsdp: int = field(1, "a further split of the student's weights when training", POSITIVE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,8 +98,34 @@ class Evaluation:
 
 
 @dataclasses.dataclass(frozen=True)
+class Train:
+    method: Literal["semicot", "supervised"] = field("semicot", "how the exported student learns")
+    controls: tuple[Literal["supervised", "ungated", "gold"], ...] = field(
+        ("supervised",), "students trained alike for comparison, and never exported"
+    )
+    student: str = field("", "a hub name or folder; empty is the teacher's model")
+    steps: int = field(200, "over all rounds; 0 trains no student", NOT_NEGATIVE)
+    rounds: int = field(1, "from the second on, the student labels the pool itself", POSITIVE)
+    batch_size: int = field(32, "chains per step, over all devices", (lambda x: x > 1, "2 or more"))
+    pseudo_share: float = field(0.75, "the kept chains' share of a batch", SHARE)
+    unlabeled_weight: float = field(4.0, "of the unlabeled loss; the labeled one has 1", POSITIVE)
+    chains_per_question: int = field(4, "kept chains of one question, at most", POSITIVE)
+    lora_rank: int = field(16, "0 trains all weights", NOT_NEGATIVE)
+    learning_rate: float = field(2e-4, "AdamW's peak; about 1e-5 suits full training", POSITIVE)
+    warmup: float = field(0.1, "the share of steps before the cosine decay", SHARE)
+    weight_decay: float = field(0.0, "on matrices", NOT_NEGATIVE)
+    clip_norm: float = field(1.0, "the largest gradient norm", POSITIVE)
+    dropout: float = field(0.0, "on each branch's output", (lambda x: 0 <= x < 1, "0 to below 1"))
+    max_length: int = field(2048, "longer examples are left out, never cut", POSITIVE)
+    row_tokens: int = field(1024, "tokens per device at once; the rest accumulates", POSITIVE)
+    remat: bool = field(True, "recompute each layer for the gradient, to save memory")
+    checkpoint_every: int = field(100, "steps between checkpoints, and validations", POSITIVE)
+    keep_checkpoints: int = field(2, "the latest ones to keep, beside the best", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings:
-    workflow: Literal["job", "select"] = field("job", "what runs")
+    workflow: Literal["job", "select", "plan", "preflight"] = field("job", "what runs")
     seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
     compilation_cache: str = field(
         "~/.cache/semicot_jax", "the folder for compiled programs; empty turns it off"
@@ -110,3 +137,4 @@ class Settings:
     gate: Gate = Gate()
     demonstrations: Demonstrations = Demonstrations()
     evaluation: Evaluation = Evaluation()
+    train: Train = Train()

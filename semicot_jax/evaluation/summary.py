@@ -5,8 +5,14 @@ from typing import Any
 
 
 def summary(results: Mapping[str, Any]) -> str:
-    blocks = [_gate(results["gate"]), _arms(results["arms"]), _verdicts(results["comparisons"])]
-    blocks.append(_cost(results["cost"]))
+    sections = {
+        "gate": _gate,
+        "train": _train,
+        "arms": _arms,
+        "comparisons": _verdicts,
+        "cost": _cost,
+    }
+    blocks = (lines(results[name]) for name, lines in sections.items() if results[name])
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
@@ -58,6 +64,15 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     yield from table([["max_entropy", "accepted", "coverage"], *rows])
 
 
+def _train(train: Mapping[str, Any]) -> Iterator[str]:
+    yield (
+        f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
+        f"and its last round used {train['unlabeled_used']:.1%} of the unlabeled questions."
+    )
+    if train["collapsed"]:
+        yield "Training stopped early, because validation accuracy collapsed."
+
+
 def _arms(arms: Mapping[str, Any]) -> Iterator[str]:
     rows = [
         [
@@ -66,8 +81,7 @@ def _arms(arms: Mapping[str, Any]) -> Iterator[str]:
         ]
         for name, arm in arms.items()
     ]
-    if rows:
-        yield from table([["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows])
+    yield from table([["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows])
 
 
 def _verdicts(comparisons: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -15,6 +15,11 @@ PAIRS = (
     ("few_shot", "zero_shot"),
     ("self_consistency", "few_shot"),
     ("semicot_demos", "few_shot"),
+    ("supervised", "few_shot"),
+    ("semicot", "few_shot"),
+    ("semicot", "supervised"),
+    ("semicot", "ungated"),
+    ("gold", "semicot"),
 )
 
 

@@ -17,6 +17,7 @@ from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import Source, open_model
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import progress, say
 from semicot_jax.sampling.sampler import Cost, Request, Sampler
 from semicot_jax.settings import Settings
@@ -31,6 +32,21 @@ def compute_dtype(settings: Settings) -> str:
     return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
+def uses_chat(settings: Settings, source: Source) -> bool:
+    return settings.model.chat and source.tokenizer.has_chat_template
+
+
+def open_models(settings: Settings) -> tuple[Source, Source]:
+    """The teacher's and the student's files, checked against the mesh before any work."""
+    make_mesh(settings.mesh.model, settings.mesh.fsdp)
+    teacher = student = open_model(settings.model.name, settings.model.revision)
+    if settings.train.steps and settings.train.student:
+        student = open_model(settings.train.student)
+    for source in (teacher, student):
+        source.arch.cache_heads(settings.mesh.model)
+    return teacher, student
+
+
 @dataclasses.dataclass(frozen=True)
 class Reasoner:
     """The teacher or a student, with the demonstrations that it is shown."""
@@ -43,18 +59,18 @@ class Reasoner:
     training: str = ""  # a fingerprint of how a student's weights came about
 
     @classmethod
-    def load(cls, settings: Settings, workdir: epath.Path, cost: Cost) -> "Reasoner":
+    def load(
+        cls, settings: Settings, workdir: epath.Path, source: Source, cost: Cost
+    ) -> "Reasoner":
         mesh = hosts.sampling_mesh(settings.mesh.model)
-        say(f"Loading {settings.model.name}")
-        source = open_model(settings.model.name, settings.model.revision)
-        source.arch.cache_heads(settings.mesh.model)
+        say(f"Loading {source.name}")
         decoder = Decoder(source.arch, mesh, compute_dtype(settings))
         weights = load_weights(source.folder, decoder, decoder.dtype)
         return cls(settings, workdir, source, Sampler(decoder, weights, source.tokenizer, cost))
 
     @property
     def chat(self) -> bool:
-        return self.settings.model.chat and self.source.tokenizer.has_chat_template
+        return uses_chat(self.settings, self.source)
 
     def shown(self, demonstrations: Sequence[Question]) -> "Reasoner":
         return dataclasses.replace(self, demonstrations=tuple(demonstrations))

@@ -22,7 +22,7 @@ def worked_examples(teacher: Reasoner, labeled: Sequence[Question]) -> list[Ques
     Of the teacher's chains that reach the label, the likeliest is taken.
     """
     kind = teacher.settings.data.answer_type
-    worked = {q.id: _with_answer_line(q, kind) for q in labeled if q.chain}
+    worked = {q.id: with_answer_line(q, kind) for q in labeled if q.chain}
     bare = [question for question in labeled if not question.chain]
     if bare:
         shown = list(worked.values())[: teacher.settings.demonstrations.num_labeled]
@@ -37,7 +37,7 @@ def worked_examples(teacher: Reasoner, labeled: Sequence[Question]) -> list[Ques
             if right:
                 best = max(right, key=lambda chain: statistics.fmean(chain.logprobs))
                 text = best.text.partition(answers.FOLLOW_UP)[0]
-                worked[question.id] = _with_answer_line(
+                worked[question.id] = with_answer_line(
                     dataclasses.replace(question, chain=text), kind
                 )
         say(
@@ -47,7 +47,7 @@ def worked_examples(teacher: Reasoner, labeled: Sequence[Question]) -> list[Ques
     return [worked[question.id] for question in labeled if question.id in worked]
 
 
-def _with_answer_line(example: Question, kind: AnswerType) -> Question:
+def with_answer_line(example: Question, kind: AnswerType) -> Question:
     """Ends the chain as the model should end its own."""
     chain = (example.chain or "").strip()
     if not _ENDS_WITH_ANSWER.search(chain):

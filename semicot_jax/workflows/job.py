@@ -7,13 +7,13 @@ from etils import epath
 from semicot_jax.data.chains_file import read_chains
 from semicot_jax.data.workdir import atomic, json_line, write_config
 from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
-from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.sampler import Cost
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import arms, examples, gating, questions
-from semicot_jax.workflows.drawing import POOL, Reasoner
+from semicot_jax.workflows import arms, examples, gating, questions, students
+from semicot_jax.workflows.drawing import POOL, Reasoner, open_models
+from semicot_jax.workflows.student import School
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
@@ -23,12 +23,13 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     for note in splits.notes:
         say(note)
 
-    teacher = Reasoner.load(settings, workdir, cost)
+    teacher_source, student_source = open_models(settings)
+    teacher = Reasoner.load(settings, workdir, teacher_source, cost)
     labeled = examples.worked_examples(teacher, splits.labeled)
     teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
     if given:
-        chains = {sampled.question.id: sampled.chains for sampled in given}
-        pool = [Sampled(question, chains[question.id]) for question in splits.unlabeled]
+        chosen = set(map(id, splits.unlabeled))  # the same objects; ids in a file may repeat
+        pool = [sampled for sampled in given if id(sampled.question) in chosen]
     else:
         pool = teacher.draw(POOL, splits.unlabeled)
 
@@ -43,6 +44,11 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     count = settings.demonstrations.num_pseudo
     pseudo = examples.pseudo_demonstrations(decisions, count, settings.seed)
     outcomes = arms.prompting_arms(teacher, pseudo, splits.test)
+    del teacher  # frees the devices for the students
+    if settings.train.steps:
+        school = School(settings, workdir, student_source, splits, labeled, decisions, cost)
+        trained, results["train"] = students.train_all(school)
+        outcomes |= trained
 
     if hosts.is_leader():
         _write_predictions(workdir, [question.id for question in splits.test], outcomes)
@@ -50,7 +56,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
         **results,
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
         "comparisons": comparisons(outcomes, arms.PAIRS),
-        "cost": _cost(cost, hosts.speaks_for(teacher.sampler.decoder.mesh)),
+        "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
 
 

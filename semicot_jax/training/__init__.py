@@ -1,0 +1,1 @@
+"""The one trainer: packed batches, a sharded step, checkpoints, metrics and export."""

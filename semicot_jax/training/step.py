@@ -1,0 +1,141 @@
+"""The training state and its one jitted, sharded step."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from semicot_jax import settings
+from semicot_jax.model.decoder import Decoder, Weights, unstack_layers
+from semicot_jax.model.sharding import weight_shardings
+from semicot_jax.runtime.mesh import constrain
+from semicot_jax.training import lora
+from semicot_jax.training.batches import Microbatches
+from semicot_jax.training.losses import Loss, cross_entropy
+
+
+class State(NamedTuple):
+    trained: Weights  # float32: all the weights, or the LoRA adapters
+    optimizer: optax.OptState
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """Everything about training that is static under `jit`."""
+
+    decoder: Decoder
+    train: settings.Train
+    loss: Loss = cross_entropy
+
+    @property
+    def weight_dtype(self) -> str:
+        """Of the loaded weights: master weights are float32, frozen ones need not be."""
+        return self.decoder.dtype if self.train.lora_rank else "float32"
+
+    @property
+    def learning_rate(self) -> optax.Schedule:
+        peak, steps = self.train.learning_rate, self.train.steps
+        warmup = min(round(self.train.warmup * steps), steps - 1)
+        return optax.warmup_cosine_decay_schedule(
+            peak / (warmup + 1), peak, warmup, steps, peak / 10
+        )
+
+    @property
+    def optimizer(self) -> optax.GradientTransformation:
+        def matrices(tree: Weights) -> Weights:
+            return jax.tree.map_with_path(lambda path, _: _is_matrix(path), tree)
+
+        return optax.chain(
+            optax.clip_by_global_norm(self.train.clip_norm),
+            optax.adamw(self.learning_rate, weight_decay=self.train.weight_decay, mask=matrices),
+        )
+
+    def sharded(self, tree: Any) -> Any:
+        shardings = weight_shardings(tree, self.decoder.mesh, fsdp=True)
+        return jax.lax.with_sharding_constraint(tree, shardings)
+
+
+def _is_matrix(path: Any) -> bool:
+    name = jax.tree_util.keystr(path)
+    return "norm" not in name and "bias" not in name
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2), donate_argnames="weights")
+def start(trainer: Trainer, weights: Weights, seed: int) -> tuple[Weights, State]:
+    """Splits stacked weights into the frozen ones and the first state."""
+    rank = trainer.train.lora_rank
+    frozen, trained = ({}, weights)
+    if rank:
+        frozen, trained = weights, lora.init(weights, rank, jax.random.key(seed))
+    return trainer.sharded((frozen, State(trained, trainer.optimizer.init(trained))))
+
+
+def loss_and_gradients(
+    trainer: Trainer, frozen: Weights, trained: Weights, batch: Microbatches, used: Any, key: Array
+) -> tuple[Array, Weights]:
+    """Sums over the first `used` microbatches; their token weights make the sum a mean."""
+    decoder, train = trainer.decoder, trainer.train
+
+    def microbatch_loss(trained: Weights, index: Array) -> Array:
+        weights = lora.attach(frozen, trained)
+
+        def forward(rows: Microbatches) -> Array:
+            return decoder.run_packed(
+                weights,
+                decoder.embed(weights, rows.tokens),
+                rows.positions,
+                rows.segments,
+                remat=train.remat,
+                dropout=train.dropout,
+                key=jax.random.fold_in(key, index),
+            )
+
+        return trainer.loss(decoder, weights, forward, jax.tree.map(lambda x: x[index], batch))
+
+    def accumulate(index: Array, total: tuple[Array, Weights]) -> tuple[Array, Weights]:
+        new = jax.value_and_grad(microbatch_loss)(trained, index)
+        return trainer.sharded(jax.tree.map(jnp.add, total, new))
+
+    nothing = jnp.float32(0), jax.tree.map(jnp.zeros_like, trained)
+    return jax.lax.fori_loop(0, used, accumulate, nothing)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnames="state")
+def train_step(
+    trainer: Trainer, frozen: Weights, state: State, batch: Microbatches, used: Array, seed: Array
+) -> tuple[State, dict[str, Array]]:
+    """One update. `seed` is the step's own key for dropout, as two uint32."""
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    loss, gradients = loss_and_gradients(trainer, frozen, state.trained, batch, used, key)
+    updates, optimizer = trainer.optimizer.update(gradients, state.optimizer, state.trained)
+    state = State(optax.apply_updates(state.trained, updates), optimizer)  # type: ignore[arg-type]
+    metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
+    return trainer.sharded(state), constrain(metrics, trainer.decoder.mesh)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _per_layer(decoder: Decoder, frozen: Weights, trained: Weights) -> Weights:
+    merged = lora.merge(lora.attach(frozen, trained))
+    weights = unstack_layers(jax.tree.map(lambda x: x.astype(decoder.dtype), merged))
+    return jax.lax.with_sharding_constraint(weights, weight_shardings(weights, decoder.mesh))
+
+
+def sampling_weights(decoder: Decoder, frozen: Weights, trained: Weights, mesh: Mesh) -> Weights:
+    """The student as the sampler on `mesh` takes it. The weights never leave the devices."""
+    weights = _per_layer(decoder, frozen, trained)
+    if jax.process_count() > 1 and mesh.size < jax.device_count():
+        # The sampler runs on this host alone, whose devices hold whole copies already.
+        local = weight_shardings(weights, decoder.mesh.local_mesh)
+        weights = jax.tree.map(
+            lambda array, sharding: jax.make_array_from_single_device_arrays(
+                array.shape, sharding, [shard.data for shard in array.addressable_shards]
+            ),
+            weights,
+            local,
+        )
+    return jax.device_put(weights, weight_shardings(weights, mesh))

@@ -1,0 +1,48 @@
+"""Trains the student and its controls alike, tests each, and exports the student."""
+
+from typing import Any
+
+from semicot_jax.data.workdir import atomic
+from semicot_jax.evaluation.scores import Outcome
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
+from semicot_jax.training.export import export_files
+from semicot_jax.workflows import arms
+from semicot_jax.workflows.drawing import Reasoner
+from semicot_jax.workflows.student import School
+
+
+def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]:
+    """The students' test outcomes by method, and `results.json`'s `train`."""
+    train, test = school.settings.train, school.splits.test
+    controls = [name for name in train.controls if name != train.method] if test else []
+    if "supervised" in controls and not school.labeled:
+        say("The supervised control is left out: there is no labeled chain.")
+        controls.remove("supervised")
+    outcomes, figures = {}, {}
+    for name in (train.method, *controls):
+        student, figures[name] = school.train(name)
+        if name == train.method:
+            _export(student)
+        if test:
+            outcomes[name] = arms.evaluate(student, name, test)
+        del student  # frees the devices for the next one
+    return outcomes, {**figures.pop(train.method), "controls": figures}
+
+
+def _export(student: Reasoner) -> None:
+    sampler, folder, written = student.sampler, student.workdir / "export", set()
+    if hosts.share_of(sampler.decoder.mesh)[0] == 0:
+        if hosts.is_leader():  # it is written last, so that a half-written folder does not load
+            (folder / "config.json").unlink(missing_ok=True)
+        for name, content in export_files(student.source, sampler.decoder, sampler.weights):
+            written.add(name)
+            if hosts.is_leader():
+                with atomic(folder / name, "wb") as file:
+                    file.write(content)
+    if hosts.is_leader():
+        for pattern in ("model*.safetensors*", "chat_template.jinja"):  # an earlier student's
+            for path in folder.glob(pattern):
+                if path.name not in written:
+                    path.unlink()
+    hosts.barrier("exported")

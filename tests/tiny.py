@@ -1,0 +1,119 @@
+"""Tiny random models of each family, saved by transformers, with a small real tokenizer."""
+
+import functools
+
+import tokenizers
+import transformers
+
+from semicot_jax.data import generated, prompts
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.loader import load_weights
+from semicot_jax.model.source import open_model
+from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.sampling.sampler import Sampler
+
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+FAMILIES = {
+    "llama": ("llama", {"tie_word_embeddings": True}),
+    "llama3": ("llama", {"rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True}),
+    "mistral": ("mistral", {"sliding_window": 7}),
+    "qwen2": ("qwen2", {"use_sliding_window": True, **MIXED}),
+    "qwen3": ("qwen3", {"head_dim": 16}),
+    "gemma2": (
+        "gemma2",
+        {"head_dim": 16, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0, **MIXED},
+    ),
+    "gemma3": (
+        "gemma3_text",
+        {
+            "head_dim": 16,
+            "query_pre_attn_scalar": 12,
+            "rope_parameters": {
+                "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
+                "full_attention": {"rope_type": "linear", "rope_theta": 1e4, "factor": 8.0},
+            },
+            **MIXED,
+        },
+    ),
+}
+
+
+@functools.cache
+def tokenizer(size=360):
+    """Byte-level BPE. It adds a start token, as does its chat template; pad is end-of-text."""
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE())
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    inner.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=["<|endoftext|>", "<s>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    problems = generated.generate(200, 1, "tokenizer")
+    inner.train_from_iterator(
+        [prompts.prompt(q, [q], chat=False, instruct=False) for q in problems], trainer
+    )
+    inner.post_processor = tokenizers.processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", 1)]
+    )
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner,
+        bos_token="<s>",
+        eos_token="<|endoftext|>",
+        pad_token="<|endoftext|>",
+        chat_template=TEMPLATE,
+    )
+
+
+def config(family, **changes):
+    model_type, own = FAMILIES[family]
+    common = {
+        "vocab_size": 384,  # more rows than the tokenizer has tokens
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 1024,
+        "bos_token_id": 1,
+        "eos_token_id": 0,
+        "pad_token_id": None,
+    }
+    return transformers.AutoConfig.for_model(model_type, **(common | own | changes))
+
+
+def save(folder, family="llama", seed=0, tokenizer_size=360, shard_size="1GB", **changes):
+    """Writes the model, with no weight left at 0 or 1, and returns transformers' copy."""
+    import torch
+
+    torch.manual_seed(seed)
+    model = transformers.AutoModelForCausalLM.from_config(
+        config(family, **changes), attn_implementation="eager"
+    )
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.2 * torch.randn_like(parameter))
+    model.save_pretrained(folder, max_shard_size=shard_size)
+    tokenizer(tokenizer_size).save_pretrained(folder)
+    return model.eval()
+
+
+def sampler(folder, mesh=None, dtype="float32"):
+    import jax
+
+    source = open_model(str(folder))
+    decoder = Decoder(source.arch, mesh or make_mesh(devices=jax.devices()[:1]), dtype)
+    return Sampler(decoder, load_weights(source.folder, decoder, dtype), source.tokenizer)
