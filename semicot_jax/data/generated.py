@@ -73,7 +73,7 @@ def _problem(rng: random.Random, steps: int, question_id: str) -> Question:
     things, others = rng.sample(_THINGS, 2)
     words = {
         "name": name,
-        "other": rng.choice([n for names in _PEOPLE.values() for n in names if n != name]),
+        "other": rng.choice(_PEOPLE["he" if pronoun == "she" else "she"]),  # keeps pronouns clear
         "things": things,
         "others": others,
         "he": pronoun,
@@ -89,8 +89,7 @@ def _problem(rng: random.Random, steps: int, question_id: str) -> Question:
         opening = f"Then {pronoun}" if chain else name
         chain.append(f"{opening} has {before} {sign} {operand} = {amount}.")
     if rng.random() < 0.25:
-        aside = rng.choice(_ASIDES).format(n=rng.randint(5, 30), **words)
-        story.insert(rng.choice([0, len(story)]), aside)
+        story.append(rng.choice(_ASIDES).format(n=rng.randint(5, 30), **words))
     story.append(rng.choice(_ENDINGS).format(**words))
     chain.append(f"The answer is {amount}.")
     return Question(question_id, " ".join(story), answer=str(amount), chain=" ".join(chain))
