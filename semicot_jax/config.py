@@ -30,6 +30,17 @@ def benchmark_config(name: str, answer_type: str) -> ConfigDict:
     return config
 
 
+def pod_config() -> ConfigDict:
+    """GSM8K at the scale of a pod, for any mesh."""
+    config = benchmark_config("gsm8k", "number")
+    config.data.num_labeled, config.data.num_validation = 64, 256
+    config.sampling.num_chains, config.gate.max_entropy = 16, 0.3
+    config.train.update(
+        steps=400, rounds=2, batch_size=128, lora_rank=0, learning_rate=1e-5, row_tokens=2048
+    )
+    return config
+
+
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"

@@ -124,6 +124,13 @@ class Train:
 
 
 @dataclasses.dataclass(frozen=True)
+class Plan:
+    devices: int = field(0, "devices to plan for; 0 is those present", NOT_NEGATIVE)
+    prefix_tokens: int = field(2048, "the few-shot prefix to plan for", NOT_NEGATIVE)
+    question_tokens: int = field(256, "the longest question to plan for", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings:
     workflow: Literal["job", "select", "plan", "preflight"] = field("job", "what runs")
     seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
@@ -138,3 +145,4 @@ class Settings:
     demonstrations: Demonstrations = Demonstrations()
     evaluation: Evaluation = Evaluation()
     train: Train = Train()
+    plan: Plan = Plan()

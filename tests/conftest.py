@@ -26,3 +26,12 @@ def shared():
     if not path.is_dir():
         pytest.skip("needs ../shared")
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_llama(tmp_path_factory):
+    """The folder of a tiny random Llama, and transformers' copy of it."""
+    from tests import tiny
+
+    folder = tmp_path_factory.mktemp("llama")
+    return folder, tiny.save(folder)

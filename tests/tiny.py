@@ -2,6 +2,8 @@
 
 import functools
 
+import jax
+import numpy as np
 import tokenizers
 import transformers
 
@@ -112,8 +114,24 @@ def save(folder, family="llama", seed=0, tokenizer_size=360, shard_size="1GB", *
 
 
 def sampler(folder, mesh=None, dtype="float32"):
-    import jax
-
     source = open_model(str(folder))
-    decoder = Decoder(source.arch, mesh or make_mesh(devices=jax.devices()[:1]), dtype)
+    decoder = Decoder(source.arch, mesh or one_device(), dtype)
     return Sampler(decoder, load_weights(source.folder, decoder, dtype), source.tokenizer)
+
+
+def logits(folder, tokens, mesh=None, dtype="float32"):
+    """Our logits from one whole forward pass."""
+    source = open_model(str(folder))
+    decoder = Decoder(source.arch, mesh or one_device(), dtype)
+    weights = load_weights(source.folder, decoder, dtype, for_training=True)
+    positions = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
+
+    def forward(weights):
+        x = decoder.run_packed(weights, decoder.embed(weights, tokens), positions, positions * 0)
+        return decoder.logits(weights, x)
+
+    return np.asarray(jax.jit(forward)(weights))
+
+
+def one_device():
+    return make_mesh(devices=jax.devices()[:1])

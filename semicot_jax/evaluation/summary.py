@@ -11,8 +11,10 @@ def summary(results: Mapping[str, Any]) -> str:
         "arms": _arms,
         "comparisons": _verdicts,
         "cost": _cost,
+        "plan": _plan,
+        "preflight": _preflight,
     }
-    blocks = (lines(results[name]) for name, lines in sections.items() if results[name])
+    blocks = (lines(results[name]) for name, lines in sections.items() if results.get(name))
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
@@ -105,3 +107,17 @@ def _cost(cost: Mapping[str, Any]) -> Iterator[str]:
         )
     elif "useful_tokens" in cost:
         yield "Drew no tokens: every chain was already in the workdir."
+
+
+def _plan(plan: Mapping[str, Any]) -> Iterator[str]:
+    rows = [[f"{plan['devices']} devices, {plan['dtype']}", "GiB per device"]]
+    for phase, parts in plan["bytes_per_device"].items():
+        rows += [
+            [phase, ""],
+            *([f"  {name}", f"{size / 2**30:.2f}"] for name, size in parts.items()),
+        ]
+    yield from table(rows)
+
+
+def _preflight(checks: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"ok, {name}: {finding}" for name, finding in checks.items())

@@ -14,13 +14,17 @@ AXES = ("data", "fsdp", "model")
 BATCH = ("data", "fsdp")  # both split a batch; fsdp also splits the weights of a training student
 
 
+def mesh_shape(devices: int, model: int, fsdp: int) -> tuple[int, int, int]:
+    if devices % (model * fsdp):
+        named = f"mesh.model={model}" + (f" times mesh.fsdp={fsdp}" if fsdp > 1 else "")
+        raise UserError(f"{named} does not divide the {devices} devices. Choose a divisor.")
+    return devices // (model * fsdp), fsdp, model
+
+
 def make_mesh(model: int = 1, fsdp: int = 1, devices: Sequence[Any] | None = None) -> Mesh:
     """A data × fsdp × model mesh; the data axis takes the devices that are left."""
     devices = sorted(devices or jax.devices(), key=lambda device: (device.process_index, device.id))
-    if len(devices) % (model * fsdp):
-        named = f"mesh.model={model}" + (f" times mesh.fsdp={fsdp}" if fsdp > 1 else "")
-        raise UserError(f"{named} does not divide the {len(devices)} devices. Choose a divisor.")
-    shape = (len(devices) // (model * fsdp), fsdp, model)
+    shape = mesh_shape(len(devices), model, fsdp)
     if len({device.process_index for device in devices}) > 1:
         # In host order, a model axis that fits one host never leaves it.
         return Mesh(np.reshape(devices, shape), AXES)

@@ -44,7 +44,9 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
         results |= workflow.run(settings, workdir)
         results["cost"]["seconds"] = time.monotonic() - started
         if hosts.is_leader():
-            write_json(workdir / "results.json", results)
+            # A plan or preflight in the job's workdir must not replace the job's results.
+            aside = settings.workflow in ("plan", "preflight") and (workdir / "chains").exists()
+            write_json(workdir / f"{settings.workflow if aside else 'results'}.json", results)
             print(f"\n{summary(results)}\n\nResults are in {workdir}.", flush=True)
         hosts.barrier("done")
     return results

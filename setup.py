@@ -1,0 +1,48 @@
+"""Installs the package, with `configs/` inside it as `semicot_jax.configs`."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="semicot_jax",
+    description="Semi-supervised chain-of-thought learning in JAX",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    version="0.1.0",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["semicot_jax*"]), "semicot_jax.configs"],
+    package_dir={"semicot_jax.configs": "configs"},
+    install_requires=[
+        "absl-py",
+        "array-record",
+        "datasets>=5",
+        "etils[epath]",
+        "flax>=0.12",
+        "huggingface-hub",
+        "jax>=0.10",
+        "jaxtyping",
+        "jinja2",
+        "math-verify>=0.9",
+        "ml-collections>=1.1",
+        "numpy>=2",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12",
+        "pyarrow",
+        "safetensors",
+        "scipy",
+        "tensorboardX",
+        "tensorflow-datasets>=4.9.10",
+        "importlib-resources",  # tensorflow-datasets imports it without asking for it
+        "tqdm",
+        "transformers>=5",
+    ],
+    extras_require={
+        "tpu": ["jax[tpu]"],
+        "cuda": ["jax[cuda12]"],
+        "gcs": ["gcsfs"],
+        "test": ["hypothesis", "pytest", "pytest-xdist", "tensorboard", "torch"],
+        "lint": ["import-linter", "mypy", "ruff"],
+    },
+)

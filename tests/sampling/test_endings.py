@@ -1,0 +1,97 @@
+"""How chains end, with a model that is scripted to say given words."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from semicot_jax import answers, settings
+from semicot_jax.data import prompts
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.records import Question
+from semicot_jax.sampling.sampler import Request
+from tests import tiny
+
+QUESTION = Question(1, "How many?")
+END = "<|endoftext|>"
+
+
+class Scripted(Decoder):
+    """At each position, says the script's next token."""
+
+    def run_cached(self, weights, tokens, positions, *rest):
+        return positions, super().run_cached(weights, tokens, positions, *rest)[1]
+
+    def logits(self, weights, positions):
+        return 50.0 * jnp.eye(self.arch.vocab_size)[weights["script"][positions + 1]]
+
+
+@pytest.fixture(scope="module")
+def say(tiny_llama):
+    real = tiny.sampler(tiny_llama[0])
+    decoder, tokenizer = Scripted(**vars(real.decoder)), real.tokenizer
+
+    def encode(text):
+        return tokenizer.inner.encode(text, add_special_tokens=False)
+
+    def say(chain, ending=END, reply="", max_new_tokens=100):
+        request = Request(
+            prompt=lambda question: prompts.prompt(question, chat=False, instruct=False),
+            sampling=settings.Sampling(num_chains=1, max_new_tokens=max_new_tokens),
+            stop_texts=prompts.new_question_marks(chat=False),
+            cue=answers.FOLLOW_UP,
+            needs_follow_up=lambda text, q: answers.needs_follow_up(text, q, "number"),
+        )
+        start = tokenizer.encode_prompt(request.prompt(QUESTION)) + encode(chain)
+        script = np.full(400, encode("7")[0])
+        script[: len(start + encode(ending))] = start + encode(ending)
+        if reply:  # where it falls only if the cue follows the chain directly
+            at = len(start) + len(tokenizer.encode_continuation(answers.FOLLOW_UP))
+            script[at : at + len(encode(reply))] = encode(reply)
+        weights = {**real.weights, "script": jnp.asarray(script)}
+        sampler = dataclasses.replace(real, decoder=decoder, weights=weights)
+        return next(sampler.sample(request, [QUESTION]))[0].chains[0]
+
+    return say
+
+
+@pytest.mark.parametrize("ending", [END, "<|im_end|>", "<|im_start|>"])
+def test_every_end_of_turn_token_stops_a_chain(say, ending):
+    chain = say(" The answer is 4.", ending)
+    assert (chain.text, chain.finish_reason, chain.followed_up) == (
+        "The answer is 4.",
+        "stop",
+        False,
+    )
+
+
+@pytest.mark.parametrize("ending", ["\n\nQ: And now?", "\nQuestion: And now?"])
+def test_a_new_question_stops_a_chain_but_the_word_does_not(say, ending):
+    text = "Question 1 has 4.\nQuestion 2 has 6. The answer is 10."
+    chain = say(f" {text}", ending)
+    assert (chain.text, chain.finish_reason) == (text, "new_question")
+
+
+def test_a_chain_at_the_length_limit_says_so_and_casts_no_vote(say):
+    chain = say(" So 3 + 4 = 7 and then 7 + 5 = 12 and then 12 + 1 = 13", max_new_tokens=20)
+    assert (chain.finish_reason, chain.followed_up, len(chain.logprobs)) == ("length", False, 20)
+    assert "7" in chain.text
+    assert answers.read_answer(chain, QUESTION, "number") is None
+
+
+@pytest.mark.parametrize("ending", [END, "\n\nQ:"])
+@pytest.mark.parametrize("reply", [f" 12.{END}", " 12 cups.\nAlso 99"])
+def test_a_chain_without_an_answer_is_asked_for_it(say, ending, reply):
+    chain = say(" She has 5 and 7.", ending, reply)
+    expected = "She has 5 and 7.\nTherefore, the answer is" + reply.removesuffix(END).split("\n")[0]
+    assert (chain.text, chain.followed_up) == (expected, True)
+    assert answers.read_answer(chain, QUESTION, "number") == "12"
+
+
+def test_a_reply_that_never_ends_gives_no_half_number(say):
+    assert say(" She has 5 and 7.", reply=" 1").text.endswith("the answer is")
+
+
+def test_a_refusal_is_not_pressed_for_an_answer(say):
+    assert not say(" I cannot tell.").followed_up

@@ -1,0 +1,162 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from semicot_jax import settings
+from semicot_jax.data import generated, prompts
+from semicot_jax.errors import UserError
+from semicot_jax.records import Question
+from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.sampling import collect
+from semicot_jax.sampling.sampler import Request, chain_keys
+from tests import tiny
+
+SHOWN, *QUESTIONS = generated.generate(7, 1, "sampler")
+CUE = "\nSo it is"
+
+
+def request(seed=0, follow_up=False, **sampling):
+    return Request(
+        prompt=lambda question: prompts.prompt(question, [SHOWN], chat=True, instruct=False),
+        sampling=settings.Sampling(**{"max_new_tokens": 12, **sampling}),
+        seed=seed,
+        cue=CUE,
+        needs_follow_up=lambda text, question: follow_up,
+    )
+
+
+def draw(sampler, request, questions=QUESTIONS, **options):
+    batches = sampler.sample(request, questions, **options)
+    return {sampled.question.id: sampled.chains for batch in batches for sampled in batch}
+
+
+def texts(drawn):
+    return {key: [chain.text for chain in chains] for key, chains in drawn.items()}
+
+
+@pytest.fixture(scope="module")
+def sampler(tiny_llama):
+    return tiny.sampler(tiny_llama[0])
+
+
+def eager_to_stop(sampler):
+    """With a tenth of the tokens ending a turn, chains have very different lengths."""
+    stops = frozenset(range(0, 360, 12))
+    tokenizer = dataclasses.replace(sampler.tokenizer, declared_stops=stops)
+    return dataclasses.replace(sampler, tokenizer=tokenizer)
+
+
+@pytest.fixture
+def finished_rows(monkeypatch):
+    """The tokens and log-probabilities of each row that ends, by (question, chain)."""
+    seen, original = {}, collect.Collector.collect
+
+    def spy(self, batch):
+        rows = batch.rows
+        for row in map(tuple, np.argwhere(np.isin(rows.status, [1, 2, 3]))):
+            drew = rows.tokens[row] >= 0
+            place = batch.question[row], rows.cell[row] % batch.num_chains
+            seen.setdefault(place, []).append((rows.tokens[row][drew], rows.logprobs[row][drew]))
+        return original(self, batch)
+
+    monkeypatch.setattr(collect.Collector, "collect", spy)
+    return seen
+
+
+def reference_logprobs(model, given, drawn):
+    logits = model(torch.tensor([[*given, *drawn]])).logits[0, len(given) - 1 : -1, :360]
+    return logits.log_softmax(-1).detach().numpy()[np.arange(len(drawn)), drawn]
+
+
+@pytest.mark.parametrize("family", ["llama3", "gemma3"])
+def test_cached_decoding_equals_a_full_forward_pass(family, tmp_path, finished_rows):
+    """Through shrinking batches, a growing cache, and follow-ups on the cache that is there."""
+    model = tiny.save(tmp_path, family)
+    sampler = eager_to_stop(tiny.sampler(tmp_path))
+    asked = request(follow_up=True, num_chains=2, temperature=3.0, max_new_tokens=70)
+    questions = generated.generate(20, 1, "many")
+    drawn = draw(sampler, asked, questions)
+    tokenizer, cue = sampler.tokenizer, sampler.tokenizer.encode_continuation(CUE)
+    encoded = [tokenizer.encode_prompt(asked.prompt(question)) for question in questions]
+    encoded.sort(key=len, reverse=True)
+    assert len(finished_rows) == 40
+    assert sum(chain.followed_up for chains in drawn.values() for chain in chains) > 30
+    for (question, _), ((tokens, logprobs), *replies) in finished_rows.items():
+        given = encoded[question]
+        np.testing.assert_allclose(logprobs, reference_logprobs(model, given, tokens), atol=2e-4)
+        text = tokenizer.decode(tokens[:-1])
+        if replies and text == text.rstrip() and text[-1:].isascii():
+            expected = reference_logprobs(model, [*given, *tokens[:-1], *cue], replies[0][0])
+            np.testing.assert_allclose(replies[0][1], expected, atol=2e-4)
+
+
+def test_long_chains_outgrow_the_first_cache(sampler, tiny_llama, finished_rows):
+    asked = request(num_chains=2, max_new_tokens=140, temperature=1.0)
+    draw(sampler, asked, QUESTIONS[:1])
+    given = sampler.tokenizer.encode_prompt(asked.prompt(QUESTIONS[0]))
+    assert max(len(rows[0][0]) for rows in finished_rows.values()) > 128
+    for ((tokens, logprobs),) in finished_rows.values():
+        expected = reference_logprobs(tiny_llama[1], given, tokens)
+        np.testing.assert_allclose(logprobs, expected, atol=2e-4)
+
+
+def test_chains_differ_under_defaults(sampler):
+    drawn = texts(draw(sampler, request()))
+    assert len({text for chains in drawn.values() for text in chains}) == 6 * 8
+    assert drawn != texts(draw(sampler, request(seed=1)))
+
+
+def test_devices_and_hosts_with_one_seed_draw_different_chains(tiny_llama):
+    sampler = tiny.sampler(tiny_llama[0], make_mesh())
+    twins = [Question(i, "The same?") for i in range(16)]
+    asked = request(num_chains=1, temperature=2.0, batch_size=1)
+    hosts = [texts(draw(sampler, asked, twins, share=(host, 2))) for host in range(2)]
+    assert sorted([*hosts[0], *hosts[1]]) == list(range(16))
+    assert len({chains[0] for host in hosts for chains in host.values()}) == 16
+
+
+@pytest.mark.parametrize(("model", "batch_size"), [(None, 4), (1, 128), (4, 8)])
+def test_chains_do_not_depend_on_batch_or_mesh(sampler, tiny_llama, model, batch_size):
+    """A model axis of 4 exceeds the 2 KV heads."""
+    asked = request(follow_up=True, num_chains=4, temperature=2.0)
+    expected = texts(draw(eager_to_stop(sampler), asked))
+    other = tiny.sampler(tiny_llama[0], make_mesh(model)) if model else sampler
+    sampling = dataclasses.replace(asked.sampling, batch_size=batch_size)
+    drawn = draw(eager_to_stop(other), dataclasses.replace(asked, sampling=sampling))
+    assert texts(drawn) == expected
+
+
+def test_a_smaller_k_draws_the_first_chains_of_a_larger():
+    assert (chain_keys(0, 0, "q", 3) == chain_keys(0, 0, "q", 8)[:3]).all()
+    assert not (chain_keys(0, 1, "q", 3) == chain_keys(0, 0, "q", 3)).any()
+
+
+def test_a_second_call_or_another_temperature_compiles_nothing(sampler):
+    compiled = []
+
+    def listen(event, duration, **_):
+        compiled.extend([event] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        draw(sampler, request(num_chains=3), QUESTIONS[:2])
+        first = len(compiled)
+        draw(sampler, request(1, num_chains=3, temperature=0.2, top_p=0.5, top_k=3), QUESTIONS[:2])
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert len(compiled) == first > 0
+
+
+def test_a_long_prompt_is_refused_not_cut(sampler):
+    long = Question(1, "so many words " * 200, origin="pool.jsonl, line 3")
+    with pytest.raises(UserError, match=r"pool\.jsonl, line 3.*1024 positions"):
+        draw(sampler, request(), [QUESTIONS[0], long])
+
+
+def test_rows_beyond_the_tokenizer_are_never_drawn(sampler, finished_rows):
+    draw(sampler, request(temperature=100.0))
+    tokens = np.concatenate([rows[0][0] for rows in finished_rows.values()])
+    assert 350 < tokens.max() < 360 < sampler.decoder.arch.vocab_size

@@ -1,0 +1,52 @@
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from scipy import special, stats
+
+from semicot_jax.sampling.tokens import choose, distribution
+
+LOGITS = np.random.default_rng(0).normal(0, 1.5, 37).astype(np.float32)
+SETTINGS = [
+    (1.0, 0, 1.0),
+    (0.5, 0, 0.8),
+    (2.0, 0, 0.8),
+    (0.7, 5, 1.0),
+    (1.5, 10, 0.7),
+    (1, 99, 1e-6),
+]
+
+
+def expected(temperature, top_k, top_p):
+    """transformers' processors, temperature first."""
+    scores = torch.tensor(LOGITS)[None] / temperature
+    if top_k:
+        scores = transformers.TopKLogitsWarper(top_k)(None, scores)
+    scores = transformers.TopPLogitsWarper(top_p)(None, scores)
+    return special.softmax(scores[0].double().numpy())
+
+
+def draws(count, *settings, greedy=False):
+    keys = jax.random.split(jax.random.key(0), count)
+    return jax.jit(jax.vmap(lambda key: choose(key, LOGITS, greedy, *settings)))(keys)
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_temperature_comes_before_top_k_and_top_p(settings):
+    weights = np.asarray(distribution(LOGITS, *settings))
+    np.testing.assert_allclose(weights / weights.sum(), expected(*settings), atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", SETTINGS[:5:2])
+def test_frequencies_fit_the_softmax(settings):
+    tokens, logprobs = draws(40_000, *settings)
+    counts, wanted = np.bincount(tokens, minlength=len(LOGITS)), expected(*settings)
+    assert not counts[wanted == 0].any()
+    assert stats.chisquare(counts[wanted > 0], 40_000 * wanted[wanted > 0]).pvalue > 0.01
+    np.testing.assert_allclose(logprobs, special.log_softmax(LOGITS)[tokens], atol=1e-5)
+
+
+def test_greedy():
+    assert set(draws(50, 0.0, 0, 1.0)[0].tolist()) == {LOGITS.argmax()}
+    assert set(draws(50, 1.0, 0, 1.0, greedy=True)[0].tolist()) == {LOGITS.argmax()}
