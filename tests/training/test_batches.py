@@ -1,0 +1,69 @@
+import collections
+
+import pytest
+
+from semicot_jax.model.source import open_model
+from semicot_jax.training.batches import Example, Mixture, encode, pack, take
+
+
+def example(name, length=4):
+    return Example((name,) * length, 1)
+
+
+@pytest.fixture(scope="module")
+def tokenizer(tiny_llama):
+    return open_model(str(tiny_llama[0])).tokenizer
+
+
+def learned(example):
+    batch, _ = pack([(example, 1.0)], 1, 128)
+    return batch.targets[batch.weights > 0].tolist()
+
+
+def test_the_end_token_is_learned_where_it_is_also_padding(tokenizer):
+    assert tokenizer.inner.pad_token_id == tokenizer.inner.eos_token_id == 0
+    assert tokenizer.decode(learned(encode(tokenizer, "Q: x\nA:", " 7")), True) == " 7<|endoftext|>"
+    turns = [{"role": "user", "content": "x"}]
+    assert tokenizer.decode(learned(encode(tokenizer, turns, "7")), True) == "7<|im_end|>"
+
+
+def test_the_mask_is_right_where_the_parts_tokenize_differently_together(tokenizer):
+    prompt, completion = "Ada h", "as 3"
+    alone = tokenizer.encode_prompt(prompt)
+    assert tokenizer.encode_prompt(prompt + completion)[: len(alone)] != alone
+    encoded = encode(tokenizer, prompt, completion)
+    assert list(encoded.tokens[: encoded.prompt_length]) == alone
+    assert tokenizer.decode(learned(encoded)) == completion
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_each_epoch_shows_each_question_once_from_any_starting_step(count):
+    """With 3 per step, steps begin on epoch boundaries; with 4 they straddle them."""
+    questions = [[example(i)] for i in range(6)]
+    backwards = [take(questions, count, step, (0,)) for step in reversed(range(18 // count + 1))]
+    seen = [e.tokens[0] for batch in reversed(backwards) for e in batch]
+    epochs = [seen[start : start + 6] for start in (0, 6, 12)]
+    assert all(sorted(epoch) == list(range(6)) for epoch in epochs)
+    assert epochs[0] != epochs[1] != epochs[2]
+
+
+def test_questions_count_alike_however_many_chains_they_kept():
+    questions = [[example(0)], [example(1), example(2), example(3)]]
+    seen = collections.Counter(e.tokens[0] for e in take(questions, 12, 0, (0,)))
+    assert seen == {0: 6, 1: 2, 2: 2, 3: 2}
+
+
+def test_the_unlabeled_loss_is_divided_by_all_unlabeled_questions():
+    mixture = Mixture([[example(0, 5)]], [[example(1, 3)], [example(1, 9)]], pool_size=10)
+    totals = collections.Counter()
+    for taken, weight in mixture.batch(0, 8, 0.75, 2.0, (0,)):
+        totals[taken.tokens[0]] += weight * (len(taken.tokens) - 1)
+    assert totals == pytest.approx({0: 1.0, 1: 2.0 * 2 / 10})
+
+
+def test_packing_leaves_little_padding_and_loses_nothing():
+    examples = [(example(i + 1, 20 + 7 * (i % 9)), 1.0) for i in range(64)]
+    batch, used = pack(examples, 2, 256)
+    tokens = sum(len(e.tokens) - 1 for e, _ in examples)
+    assert (batch.segments[:used] > 0).sum() == batch.weights.sum() == tokens
+    assert tokens / batch.segments[:used].size > 0.9

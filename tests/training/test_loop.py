@@ -1,0 +1,105 @@
+import contextlib
+import dataclasses
+import signal
+
+import jax
+import numpy as np
+import pytest
+from etils import epath
+
+from semicot_jax.errors import Preempted, UserError
+from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.training import loop
+from semicot_jax.training.batches import Mixture
+from semicot_jax.training.checkpoints import Checkpoints
+from tests.training.test_step import EXAMPLES, begin
+
+MIXTURE = Mixture([[e] for e in EXAMPLES[:4]], [[e] for e in EXAMPLES[4:]], 8)
+COURSE = loop.Course(
+    name="student",
+    seed=0,
+    label=lambda round, step, weights: (MIXTURE, {}),
+    validate=lambda step, weights: [],
+    schedule=lambda done: 1.0,
+    publish=lambda progress: None,
+)
+
+
+@pytest.fixture
+def train(tiny_llama, tmp_path):
+    """Eight steps in two rounds; an epoch is two steps."""
+
+    def train(folder, mesh=None, **course):
+        parts = begin(
+            tiny_llama[0],
+            mesh,
+            steps=8,
+            rounds=2,
+            batch_size=4,
+            pseudo_share=0.5,
+            checkpoint_every=2,
+        )
+        with contextlib.closing(Checkpoints(epath.Path(tmp_path / folder), 2)) as checkpoints:
+            return loop.train(*parts, dataclasses.replace(COURSE, **course), checkpoints)
+
+    return train
+
+
+def losses(progress):
+    return [row["loss"] for row in progress.history]
+
+
+def saved(folder):
+    return sorted(int(path.name) for path in folder.iterdir())
+
+
+def sigterm_in_step(step):
+    def schedule(done):
+        if done == (step - 1) / 8:
+            signal.raise_signal(signal.SIGTERM)
+        return 1.0
+
+    return schedule
+
+
+@pytest.mark.parametrize("step", [2, 5])
+def test_sigterm_saves_and_the_run_resumes_bit_for_bit(train, tmp_path, step):
+    expected, whole = train("whole")
+    assert saved(tmp_path / "whole") == [6, 8]
+    with pytest.raises(Preempted):
+        train("cut", schedule=sigterm_in_step(step))
+    assert saved(tmp_path / "cut")[-1] == step
+    weights, resumed = train("cut")
+    assert losses(resumed) == losses(whole)
+    jax.tree.map(np.testing.assert_array_equal, weights, expected)
+
+
+def test_resumes_on_another_mesh(train):
+    with pytest.raises(Preempted):
+        train("cut", schedule=sigterm_in_step(3))
+    assert losses(train("cut", make_mesh(2, 4))[1]) == pytest.approx(
+        losses(train("whole")[1]), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(("third", "last_step"), [(55, 8), (20, 6)])
+def test_validation_picks_the_checkpoint_and_stops_a_collapse(train, tmp_path, third, last_step):
+    seen = {}
+
+    def validate(step, weights):
+        seen[step] = jax.tree.map(np.array, weights)
+        right = {2: 60, 4: 58, 6: third, 8: 50}[step]
+        return [True] * right + [False] * (100 - right)
+
+    weights, progress = train("run", validate=validate)
+    assert (progress.step, progress.best_step, progress.collapsed) == (last_step, 2, last_step < 8)
+    assert saved(tmp_path / "run") == [2, last_step - 2, last_step]
+    jax.tree.map(np.testing.assert_array_equal, weights, seen[2])
+    jax.tree.map(np.testing.assert_array_equal, train("run")[0], seen[2])
+
+
+def test_a_non_finite_loss_stops_with_the_last_good_checkpoint_kept(train, tmp_path):
+    with pytest.raises(UserError, match="not finite at step 6"):
+        train("run", schedule=lambda done: np.nan if done == 5 / 8 else 1.0)
+    assert saved(tmp_path / "run") == [2, 4]
+    assert losses(train("run")[1]) == losses(train("whole")[1])

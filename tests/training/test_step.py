@@ -1,0 +1,157 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from semicot_jax import settings
+from semicot_jax.model.decoder import Decoder, unstack_layers
+from semicot_jax.model.loader import load_weights, tensor_name
+from semicot_jax.model.source import open_model
+from semicot_jax.runtime.mesh import BATCH, make_mesh, num_replicas, put
+from semicot_jax.training import lora
+from semicot_jax.training.batches import Example, Mixture, pack
+from semicot_jax.training.export import export_files
+from semicot_jax.training.step import (
+    Trainer,
+    loss_and_gradients,
+    sampling_weights,
+    start,
+    train_step,
+)
+from tests import tiny
+
+RNG = np.random.default_rng(0)
+# Unequal lengths, each ending in the token 0, which is both padding and end-of-text.
+EXAMPLES = [
+    Example((*RNG.integers(4, 360, length).tolist(), 0), prompt)
+    for length, prompt in [
+        (20, 5),
+        (60, 50),
+        (9, 1),
+        (33, 10),
+        (47, 3),
+        (12, 11),
+        (58, 2),
+        (25, 20),
+    ]
+]
+WEIGHTED = Mixture([[example] for example in EXAMPLES], [], 1).batch(0, 8, 0.0, 0.0, (0,))
+
+
+def begin(folder, mesh=None, dtype="float32", **train):
+    source = open_model(str(folder))
+    decoder = Decoder(source.arch, mesh or tiny.one_device(), dtype)
+    fields = {"lora_rank": 0, "steps": 4, "learning_rate": 1e-2, **train}
+    trainer = Trainer(decoder, settings.Train(**fields))
+    weights = load_weights(source.folder, decoder, trainer.weight_dtype, for_training=True)
+    return trainer, *start(trainer, weights, 0)
+
+
+def run(trainer, frozen, state, steps=3):
+    mesh, losses = trainer.decoder.mesh, []
+    batch, used = pack(WEIGHTED, num_replicas(mesh), 64)
+    for step in range(steps):
+        scalars = put((np.int32(used), np.array([0, step], np.uint32)), mesh)
+        state, metrics = train_step(trainer, frozen, state, put(batch, mesh, None, BATCH), *scalars)
+        losses.append(float(metrics["loss"]))
+    return state, losses
+
+
+def gradients(trainer, frozen, state, length):
+    batch, used = pack(WEIGHTED, 1, length)
+    compute = jax.jit(loss_and_gradients, static_argnums=0)
+    return used, *compute(trainer, frozen, state.trained, batch, used, jax.random.key(0))
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_loss_and_gradients_match_transformers(family, tmp_path):
+    model = tiny.save(tmp_path, family)
+    tokens, labels = torch.zeros((8, 64), dtype=torch.long), torch.full((8, 64), -100)
+    for row, (example, prompt) in enumerate(EXAMPLES):
+        tokens[row, : len(example)] = torch.tensor(example)
+        labels[row, prompt : len(example)] = torch.tensor(example[prompt:])
+    expected = model(tokens, labels=labels).loss
+    expected.backward()
+    wanted = {name.removeprefix("model."): p.grad.numpy() for name, p in model.named_parameters()}
+
+    _, loss, found = gradients(*begin(tmp_path), length=384)  # three chunks, the last one empty
+    assert float(loss) == pytest.approx(expected.item(), abs=1e-5)
+    found = {tensor_name(path): g for path, g in jax.tree.leaves_with_path(unstack_layers(found))}
+    assert found.keys() == wanted.keys()
+    for name, gradient in found.items():
+        np.testing.assert_allclose(gradient, wanted[name], atol=1e-5, err_msg=name)
+
+
+def test_accumulated_microbatches_equal_one_batch(tiny_llama):
+    one, whole, expected = gradients(*begin(tiny_llama[0], remat=False), length=384)
+    several, summed, found = gradients(*begin(tiny_llama[0]), length=72)
+    assert (one, several) == (1, 4)
+    assert float(summed) == pytest.approx(float(whole), abs=1e-5)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+
+
+@pytest.fixture(scope="module")
+def one_device_losses(tiny_llama):
+    return {rank: run(*begin(tiny_llama[0], lora_rank=rank))[1] for rank in (0, 4)}
+
+
+@pytest.mark.parametrize(("model", "fsdp", "rank"), [(1, 1, 0), (1, 8, 0), (4, 2, 0), (2, 2, 4)])
+def test_meshes_give_the_same_losses(tiny_llama, one_device_losses, model, fsdp, rank):
+    state, losses = run(*begin(tiny_llama[0], make_mesh(model, fsdp), lora_rank=rank))
+    assert losses == pytest.approx(one_device_losses[rank], abs=1e-4)
+    assert losses[2] < losses[1] < losses[0]
+    if not rank:
+        for tree in (state.trained, state.optimizer[1][0].nu):
+            matrix = tree["layers"]["mlp"]["up_proj"]["weight"]
+            assert matrix.addressable_shards[0].data.size == matrix.size // (model * fsdp)
+
+
+def test_bfloat16_compute_keeps_float32_master_weights(tiny_llama, one_device_losses):
+    state, losses = run(*begin(tiny_llama[0], dtype="bfloat16"))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(state.trained)} == {"float32"}
+    assert losses == pytest.approx(one_device_losses[0], abs=0.1)
+    assert losses != pytest.approx(one_device_losses[0], abs=1e-5)
+
+
+def test_dropout_changes_the_loss(tiny_llama, one_device_losses):
+    _, (loss,) = run(*begin(tiny_llama[0], lora_rank=4, dropout=0.3), steps=1)
+    assert abs(loss - one_device_losses[4][0]) > 1e-3
+
+
+def test_the_learning_rate_warms_up_and_decays():
+    rates = Trainer(None, settings.Train(steps=100, learning_rate=1.0)).learning_rate
+    assert 0 < rates(0) < rates(5) < rates(10) == 1 > rates(50) > rates(99) > 0.1
+
+
+@pytest.mark.parametrize(("family", "rank"), [("llama", 4), ("qwen2", 0), ("gemma3", 4)])
+def test_the_export_loads_in_transformers_with_the_same_logits(family, rank, tmp_path):
+    before = tiny.save(tmp_path / "base", family)
+    trainer, frozen, state = begin(tmp_path / "base", make_mesh(2, 2), lora_rank=rank)
+    state, _ = run(trainer, frozen, state)
+    decoder = dataclasses.replace(trainer.decoder, mesh=make_mesh(2))
+    weights = sampling_weights(trainer.decoder, frozen, state.trained, decoder.mesh)
+    source = open_model(str(tmp_path / "base"))
+    for name, content in export_files(
+        source, decoder, weights, shard_bytes=10**9 if rank else 50_000
+    ):
+        (tmp_path / name).write_bytes(content)
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, attn_implementation="eager")
+    tokens = np.array([EXAMPLES[0].tokens] * 4)
+    positions = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
+
+    @jax.jit
+    def unmerged(weights):
+        x = trainer.decoder.embed(weights, tokens)
+        return decoder.logits(
+            weights, trainer.decoder.run_packed(weights, x, positions, 0 * tokens)
+        )
+
+    ours = unmerged(lora.attach(frozen, state.trained))
+    np.testing.assert_allclose(model(torch.tensor(tokens)).logits.detach(), ours, atol=1e-4)
+    assert np.abs(before(torch.tensor(tokens)).logits.detach().numpy() - ours).max() > 0.1
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).chat_template == tiny.TEMPLATE
+    assert 3 in model.generation_config.eos_token_id

@@ -1,0 +1,150 @@
+import errno
+import json
+import os
+import shutil
+
+import datasets
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.main import main
+from tests import tiny
+from tests.workflows.outputs import chains, losses, results, rows
+
+WHOLE = {
+    "evaluation.arms": "zero_shot,few_shot,self_consistency,semicot_demos",
+    "train.steps": 4,
+    "train.rounds": 2,
+    "train.controls": "supervised,ungated,gold",
+}
+POOL_ONLY = {"data.test": ""}
+
+
+@pytest.fixture(scope="module")
+def finished(job, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("finished")
+    assert main(job(workdir, WHOLE)) == 0
+    return workdir
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy")
+
+
+def test_the_figures_follow_from_the_files(finished, job, tmp_path):
+    found, decisions = results(finished), rows(finished / "decisions.jsonl")
+    gold = [row["answer"] for row in rows(job.defaults["data.unlabeled"])]
+    assert [row["id"] for row in decisions] == list(range(1, 23))
+    right = [d["answer"] == g for d, g in zip(decisions, gold, strict=True) if d["accepted"]]
+    assert 0 < len(right) == found["gate"]["accepted"] < 22
+    assert found["gate"]["precision"] == sum(right) / len(right)
+    assert set(found["arms"]) == {
+        *WHOLE["evaluation.arms"].split(","),
+        *("semicot", "supervised", "ungated", "gold"),
+    }
+    for name, arm in found["arms"].items():
+        correct = [r["correct"] for r in rows(finished / "predictions.jsonl") if r["arm"] == name]
+        assert arm["ci"][0] <= arm["accuracy"] == sum(correct) / 6 <= arm["ci"][1]
+    used = {name: arm["unlabeled_used"] for name, arm in found["train"]["controls"].items()}
+    assert used["supervised"] == 0 < found["train"]["unlabeled_used"] < used["ungated"]
+    assert found["train"]["rounds"][0]["unlabeled_used"] == found["gate"]["coverage"]
+    assert chains(finished, "semicot-round2*/*.jsonl") not in ([], chains(finished))
+
+    selected = datasets.Dataset.from_json(str(finished / "selected.jsonl"), cache_dir=str(tmp_path))
+    assert set(selected["id"]) == {str(row["id"]) for row in decisions if row["accepted"]}
+    assert [turn["role"] for turn in selected[0]["messages"]] == ["user", "assistant"]
+    events = EventAccumulator(str(finished / "tensorboard" / "semicot")).Reload()
+    assert [event.value for event in events.Scalars("loss")] == pytest.approx(losses(finished))
+
+
+def test_the_same_command_again_draws_nothing(copy, finished, job):
+    assert main(job(copy, WHOLE)) == 0
+    assert results(copy)["cost"]["useful_tokens"] == 0 < results(finished)["cost"]["useful_tokens"]
+    assert results(copy) | {"cost": 0} == results(finished) | {"cost": 0}
+
+
+@pytest.mark.parametrize("change", [{"gate.max_entropy": 0.5}, {"sampling.num_chains": 2}])
+def test_another_gate_or_a_smaller_k_reuses_the_chains(copy, finished, job, change):
+    assert main(job(copy, change)) == 0
+    assert results(copy)["cost"]["useful_tokens"] == 0
+    assert results(copy)["gate"]["accepted"] > results(finished)["gate"]["accepted"]
+
+
+def test_another_model_prompt_or_question_never_reuses_them(copy, finished, job, tmp_path, capsys):
+    tiny.save(tmp_path / "other", seed=1)
+    edited = tmp_path / "pool.jsonl"
+    edited.write_text(job.defaults["data.unlabeled"].read_text().replace("How many", "Count the"))
+    for change, named in [
+        ({"model.name": tmp_path / "other"}, "another model"),
+        ({"demonstrations.num_labeled": 1}, "another prompt"),
+        ({"sampling.temperature": 1}, "sampling.temperature (0.7, now 1.0)"),
+        ({"sampling.num_chains": 5}, "holds 4 chains"),
+        ({"data.unlabeled": edited}, "the data has changed"),
+    ]:
+        assert main(job(copy, change)) == 2
+        assert named in capsys.readouterr().err
+    for name in ("results.json", "config.json", "selected.jsonl"):
+        assert (copy / name).read_text() == (finished / name).read_text()
+
+
+def test_gold_of_the_pool_and_the_test_changes_nothing_but_figures(finished, job, tmp_path):
+    scrambled = {}
+    for field in ("data.unlabeled", "data.test"):
+        lines = [{**row, "answer": "4", "chain": "It is 4."} for row in rows(job.defaults[field])]
+        scrambled[field] = tmp_path / f"{field}.jsonl"
+        scrambled[field].write_text("\n".join(map(json.dumps, lines)))
+    workdir = tmp_path / "run"
+    assert main(job(workdir, WHOLE | scrambled | {"train.controls": ""})) == 0
+    for name in ("selected.jsonl", "decisions.jsonl", "export/model.safetensors"):
+        assert (workdir / name).read_bytes() == (finished / name).read_bytes()
+    assert results(workdir)["gate"]["precision"] != results(finished)["gate"]["precision"]
+
+
+def test_a_full_disk_is_named_and_sampling_resumes(finished, job, tmp_path, monkeypatch, capsys):
+    write = ChainStore.write
+
+    def write_once(store, batch):
+        if list(store.folder.glob("*.jsonl")):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(store, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ChainStore, "write", write_once)
+        assert main(job(tmp_path, POOL_ONLY)) == 2
+    assert "the disk is full" in capsys.readouterr().err
+    assert 0 < len(chains(tmp_path)) < 22
+    assert main(job(tmp_path, POOL_ONLY | {"mesh.model": 2})) == 0
+    assert chains(tmp_path) == chains(finished)
+
+
+def test_another_model_with_another_tokenizer_learns_from_a_chains_file(finished, job, tmp_path):
+    tiny.save(tmp_path / "student", "qwen3", tokenizer_size=300)
+    changes = {"data.unlabeled": "", "data.chains": finished / "chains", "train.steps": 2}
+    changes |= {"train.student": tmp_path / "student", "data.num_validation": 0, **POOL_ONLY}
+    assert main(job(tmp_path / "run", changes)) == 0
+    found = results(tmp_path / "run")
+    assert found["cost"]["useful_tokens"] == 0
+    assert found["train"]["unlabeled_used"] == results(finished)["gate"]["coverage"]
+    assert json.loads((tmp_path / "run/export/config.json").read_text())["model_type"] == "qwen3"
+
+
+def test_the_teacher_writes_chains_only_for_labels_that_it_reaches(job, tmp_path, capsys):
+    labeled = tmp_path / "labeled.csv"
+    labeled.write_text(
+        "question,answer\nAda has 3 eggs. How many?,3\nBen has 71 cups. How many?,71"
+    )
+    changes = {"data.labeled": labeled, "data.num_validation": 0, "data.num_unlabeled": 2}
+    assert main(job(tmp_path / "run", changes | POOL_ONLY | {"sampling.num_chains": 8})) == 0
+    assert "reaches the label for 1;" in capsys.readouterr().err
+    prompt = json.loads((tmp_path / "run/chains/recipe.json").read_text())["prompt"]
+    assert "The answer is 3." in prompt
+    assert "71" not in prompt
+
+
+def test_refuses_a_folder_with_someone_elses_files(job, teacher, capsys):
+    before = (teacher / "config.json").read_text()
+    assert main(job(teacher)) == 2
+    assert "not written by a run" in capsys.readouterr().err
+    assert (teacher / "config.json").read_text() == before

@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from semicot_jax.main import main
+from tests.workflows.outputs import results, rows
+
+
+def select(tmp_path, lines, *overrides):
+    if isinstance(lines, list):
+        (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        lines = tmp_path / "in.jsonl"
+    fields = [f"data.chains={lines}", "compilation_cache=", *overrides]
+    return main(["--config=select", f"--workdir={tmp_path}", *(f"--config.{f}" for f in fields)])
+
+
+def line(*answers, **others):
+    return {"question": "How many?", "chains": [f"The answer is {a}." for a in answers], **others}
+
+
+def test_decisions_are_exact_and_keep_every_line(tmp_path):
+    big = 10**30
+    lines = [
+        line("1/2", "0.5", "0.50"),
+        line(big, big + 1),
+        line("1/3", "0.333333333333333333", "2/6", id="x"),
+        line(5),
+        line(),
+    ]
+    assert select(tmp_path, lines) == 0
+    found = [(r["id"], r["answer"], r["reason"]) for r in rows(tmp_path / "decisions.jsonl")]
+    assert found == [
+        (1, "0.5", "accepted"),
+        (2, None, "tie"),
+        ("x", "1/3", "high_entropy"),
+        (4, "5", "single_vote"),
+        (5, None, "no_answer"),
+    ]
+    gate = results(tmp_path)["gate"]
+    assert (gate["coverage"], gate["precision"], gate["chain_accuracy"]) == (0.2, None, None)
+    assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == lines[0]["chains"]
+
+
+def test_a_gate_that_accepts_nothing_shows_looser_ones(tmp_path, capsys):
+    assert select(tmp_path, [line(1, 1, 1, 2)]) == 0
+    printed = capsys.readouterr().out
+    assert "accepted nothing" in printed
+    assert ["0.5", "1", "100.0%"] in [row.split() for row in printed.splitlines()]
+    assert "0.4 " not in printed
+
+
+def test_a_broken_file_leaves_the_last_results(tmp_path, capsys):
+    assert select(tmp_path, [line(1, 1)]) == 0
+    before = (tmp_path / "decisions.jsonl").read_text()
+    assert select(tmp_path, [line(2, 2), line(1, 1, answer="many")]) == 2
+    assert "in.jsonl, line 2" in capsys.readouterr().err
+    assert (tmp_path / "decisions.jsonl").read_text() == before
+
+
+def test_choices_with_the_number_type_name_the_setting(tmp_path, capsys):
+    assert select(tmp_path, [line("(A)", "(A)", choices=["3", "4"])]) == 2
+    assert "data.answer_type=choice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "precision", "accepted"),
+    [
+        ("multiarith_k3", "number", 0.97, 225),
+        ("gsm8k_k4", "number", 0.914, 88),
+        ("aqua_k7", "choice", 0.914, 34),
+        ("last_letters_k40", "text", 0.914, 106),
+    ],
+)
+def test_the_default_gate_on_recorded_chains(shared, tmp_path, name, kind, precision, accepted):
+    assert select(tmp_path, shared / f"data/recorded/{name}.jsonl", f"data.answer_type={kind}") == 0
+    gate = results(tmp_path)["gate"]
+    assert gate["precision"] >= precision
+    assert gate["accepted"] >= accepted
+
+
+def test_select_imports_no_model_library_and_the_job_no_torch():
+    code = (
+        "import sys; sys.modules['torch'] = None;"
+        "import semicot_jax.workflows.select; assert 'transformers' not in sys.modules;"
+        "import semicot_jax.workflows.job"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
