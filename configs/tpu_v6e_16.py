@@ -1,4 +1,4 @@
-"""GSM8K with Qwen2.5-7B-Instruct on a TPU v6e-16 (4 hosts of 4 chips): all weights trained, in two rounds."""
+"""GSM8K with Qwen2.5-7B-Instruct on a TPU v6e-16: all weights trained, in two rounds."""
 
 from ml_collections import ConfigDict
 

@@ -36,7 +36,7 @@ def pod_config() -> ConfigDict:
     config.data.num_labeled, config.data.num_validation = 64, 256
     config.sampling.num_chains, config.gate.max_entropy = 16, 0.3
     config.train.update(
-        steps=400, rounds=2, batch_size=128, lora_rank=0, learning_rate=1e-5, row_tokens=2048
+        steps=400, rounds=2, batch_size=128, lora_rank=0, learning_rate=1e-5, microbatch_tokens=2048
     )
     return config
 

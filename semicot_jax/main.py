@@ -98,8 +98,8 @@ def _explain(error: Exception) -> tuple[str, int]:
         return "Error: the disk is full. Free some space; the same command resumes.", USER_ERROR
     if "RESOURCE_EXHAUSTED" in str(error):
         return (
-            "Error: the devices ran out of memory. Lower sampling.batch_size or train.row_tokens, "
-            "or raise mesh.model or mesh.fsdp; the same command resumes."
+            "Error: the devices ran out of memory. Lower sampling.batch_size or "
+            "train.microbatch_tokens, or raise mesh.model or mesh.fsdp. Finished work is kept."
         ), USER_ERROR
     if isinstance(error, PermissionError | NotADirectoryError):
         return f"Error: {error}. Check the path and its permissions.", USER_ERROR

@@ -106,6 +106,9 @@ class Train:
     student: str = field("", "a hub name or folder; empty is the teacher's model")
     steps: int = field(200, "over all rounds; 0 trains no student", NOT_NEGATIVE)
     rounds: int = field(1, "from the second on, the student labels the pool itself", POSITIVE)
+    first_labeler: Literal["teacher", "nobody"] = field(
+        "teacher", "who labels the first round; with nobody it trains on the labeled chains alone"
+    )
     batch_size: int = field(32, "chains per step, over all devices", (lambda x: x > 1, "2 or more"))
     pseudo_share: float = field(0.75, "the kept chains' share of a batch", SHARE)
     unlabeled_weight: float = field(4.0, "of the unlabeled loss; the labeled one has 1", POSITIVE)
@@ -117,7 +120,9 @@ class Train:
     clip_norm: float = field(1.0, "the largest gradient norm", POSITIVE)
     dropout: float = field(0.0, "on each branch's output", (lambda x: 0 <= x < 1, "0 to below 1"))
     max_length: int = field(2048, "longer examples are left out, never cut", POSITIVE)
-    row_tokens: int = field(1024, "tokens per device at once; the rest accumulates", POSITIVE)
+    microbatch_tokens: int = field(
+        1024, "tokens per device at once; the rest accumulates", POSITIVE
+    )
     remat: bool = field(True, "recompute each layer for the gradient, to save memory")
     checkpoint_every: int = field(100, "steps between checkpoints, and validations", POSITIVE)
     keep_checkpoints: int = field(2, "the latest ones to keep, beside the best", POSITIVE)
@@ -132,7 +137,7 @@ class Plan:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    workflow: Literal["job", "select", "plan", "preflight"] = field("job", "what runs")
+    workflow: Literal["job", "select", "plan", "preflight", "toy_model"] = field("job", "what runs")
     seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
     compilation_cache: str = field(
         "~/.cache/semicot_jax", "the folder for compiled programs; empty turns it off"

@@ -81,7 +81,8 @@ def _problem(rng: random.Random, steps: int, question_id: str) -> Question:
         "him": "her" if pronoun == "she" else "him",
     }
     amount = rng.randint(4, 10 + 10 * steps)
-    story, chain = [rng.choice(_OPENINGS).format(n=amount, **words)], []
+    story = [rng.choice(_OPENINGS).format(n=amount, **words)]
+    chain: list[str] = []
     for _ in range(steps):
         sign, operand = _step(rng, amount, steps)
         story.append(rng.choice(_EVENTS[sign]).format(n=operand, **words))

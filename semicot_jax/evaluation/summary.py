@@ -1,11 +1,11 @@
 """`results.json` as the short table that ends a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 
 def summary(results: Mapping[str, Any]) -> str:
-    sections = {
+    sections: dict[str, Callable[[Any], Iterator[str]]] = {
         "gate": _gate,
         "train": _train,
         "arms": _arms,

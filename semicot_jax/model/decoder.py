@@ -69,7 +69,9 @@ class Decoder:
 
     def logits(self, weights: Weights, hidden: Float[Array, "*B D"]) -> Float[Array, "*B V"]:
         hidden = jnp.asarray(Norm(self.arch).apply({"params": weights["norm"]}, hidden))
-        table = weights.get("lm_head", weights["embed_tokens"])["weight"].astype(self.dtype)
+        table = weights["embed_tokens" if self.arch.tied_embeddings else "lm_head"][
+            "weight"
+        ].astype(self.dtype)
         logits = jnp.einsum("...d,vd->...v", hidden, table, preferred_element_type=jnp.float32)
         cap = self.arch.logit_cap
         return cap * jnp.tanh(logits / cap) if cap else logits
@@ -153,5 +155,8 @@ def stack_layers(weights: Weights) -> Weights:
 
 def unstack_layers(weights: Weights) -> Weights:
     leaves, structure = jax.tree.flatten(weights["layers"])
-    layers = [structure.unflatten(layer) for layer in zip(*map(jnp.unstack, leaves), strict=True)]
+    layers = [
+        jax.tree.unflatten(structure, layer)
+        for layer in zip(*map(jnp.unstack, leaves), strict=True)
+    ]
     return {**weights, "layers": layers}

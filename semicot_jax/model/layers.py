@@ -39,8 +39,8 @@ class Linear(nn.Module):
         shape = (self.features, x.shape[-1])
         y = project(x, self.param("weight", nn.initializers.normal(0.02), shape))
         if self.has_variable("params", "lora_a"):
-            down, up = (self.get_variable("params", name) for name in ("lora_a", "lora_b"))
-            y += project(project(x, down), up)
+            down = project(x, self.get_variable("params", "lora_a"))
+            y += project(down, self.get_variable("params", "lora_b"))
         if self.bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return y

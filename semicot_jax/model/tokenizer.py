@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import functools
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ _TURN_TOKENS = (
     *("<|start_header_id|>", "<end_of_turn>", "<start_of_turn>", "<eos>", "</s>", "[INST]"),
 )
 # Some templates print today's date, which would make a resumed run's prompts differ.
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _TEMPLATE_DATE = datetime.date(2025, 1, 1)
 _ANCHOR = "a"  # text after a token keeps the leading space that text at the start may lose
 
@@ -103,13 +105,15 @@ class Tokenizer:
         return [text[start:] for text in texts]
 
     def _template(self, turns: Sequence[dict[str, str]], add_generation_prompt: bool) -> str:
+        template = self.inner.get_chat_template()
+        undated = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
         try:
             return self.inner.apply_chat_template(
                 list(turns),
+                chat_template=undated,
                 tokenize=False,
                 add_generation_prompt=add_generation_prompt,
                 enable_thinking=False,
-                strftime_now=_TEMPLATE_DATE.strftime,
             )
         except jinja2.TemplateError as error:
             raise UserError(

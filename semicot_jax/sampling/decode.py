@@ -194,4 +194,4 @@ def decode(
 
     completions, rows, slot = jax.lax.while_loop(unfinished, step, (completions, rows, slot))
     # Replicated, so that each host of a model that spans hosts can read them and decide alike.
-    return completions, *constrain((rows, slot), decoder.mesh)
+    return completions, constrain(rows, decoder.mesh), constrain(slot, decoder.mesh)

@@ -1,6 +1,6 @@
 """What each step trains on: a pure function of the step, so that resuming needs no reader state.
 
-Letters: M microbatches, A replicas, L tokens per row.
+Letters: M microbatches, R rows over all replicas, L tokens per row.
 """
 
 import dataclasses
@@ -20,7 +20,7 @@ class Example(NamedTuple):
 
 
 class Microbatches(NamedTuple):
-    """Packed rows, [M A L] each. Padding has the segment 0 and the weight 0."""
+    """Packed rows, [M R L] each. Padding has the segment 0 and the weight 0."""
 
     tokens: Any
     targets: Any
@@ -63,7 +63,7 @@ class Mixture:
 
     @property
     def unlabeled_used(self) -> float:
-        return len(self.pseudo) / self.pool_size
+        return len(self.pseudo) / max(1, self.pool_size)
 
     @functools.cached_property
     def longest(self) -> int:
@@ -92,15 +92,15 @@ class Mixture:
 
 
 def pack(
-    examples: Sequence[tuple[Example, float]], replicas: int, length: int
+    examples: Sequence[tuple[Example, float]], rows: int, length: int
 ) -> tuple[Microbatches, int]:
     """First-fit packing, longest first. Returns room for the worst case, and the M in use."""
-    rows = -(-len(examples) // replicas) * replicas
+    most = -(-len(examples) // rows) * rows
     batch = Microbatches(
-        *(np.zeros((rows, length), np.int32) for _ in range(4)),
-        weights=np.zeros((rows, length), np.float32),  # type: ignore[misc]
+        *(np.zeros((most, length), np.int32) for _ in range(4)),
+        weights=np.zeros((most, length), np.float32),  # type: ignore[misc]
     )
-    used = np.zeros(rows, int)
+    used = np.zeros(most, int)
     ordered = sorted(examples, key=lambda pair: -len(pair[0].tokens))
     for segment, ((tokens, prompt_length), weight) in enumerate(ordered, 1):
         size = len(tokens) - 1
@@ -110,5 +110,5 @@ def pack(
         batch.positions[span], batch.segments[span] = np.arange(size), segment
         batch.weights[span] = weight * (np.arange(1, size + 1) >= prompt_length)
         used[row] += size
-    shaped = Microbatches(*(array.reshape(-1, replicas, length) for array in batch))
-    return shaped, -(-int(np.count_nonzero(used)) // replicas)
+    shaped = Microbatches(*(array.reshape(-1, rows, length) for array in batch))
+    return shaped, -(-int(np.count_nonzero(used)) // rows)

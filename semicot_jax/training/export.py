@@ -43,7 +43,7 @@ def export_files(
             shards.append({})
         name = tensor_name(path)
         shards[-1][name if name.startswith("lm_head") else f"model.{name}"] = array
-    places = {}
+    places: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         part = f"-{number:05}-of-{len(shards):05}" if len(shards) > 1 else ""
         file = f"model{part}.safetensors"

@@ -19,6 +19,8 @@ from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.losses import CHUNK
 from semicot_jax.training.step import State, Trainer, train_step
 
+_EXAMPLES_PER_ROW = 3  # of the longest kind: enough for rows to fill well
+
 
 @dataclasses.dataclass(frozen=True)
 class Course:
@@ -72,11 +74,14 @@ def train(
     return state.trained, progress
 
 
-def row_length(trainer: Trainer, longest: int) -> int:
-    """Tokens per row: `train.row_tokens`, unless an example needs more or a batch less."""
-    per_replica = -(-trainer.train.batch_size // num_replicas(trainer.decoder.mesh))
-    length = max(longest, min(trainer.train.row_tokens, longest * per_replica))
-    return -(-length // CHUNK) * CHUNK
+def microbatch_shape(trainer: Trainer, longest: int) -> tuple[int, int]:
+    """(Rows over all replicas, tokens per row). Rows are short, since attention is quadratic."""
+    tokens, replicas = trainer.train.microbatch_tokens, num_replicas(trainer.decoder.mesh)
+    per_replica = -(-trainer.train.batch_size // replicas)
+    length = max(longest, min(tokens, longest * min(per_replica, _EXAMPLES_PER_ROW)))
+    length = -(-length // CHUNK) * CHUNK
+    needed = -(-per_replica // (length // longest))
+    return replicas * max(1, min(tokens // length, needed)), length
 
 
 def _step(
@@ -93,7 +98,7 @@ def _step(
     examples = mixture.batch(
         step - first, settings.batch_size, settings.pseudo_share, weight, (course.seed, first)
     )
-    batch, used = pack(examples, num_replicas(mesh), row_length(trainer, mixture.longest))
+    batch, used = pack(examples, *microbatch_shape(trainer, mixture.longest))
     scalars = put((np.int32(used), np.array([course.seed, step], np.uint32)), mesh)
     state, metrics = train_step(trainer, frozen, state, put(batch, mesh, None, BATCH), *scalars)
     row = {name: float(value) for name, value in metrics.items()}

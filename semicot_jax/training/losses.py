@@ -1,4 +1,4 @@
-"""Losses of one microbatch. Letters: A rows, L tokens, D width."""
+"""Losses of one microbatch. Letters: R rows, L tokens, D width."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.training.batches import Microbatches
 
-Forward = Callable[[Microbatches], Float[Array, "A L D"]]  # to the student's hidden states
+Forward = Callable[[Microbatches], Float[Array, "R L D"]]  # to the student's hidden states
 Loss = Callable[[Decoder, Weights, Forward, Microbatches], Float[Array, ""]]
 
 CHUNK = 128  # tokens of a row whose logits exist at once

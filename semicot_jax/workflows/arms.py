@@ -50,7 +50,7 @@ def prompting_arms(
         "self_consistency": teacher,
         "semicot_demos": teacher.shown([*pseudo, *teacher.demonstrations]),
     }
-    arms = {}
+    arms: dict[str, list[Outcome]] = {}
     for name in teacher.settings.evaluation.arms:
         if name == "semicot_demos" and not pseudo:
             say("The semicot_demos arm is left out: the gate kept no chain.")

@@ -13,7 +13,6 @@ from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.source import read_config
 from semicot_jax.runtime.mesh import AXES, mesh_shape
 from semicot_jax.settings import Settings
-from semicot_jax.training.loop import row_length
 from semicot_jax.training.losses import CHUNK
 from semicot_jax.training.step import Trainer
 from semicot_jax.workflows.programs import sampling_programs, training_program
@@ -81,15 +80,16 @@ def sampling_bytes(decoder: Decoder, settings: Settings) -> dict[str, int]:
 
 def training_bytes(trainer: Trainer) -> dict[str, int]:
     decoder, arch, held = trainer.decoder, trainer.decoder.arch, training_program(trainer).arguments
-    length, model = row_length(trainer, trainer.train.max_length), decoder.mesh.shape["model"]
+    _, rows, length = held["batch"].tokens.sharding.shard_shape(held["batch"].tokens.shape)
+    tokens, model = rows * length, decoder.mesh.shape["model"]
     itemsize = np.dtype(decoder.dtype).itemsize
     layers = 2 if trainer.train.remat else arch.num_layers + 1  # forward and backward
-    inputs = arch.num_layers * length * arch.width * itemsize
+    inputs = arch.num_layers * tokens * arch.width * itemsize
     # FSDP gathers the output table whole, and its gradient is as large.
-    head = arch.vocab_size * (3 * CHUNK * _FLOAT32 + 2 * arch.width * itemsize) // model
+    head = arch.vocab_size * (3 * rows * CHUNK * _FLOAT32 + 2 * arch.width * itemsize) // model
     return {
         "frozen weights": bytes_per_device(held["frozen"]),
         "trained weights and Adam": bytes_per_device(held["state"]),
         "gradients": 2 * bytes_per_device(held["state"].trained),  # the sum, and a microbatch's
-        "working memory (estimate)": layers * _layer_bytes(decoder, length, length) + inputs + head,
+        "working memory (estimate)": layers * _layer_bytes(decoder, tokens, length) + inputs + head,
     }

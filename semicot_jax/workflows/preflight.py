@@ -6,6 +6,7 @@ import uuid
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from etils import epath
 from jax.sharding import Mesh
@@ -69,7 +70,7 @@ def _logits(decoder: Decoder, tokens: jax.Array) -> jax.Array:
     weights: Weights = stack_layers(decoder.init(jax.random.key(0)))
     shardings = weight_shardings(weights, decoder.mesh, fsdp=True)
     weights = jax.lax.with_sharding_constraint(weights, shardings)
-    positions = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
+    positions = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
     hidden = decoder.run_packed(weights, decoder.embed(weights, tokens), positions, 0 * positions)
     return constrain(decoder.logits(weights, hidden), decoder.mesh)
 

@@ -20,7 +20,7 @@ from semicot_jax.sampling.prefill import Level, prefill_prefix, prefill_question
 from semicot_jax.sampling.sampler import max_slots, questions_per_replica
 from semicot_jax.sampling.stopping import StopTables
 from semicot_jax.training.batches import Microbatches
-from semicot_jax.training.loop import row_length
+from semicot_jax.training.loop import microbatch_shape
 from semicot_jax.training.step import Trainer, start, train_step
 
 _CUE_TOKENS = 8
@@ -105,7 +105,7 @@ def sampling_programs(
 
 def training_program(trainer: Trainer) -> Program:
     """With rows for an example of `train.max_length`."""
-    mesh, replicas = trainer.decoder.mesh, num_replicas(trainer.decoder.mesh)
+    mesh = trainer.decoder.mesh
     weights = abstract_weights(trainer.decoder, trainer.weight_dtype, for_training=True)
     parts = start.eval_shape(trainer, weights, 0)
     frozen, state = jax.tree.map(
@@ -113,8 +113,8 @@ def training_program(trainer: Trainer) -> Program:
         parts,
         weight_shardings(parts, mesh, fsdp=True),
     )
-    length = row_length(trainer, trainer.train.max_length)
-    ints = _ints(-(-trainer.train.batch_size // replicas), replicas, length)
+    rows, length = microbatch_shape(trainer, trainer.train.max_length)
+    ints = _ints(-(-trainer.train.batch_size // rows), rows, length)
     batch = Microbatches(ints, ints, ints, ints, ints.astype(np.float32))
     arguments = {
         "frozen": frozen,

@@ -87,7 +87,8 @@ class School:
             drawn = student().draw(f"{name}-round{round + 1}", pool, round=round)
             return list(gating.decide(drawn, kind, threshold))
 
-        decisions = method.labeler(round, lambda: self.decisions, own_votes)
+        unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
+        decisions = [] if unlabeled else method.labeler(round, lambda: self.decisions, own_votes)
         cap = self.settings.train.chains_per_question
         mixture = Mixture(
             self._encode([[example] for example in self.labeled], weak_view),
@@ -131,7 +132,7 @@ class School:
             "controls",
             "student",
             "keep_checkpoints",
-            "row_tokens",
+            "microbatch_tokens",
             "remat",
         ):
             del train[unrelated]

@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from etils import epath
+
 from semicot_jax.data.workdir import atomic
 from semicot_jax.evaluation.scores import Outcome
+from semicot_jax.model.decoder import Decoder, Weights
+from semicot_jax.model.source import Source
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.training.export import export_files
 from semicot_jax.workflows import arms
-from semicot_jax.workflows.drawing import Reasoner
 from semicot_jax.workflows.student import School
 
 
@@ -19,23 +22,25 @@ def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]
     if "supervised" in controls and not school.labeled:
         say("The supervised control is left out: there is no labeled chain.")
         controls.remove("supervised")
-    outcomes, figures = {}, {}
+    outcomes: dict[str, list[Outcome]] = {}
+    figures = {}
     for name in (train.method, *controls):
         student, figures[name] = school.train(name)
         if name == train.method:
-            _export(student)
+            folder = school.workdir / "export"
+            export(folder, school.source, student.sampler.decoder, student.sampler.weights)
         if test:
             outcomes[name] = arms.evaluate(student, name, test)
         del student  # frees the devices for the next one
     return outcomes, {**figures.pop(train.method), "controls": figures}
 
 
-def _export(student: Reasoner) -> None:
-    sampler, folder, written = student.sampler, student.workdir / "export", set()
-    if hosts.share_of(sampler.decoder.mesh)[0] == 0:
+def export(folder: epath.Path, source: Source, decoder: Decoder, weights: Weights) -> None:
+    written = set()
+    if hosts.share_of(decoder.mesh)[0] == 0:
         if hosts.is_leader():  # it is written last, so that a half-written folder does not load
             (folder / "config.json").unlink(missing_ok=True)
-        for name, content in export_files(student.source, sampler.decoder, sampler.weights):
+        for name, content in export_files(source, decoder, weights):
             written.add(name)
             if hosts.is_leader():
                 with atomic(folder / name, "wb") as file:

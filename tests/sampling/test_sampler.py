@@ -94,7 +94,7 @@ def test_cached_decoding_equals_a_full_forward_pass(family, tmp_path, finished_r
 
 
 def test_long_chains_outgrow_the_first_cache(sampler, tiny_llama, finished_rows):
-    asked = request(num_chains=2, max_new_tokens=140, temperature=1.0)
+    asked = request(num_chains=8, max_new_tokens=140, temperature=5.0)
     draw(sampler, asked, QUESTIONS[:1])
     given = sampler.tokenizer.encode_prompt(asked.prompt(QUESTIONS[0]))
     assert max(len(rows[0][0]) for rows in finished_rows.values()) > 128

@@ -29,7 +29,9 @@ def expected(temperature, top_k, top_p):
 
 def draws(count, *settings, greedy=False):
     keys = jax.random.split(jax.random.key(0), count)
-    return jax.jit(jax.vmap(lambda key: choose(key, LOGITS, greedy, *settings)))(keys)
+    return jax.jit(jax.vmap(lambda key: choose(key, jax.numpy.array(LOGITS), greedy, *settings)))(
+        keys
+    )
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
