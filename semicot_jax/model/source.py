@@ -14,6 +14,7 @@ from etils import epath
 from semicot_jax.errors import UserError
 from semicot_jax.model import architecture
 from semicot_jax.model.tokenizer import Tokenizer
+from semicot_jax.runtime import buckets
 
 _SMALL_FILES = (
     "*config.json",
@@ -63,6 +64,7 @@ def _is_folder(name: str) -> bool:
 
 def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
     if _is_folder(name):
+        buckets.connect(name)
         return epath.Path(name).expanduser()
     try:
         return epath.Path(

@@ -12,7 +12,7 @@ from etils import epath
 from semicot_jax.data import lock
 from semicot_jax.data.workdir import check_ours, write_config, write_json
 from semicot_jax.evaluation.summary import summary
-from semicot_jax.runtime import hosts
+from semicot_jax.runtime import buckets, hosts
 from semicot_jax.settings import Settings
 
 
@@ -21,6 +21,8 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
     started, workdir = time.monotonic(), epath.Path(folder).expanduser()
     if "://" not in folder:
         workdir = workdir.resolve()
+    buckets.connect(folder)
+    buckets.connect(settings.compilation_cache)
     if settings.compilation_cache:
         cache = os.path.expanduser(settings.compilation_cache)
         jax.config.update("jax_compilation_cache_dir", cache)

@@ -1,0 +1,108 @@
+import sys
+import uuid
+
+import pytest
+
+from semicot_jax.data import lock, workdir
+from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.errors import UserError
+from semicot_jax.main import USER_ERROR, main
+from semicot_jax.records import Chain, Question, Sampled
+from semicot_jax.runtime import buckets
+
+ANOTHER_HOST = """
+from etils import epath
+from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.records import Chain, Question, Sampled
+
+store = ChainStore.of_pool(epath.Path("gs://bucket/run"), {"seed": 0}, 1)
+store.write([Sampled(Question("b", "Why?"), (Chain("theirs"),))])
+"""
+
+
+def test_a_shard_from_another_process_is_seen(bucket, python):
+    questions = [Question("a", "How?"), Question("b", "Why?")]
+    store = ChainStore.of_pool(bucket / "run", {"seed": 0}, 1)
+    assert store.read(questions) == {}
+    store.write_recipe()
+    store.write([Sampled(questions[0], (Chain("½ ours"),))])
+    assert store.read(questions) == {"a": (Chain("½ ours"),)}
+    python("-c", ANOTHER_HOST)
+    assert store.read(questions) == {"a": (Chain("½ ours"),), "b": (Chain("theirs"),)}
+
+
+def test_a_file_is_replaced_whole_or_not_at_all(server, bucket):
+    def stored():
+        return {name: entry.data for name, entry in server.objects.items()}
+
+    server.put("run/file", b"old")
+    with pytest.raises(KeyboardInterrupt), workdir.atomic(bucket / "run/file") as file:
+        file.write("half")
+        raise KeyboardInterrupt
+    assert stored() == {"run/file": b"old"}
+    with workdir.atomic(bucket / "run/file") as file:
+        file.write("½\n")
+    assert stored() == {"run/file": "½\n".encode()}
+
+
+def test_an_empty_file_and_one_of_several_upload_blocks(server, bucket):
+    for content in (b"", bytes(range(251)) * 50_000):
+        with workdir.atomic(bucket / "file", "wb") as file:
+            file.write(content)
+        assert server.objects["file"].data == content
+
+
+def test_a_prefix_is_a_workdir_unless_it_holds_someones_files(server, bucket):
+    server.put("run-2/results.json", b"{}")
+    server.put("theirs/export/notes.txt", b"")
+    workdir.check_ours(bucket / "run")
+    with pytest.raises(UserError, match="export that no run wrote"):
+        workdir.check_ours(bucket / "theirs")
+    with pytest.raises(UserError, match="is a file"):
+        workdir.check_ours(bucket / "run-2/results.json")
+
+
+def test_a_lease_that_another_host_renews_refuses_and_a_dead_one_does_not(server, bucket):
+    path = bucket / "run/.lock"
+    server.put("run/config.json", b"{}")
+    assert len(list(path.parent.iterdir())) == 1  # a listing from before the other host came
+
+    def renew(method, name, query):  # at the worst time: between the parts of one read
+        if name == "run/.lock" and method == "GET":
+            server.put(name, uuid.uuid4().hex.encode())
+
+    server.put("run/.lock", uuid.uuid4().hex.encode())
+    server.before = renew
+    with pytest.raises(UserError, match="Another run"):
+        lock.lease(path, beat=0.01).__enter__()
+    assert not server.written
+
+    server.before = lambda *request: None
+    dead = server.objects["run/.lock"].data
+    with lock.lease(path, beat=0.01):
+        assert server.objects["run/.lock"].data != dead
+    assert "run/.lock" not in server.objects
+
+
+@pytest.mark.parametrize("flag", ["--workdir", "--config.compilation_cache"])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("gs://absent/run", "no bucket 'absent'"),
+        ("gs://private/run", "account's access"),
+        ("gs://", "names no bucket"),
+    ],
+)
+def test_an_unusable_bucket_is_one_line(server, tmp_path, capsys, flag, name, words):
+    flags = {"--workdir": tmp_path, "--config.compilation_cache": "", flag: name}
+    flags |= {"--config": "select", "--config.data.chains": tmp_path / "chains.jsonl"}
+    assert main([f"{flag}={value}" for flag, value in flags.items()]) == USER_ERROR
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line
+
+
+def test_a_missing_gcsfs_names_the_extra(server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gcsfs", None)
+    monkeypatch.setitem(sys.modules, "gcsfs.retry", None)
+    with pytest.raises(UserError, match="`gcs` extra"):
+        buckets.connect("gs://bucket/run")
