@@ -1,6 +1,7 @@
 """Lines of a text file, and rows of a JSON, JSONL or Parquet file."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -35,7 +36,8 @@ def to_path(name: str) -> epath.Path:
 def read_lines(path: epath.Path) -> Iterator[str]:
     """Every line of a UTF-8 file, each ending in one newline."""
     number = 0
-    with _opened(path) as file:
+    # The files of a bucket have no `readline` with a limit.
+    with _opened(path) as raw, io.BufferedReader(raw) as file:
         while block := file.readline(MAX_LINE_BYTES + 1):
             if len(block) > MAX_LINE_BYTES:
                 raise UserError(

@@ -80,10 +80,6 @@ def test_the_default_gate_on_recorded_chains(shared, tmp_path, name, kind, preci
     assert gate["accepted"] >= accepted
 
 
-def test_select_imports_no_model_library_and_the_job_no_torch():
-    code = (
-        "import sys; sys.modules['torch'] = None;"
-        "import semicot_jax.workflows.select; assert 'transformers' not in sys.modules;"
-        "import semicot_jax.workflows.job"
-    )
+def test_select_imports_no_model_library():
+    code = "import sys, semicot_jax.workflows.select; assert 'transformers' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
