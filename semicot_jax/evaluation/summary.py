@@ -71,6 +71,12 @@ def _train(train: Mapping[str, Any]) -> Iterator[str]:
         f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
         f"and its last round used {train['unlabeled_used']:.1%} of the unlabeled questions."
     )
+    for number, round_ in enumerate(train["rounds"][1:], 2):
+        if gate := round_["gate"]:
+            yield (
+                f"Its own labels in round {number}: coverage {_percent(gate['coverage'])}, "
+                f"precision {_percent(gate['precision'])}."
+            )
     if train["collapsed"]:
         yield "Training stopped early, because validation accuracy collapsed."
 

@@ -8,6 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.data.generated import generate
 from semicot_jax.main import main
 from tests import tiny
 from tests.workflows.outputs import chains, losses, results, rows
@@ -132,14 +133,15 @@ def test_another_model_with_another_tokenizer_learns_from_a_chains_file(finished
 
 def test_the_teacher_writes_chains_only_for_labels_that_it_reaches(job, tmp_path, capsys):
     labeled = tmp_path / "labeled.csv"
-    labeled.write_text(
-        "question,answer\nAda has 3 eggs. How many?,3\nBen has 71 cups. How many?,71"
-    )
+    labels = ["4,It is 4.", "3,", "71,"]
+    lines = [f"{q.text},{label}" for q, label in zip(generate(3, 1, "bare"), labels, strict=True)]
+    labeled.write_text("\n".join(["question,answer,chain", *lines]))
     changes = {"data.labeled": labeled, "data.num_validation": 0, "data.num_unlabeled": 2}
     assert main(job(tmp_path / "run", changes | POOL_ONLY | {"sampling.num_chains": 8})) == 0
     assert "reaches the label for 1;" in capsys.readouterr().err
     prompt = json.loads((tmp_path / "run/chains/recipe.json").read_text())["prompt"]
     assert "The answer is 3." in prompt
+    assert "It is 4.\nThe answer is 4." in prompt
     assert "71" not in prompt
 
 
