@@ -42,7 +42,7 @@ setup(
         "tpu": ["jax[tpu]"],
         "cuda": ["jax[cuda12]"],
         "gcs": ["gcsfs"],
-        "test": ["hypothesis", "pytest", "pytest-xdist", "tensorboard", "torch"],
+        "test": ["hypothesis", "pytest", "pytest-xdist", "setuptools>=77", "tensorboard", "torch"],
         "lint": ["import-linter", "mypy", "ruff"],
     },
 )

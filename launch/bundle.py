@@ -13,7 +13,7 @@ from launch.shell import LaunchError
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 # Naming what goes, rather than what stays, keeps runs, data and credentials at home.
-FILES = ("pyproject.toml", "constraints.txt", "README.md", "LICENSE")
+FILES = ("setup.py", "pyproject.toml", "constraints.txt", "README.md", "LICENSE")
 FOLDERS = ("semicot_jax", "configs", "launch")
 
 
@@ -21,8 +21,7 @@ def job_script(job: Job) -> str:
     """The text of `job.sh`, whose one argument is the Python to run."""
     config = shlex.quote(job.config)
     if file := _config_file(job):
-        _, colon, parameter = job.config.partition(":")
-        config = '"$bundle"/' + shlex.quote(f"{_place(file)}{colon}{parameter}")
+        config = '"$bundle"/' + shlex.quote(str(_place(file)))
     arguments = shlex.join([f"--workdir={job.workdir}", *job.overrides])
     lines = [
         'bundle=$(cd "$(dirname "$0")" && pwd)',
@@ -56,7 +55,7 @@ def write(job: Job, folder: Path) -> None:
 
 def _config_file(job: Job) -> Path | None:
     """The file that `--config` names, or None for the name of a shipped config."""
-    name = job.config.partition(":")[0]
+    name = job.config
     if Path(name).is_file():
         return Path(name).resolve()
     if (CHECKOUT / "configs" / f"{name}.py").is_file():

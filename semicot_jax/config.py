@@ -107,6 +107,8 @@ def _checked(values: Mapping[str, Any]) -> Settings:
         settings = _replace(settings, name.split("."), value)
     if 0 < settings.train.steps < settings.train.rounds:
         raise UserError("train.rounds is above train.steps, but each round needs a step.")
+    if settings.train.first_labeler == "nobody" and settings.train.rounds == 1:
+        raise UserError("train.first_labeler=nobody needs train.rounds of 2 or more.")
     return settings
 
 

@@ -9,10 +9,12 @@ import errno
 import functools
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
-from absl import flags
+from absl import flags, logging
 
 from semicot_jax import config
 from semicot_jax.errors import Preempted, UserError
@@ -51,6 +53,21 @@ def _print_fields(settings: Settings) -> None:
         print(f"{name} = {value!r}\n    {field.metadata['meaning']}")
 
 
+def _hide_background_tracebacks() -> None:
+    """When a save fails, each of Orbax's threads prints the error that it then hands to `main`."""
+
+    def unraisable(event: Any) -> None:
+        if "Event loop is closed" not in str(event.exc_value):
+            sys.__unraisablehook__(event)
+
+    def thread_failed(event: Any) -> None:
+        if _explain(event.exc_value) is None:
+            threading.__excepthook__(event)
+
+    logging.get_absl_logger().addFilter(lambda record: not record.exc_info)
+    sys.unraisablehook, threading.excepthook = unraisable, thread_failed
+
+
 def _run(argv: Sequence[str]) -> None:
     values, overrides = _parse(argv)
     if values.help:
@@ -67,6 +84,7 @@ def _run(argv: Sequence[str]) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that torch is missing
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    _hide_background_tracebacks()
     from semicot_jax.runtime import hosts
 
     hosts.join()
@@ -87,23 +105,24 @@ def main(argv: Sequence[str]) -> int:
     except UserError as error:
         message, status = f"Error: {error}", USER_ERROR
     except Exception as error:
-        message, status = _explain(error)
+        known = _explain(error)
+        message, status = (f"Error: {known}", USER_ERROR) if known else (traceback.format_exc(), 1)
     print(message, file=sys.stderr, flush=True)
     return status
 
 
-def _explain(error: Exception) -> tuple[str, int]:
-    # Libraries wrap these in errors of their own, but keep the system's words.
+def _explain(error: Exception) -> str | None:
+    """What to do about a library's error that is no bug. They keep the system's words in theirs."""
     if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
-        return "Error: the disk is full. Free some space; the same command resumes.", USER_ERROR
+        return "the disk is full. Free some space; the same command resumes."
     if "RESOURCE_EXHAUSTED" in str(error):
         return (
-            "Error: the devices ran out of memory. Lower sampling.batch_size or "
-            "train.microbatch_tokens, or raise mesh.model or mesh.fsdp. Finished work is kept."
-        ), USER_ERROR
+            "the devices ran out of memory. Lower sampling.batch_size or train.microbatch_tokens, "
+            "or raise mesh.model or mesh.fsdp. Finished work is kept."
+        )
     if isinstance(error, PermissionError | NotADirectoryError):
-        return f"Error: {error}. Check the path and its permissions.", USER_ERROR
-    return traceback.format_exc(), 1
+        return f"{error}. Check the path and its permissions."
+    return None
 
 
 if __name__ == "__main__":

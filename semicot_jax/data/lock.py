@@ -33,6 +33,11 @@ def _flock(path: epath.Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise _in_use(path) from None
+        except OSError as error:
+            raise UserError(
+                f"The file system of {path.parent} has no locks ({error.strerror}). Use another "
+                "one, or mount it with flock."
+            ) from None
         yield
 
 

@@ -10,14 +10,28 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
+import jax
 from etils import epath
 
 import semicot_jax
 from semicot_jax.errors import UserError
+from semicot_jax.runtime import hosts
 from semicot_jax.settings import Settings
 
 FORMAT_VERSION = 1
-_OUTPUTS = ("results.json", "decisions.jsonl", "selected.jsonl", "chains", "checkpoints", "export")
+_OUTPUTS = (
+    "results.json",
+    "decisions.jsonl",
+    "selected.jsonl",
+    "predictions.jsonl",
+    "plan.json",
+    "preflight.json",
+    "chains",
+    "checkpoints",
+    "export",
+    "metrics",
+)
+_GUESTS = ("plan", "preflight")  # may run in any workdir, and leave no claim on it
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "math-verify")
 
 
@@ -53,24 +67,61 @@ def write_json(path: epath.Path, value: Any) -> None:
         file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
-def check_ours(workdir: epath.Path) -> None:
-    """Refuses a folder in which a run would overwrite someone's files, or misread a newer run's."""
-    record = workdir / "config.json"
+def owner(workdir: epath.Path) -> str | None:
+    """The workflow whose results are here. Refuses a folder of someone else or a newer release."""
+    path = workdir / "config.json"
     if workdir.exists() and not workdir.is_dir():
         raise UserError(f"--workdir {workdir} is a file. Name a folder.")
-    if not record.exists():
+    if not path.exists():
         if taken := [name for name in _OUTPUTS if (workdir / name).exists()]:
             raise UserError(f"{workdir} holds a {taken[0]} that no run wrote. Use another workdir.")
-        return
+        return None
     try:
-        version = int(json.loads(record.read_text())["format_version"])
+        record = json.loads(path.read_text())
+        if record["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{workdir} has format {record['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade semicot_jax."
+            )
+        workflow = record["config"]["workflow"]
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{record} was not written by a run. Use another workdir.") from None
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{workdir} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade semicot_jax."
-        )
+        raise UserError(f"{path} was not written by a run. Use another workdir.") from None
+    return None if workflow in _GUESTS else workflow
+
+
+def claim(workdir: epath.Path, settings: Settings) -> epath.Path:
+    """Makes sure that the run replaces nothing but its own outputs; returns where results go."""
+    outputs = {os.path.realpath(workdir / name) for name in _OUTPUTS if name != "chains"}
+    inputs = {
+        f"data.{name}": getattr(settings.data, name)
+        for name in ("labeled", "unlabeled", "test", "chains")
+    }
+    inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
+    for field, path in inputs.items():
+        if path and os.path.realpath(os.path.expanduser(path)) in outputs:
+            raise UserError(
+                f"{field} is {path}, which this run would replace. Use another workdir."
+            )
+    previous = owner(workdir)
+    if previous is None:
+        write_config(workdir, settings)
+    elif settings.workflow in _GUESTS:
+        return workdir / f"{settings.workflow}.json"
+    elif previous != settings.workflow and any((workdir / name).exists() for name in _OUTPUTS):
+        raise UserError(f"{workdir} holds the results of a {previous} run. Use another workdir.")
+    return workdir / "results.json"
+
+
+def check_shared(workdir: epath.Path) -> None:
+    """Each host must see the file of every other, with a mark that no earlier run has left."""
+    mark = str(hosts.total(uuid.uuid4().int % 2**40)[0])
+    paths = [workdir / f".host-{host}" for host in range(jax.process_count())]
+    with atomic(paths[jax.process_index()]) as file:
+        file.write(mark)
+    hosts.barrier("wrote")
+    seen = all(path.exists() and path.read_text() == mark for path in paths)
+    hosts.require(seen, f"The hosts do not share {workdir}. Use gs:// or a shared file system.")
+    paths[jax.process_index()].unlink()
 
 
 def write_config(workdir: epath.Path, settings: Settings, **provenance: Any) -> None:

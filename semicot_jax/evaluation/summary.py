@@ -69,7 +69,7 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
 def _train(train: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
-        f"and its last round used {train['unlabeled_used']:.1%} of the unlabeled questions."
+        f"in a round that used {train['unlabeled_used']:.1%} of the unlabeled questions."
     )
     for number, round_ in enumerate(train["rounds"][1:], 2):
         if gate := round_["gate"]:

@@ -67,10 +67,13 @@ def load_weights(
         layers = range(decoder.arch.num_layers)
         names = [name.replace(".", f".{i}.", 1) for i in layers] if stacked else [name]
 
-        @functools.cache  # replicas ask for the same block
+        @functools.cache  # replicas, and devices with other columns, ask for the same rows
+        def read(name: str, start: int | None, stop: int | None) -> np.ndarray:
+            return stored[name].read(slice(start, stop))
+
         def block(*bounds: tuple[int | None, int | None]) -> np.ndarray:
-            rows, *columns = (slice(*bound) for bound in bounds[stacked:])
-            parts = [stored[name].read(rows)[:, *columns].astype(dtype) for name in names]
+            rows, columns = bounds[stacked], [slice(*bound) for bound in bounds[stacked + 1 :]]
+            parts = [read(name, *rows)[:, *columns].astype(dtype) for name in names]
             return np.stack(parts) if stacked else parts[0]
 
         return jax.make_array_from_callback(

@@ -86,7 +86,10 @@ def _config(name: str, folder: epath.Path) -> Any:
             f"{name} has no readable config.json ({error}). Name a Hugging Face model folder."
         ) from error
     architecture.check_family(raw)
-    return transformers.CONFIG_MAPPING[raw["model_type"]].from_dict(raw).get_text_config()
+    try:
+        return transformers.CONFIG_MAPPING[raw["model_type"]].from_dict(raw).get_text_config()
+    except Exception as error:  # its validators raise errors of several libraries
+        raise UserError(f"{name}: transformers refuses its config.json: {error}") from error
 
 
 def _files(folder: epath.Path, patterns: tuple[str, ...]) -> list[epath.Path]:

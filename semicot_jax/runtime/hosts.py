@@ -49,6 +49,7 @@ def is_leader() -> bool:
 
 
 def barrier(name: str) -> None:
+    """Waits for all hosts, and fails if they give different names."""
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(name)
 
@@ -60,6 +61,12 @@ def total(*counts: int) -> list[int]:
     # As bytes, because JAX would cut 64-bit integers to 32.
     gathered = multihost_utils.process_allgather(np.array(counts, np.int64).view(np.uint8))
     return gathered.view(np.int64).sum(0).tolist()
+
+
+def require(passed: bool, failure: str) -> None:
+    """Fails on every host if it failed on any."""
+    if total(not passed)[0]:
+        raise UserError(failure)
 
 
 def sampling_mesh(model: int) -> Mesh:

@@ -1,6 +1,7 @@
 """Turns finished rows into chains, and sends those without an answer back for a follow-up."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Chain
 from semicot_jax.sampling.batch import Batch
 from semicot_jax.sampling.decode import Rows, Status
+
+_FIRST_LINE = re.compile(r"\W*\w.*\n")
 
 
 @dataclasses.dataclass
@@ -64,6 +67,8 @@ class Collector:
 
     def _with_reply(self, chain: Chain, tokens: Sequence[int], status: Status) -> Chain:
         reply = self._text([*self.cue, *tokens])
-        if status == Status.LENGTH:
+        if line := _FIRST_LINE.match(reply, len(self.tokenizer.decode(self.cue))):
+            reply = reply[: line.end()]
+        elif status == Status.LENGTH:
             reply = reply.rpartition(" ")[0]  # the last word may be half a number
         return dataclasses.replace(chain, text=chain.text + reply.rstrip(), followed_up=True)

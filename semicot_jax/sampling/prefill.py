@@ -11,7 +11,8 @@ from jaxtyping import Array, Int
 
 from semicot_jax.model.attention import KV, attend, join, visible
 from semicot_jax.model.decoder import Decoder, Weights, as_cache
-from semicot_jax.runtime.mesh import BATCH, constrain
+from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas
+from semicot_jax.sampling.shapes import questions_at_once
 
 
 class Level(NamedTuple):
@@ -58,9 +59,24 @@ def prefill_questions(
     tokens: Int[Array, "Q S"],
     positions: Int[Array, "Q S"],
 ) -> Level:
-    _, layers = decoder.run_cached(
-        weights, tokens, positions, _attention, prefix.layers, (positions, prefix.positions)
-    )
+    replicas, (total, length) = num_replicas(decoder.mesh), tokens.shape
+    count = questions_at_once(total // replicas, length)
+
+    def prefill(group: tuple[Array, Array]) -> list[KV]:
+        tokens, positions = constrain(group, decoder.mesh, BATCH)
+        context = positions, prefix.positions
+        return decoder.run_cached(weights, tokens, positions, _attention, prefix.layers, context)[1]
+
+    def split(x: Array) -> Array:
+        """Into groups that take `count` questions from each replica."""
+        return jax.lax.collapse(x.reshape(replicas, -1, count, length).swapaxes(0, 1), 1, 3)
+
+    def unsplit(x: Array) -> Array:
+        return jax.lax.collapse(
+            x.reshape(len(x), replicas, count, *x.shape[2:]).swapaxes(0, 1), 0, 3
+        )
+
+    layers = jax.tree.map(unsplit, jax.lax.map(prefill, (split(tokens), split(positions))))
     return Level(
         constrain(layers, decoder.mesh, BATCH, "model"),
         constrain(positions, decoder.mesh, BATCH),

@@ -2,6 +2,7 @@
 
 FEWEST_ROWS = 8
 FIRST_SLOTS = 64
+PREFILL_TOKENS = 2048  # per replica at once: their scores against the prefix are held in float32
 
 
 def bucket(size: int, smallest: int = 1) -> int:
@@ -9,6 +10,12 @@ def bucket(size: int, smallest: int = 1) -> int:
     size = max(size, smallest)
     power = 1 << (size - 1).bit_length()
     return power * 3 // 4 if power * 3 // 4 >= size else power
+
+
+def questions_at_once(questions: int, length: int) -> int:
+    """The most questions per prefill pass that divide the batch, and at least one."""
+    most = max(1, PREFILL_TOKENS // length)
+    return next(n for n in range(min(most, questions), 0, -1) if questions % n == 0)
 
 
 def fewer_rows(rows: int) -> int:

@@ -61,9 +61,15 @@ class Mixture:
     pseudo: Sequence[Sequence[Example]]
     pool_size: int  # unlabeled questions, accepted or not
 
-    @property
-    def unlabeled_used(self) -> float:
-        return len(self.pseudo) / max(1, self.pool_size)
+    def pseudo_count(self, size: int, share: float) -> int:
+        """Kept chains in a batch of `size`. Each kind that there is gets a place."""
+        if self.pseudo and self.labeled:
+            return min(max(1, round(size * share)), size - 1)
+        return size if self.pseudo else 0
+
+    def used(self, draws: int) -> float:
+        """The share of all unlabeled questions that so many draws of kept chains reach."""
+        return min(draws, len(self.pseudo)) / max(1, self.pool_size)
 
     @functools.cached_property
     def longest(self) -> int:
@@ -77,12 +83,10 @@ class Mixture:
         A rejected question counts as a loss of 0 in the second mean. It is never drawn; the
         accepted ones are scaled by their share instead.
         """
-        pseudo = size if self.pseudo else 0
-        if self.pseudo and self.labeled:
-            pseudo = min(max(1, round(size * pseudo_share)), size - 1)
+        pseudo, coverage = self.pseudo_count(size, pseudo_share), self.used(len(self.pseudo))
         parts = (
             (take(self.labeled, size - pseudo, step, (*seed, 0)), 1.0),
-            (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * self.unlabeled_used),
+            (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage),
         )
         weighted = []
         for examples, weight in parts:

@@ -18,6 +18,7 @@ class Progress:
     step: int = 0
     best_step: int | None = None
     best_accuracy: float = -1.0
+    first_accuracy: float = 0.0  # before any step: a collapse may come before the first checkpoint
     collapsed: bool = False
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # a row per step

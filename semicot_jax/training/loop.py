@@ -42,12 +42,15 @@ def train(
     """Trains or resumes. Returns the weights that validated best, or else the last ones."""
     settings = trainer.train
     state, progress = checkpoints.restore(state)
+    if not progress.step and (correct := course.validate(0, state.trained)):
+        progress.first_accuracy = sum(correct) / len(correct)
     for round_ in range(settings.rounds):
         first, end = (settings.steps * r // settings.rounds for r in (round_, round_ + 1))
         if progress.step >= end or progress.collapsed:
             continue
         mixture, figures = course.label(round_, first, state.trained)
-        progress.rounds[round_:] = [{**figures, "unlabeled_used": mixture.unlabeled_used}]
+        draws = (end - first) * mixture.pseudo_count(settings.batch_size, settings.pseudo_share)
+        progress.rounds[round_:] = [{**figures, "unlabeled_used": mixture.used(draws)}]
         name = f"{course.name}, round {round_ + 1}" if settings.rounds > 1 else course.name
         with (
             show_progress(name, progress.step - first, end - first, "steps") as advance,
@@ -124,11 +127,12 @@ def _validate(course: Course, state: State, progress: Progress) -> None:
     accuracy = progress.history[-1]["validation_accuracy"] = sum(correct) / len(correct)
     if accuracy >= progress.best_accuracy:
         progress.best_step, progress.best_accuracy = progress.step, accuracy
-    elif has_collapsed(progress.best_accuracy, accuracy, len(correct)):
+    peak = max(progress.first_accuracy, progress.best_accuracy)
+    if has_collapsed(peak, accuracy, len(correct)):
         progress.collapsed = True
         say(
             f"{course.name} has collapsed: validation accuracy fell from "
-            f"{progress.best_accuracy:.1%} to {accuracy:.1%}. Keeping step {progress.best_step}."
+            f"{peak:.1%} to {accuracy:.1%}. Keeping step {progress.best_step}."
         )
 
 

@@ -9,6 +9,7 @@ import optax
 from jaxtyping import Array, Float
 
 from semicot_jax.model.decoder import Decoder, Weights
+from semicot_jax.runtime.mesh import BATCH, constrain
 from semicot_jax.training.batches import Microbatches
 
 Forward = Callable[[Microbatches], Float[Array, "R L D"]]  # to the student's hidden states
@@ -30,7 +31,8 @@ def cross_entropy(
         return array.reshape(len(array), -1, size, *array.shape[2:]).swapaxes(0, 1)
 
     def chunk_loss(hidden: Array, targets: Array, scale: Array) -> Array:
-        logits = decoder.logits(weights, hidden)
+        # Left alone, FSDP would gather the logits of all replicas instead of the table.
+        logits = constrain(decoder.logits(weights, hidden), decoder.mesh, BATCH, None, "model")
         return jnp.sum(scale * optax.softmax_cross_entropy_with_integer_labels(logits, targets))
 
     @jax.checkpoint

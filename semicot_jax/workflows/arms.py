@@ -1,7 +1,7 @@
 """Tests a model on questions with gold answers."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from semicot_jax import answers
 from semicot_jax.evaluation.scores import Outcome
@@ -10,17 +10,17 @@ from semicot_jax.runtime.progress import say
 from semicot_jax.workflows import gating
 from semicot_jax.workflows.drawing import Reasoner
 
-# (arm, baseline), fixed before any result is seen.
-PAIRS = (
-    ("few_shot", "zero_shot"),
-    ("self_consistency", "few_shot"),
-    ("semicot_demos", "few_shot"),
-    ("supervised", "few_shot"),
-    ("semicot", "few_shot"),
-    ("semicot", "supervised"),
-    ("semicot", "ungated"),
-    ("gold", "semicot"),
-)
+
+def pairs(arms: Collection[str]) -> list[tuple[str, str]]:
+    """The (arm, baseline) pairs to compare, which no result has a say in."""
+    teacher = "few_shot" if "few_shot" in arms else "zero_shot"
+    return [
+        ("few_shot", "zero_shot"),
+        *((arm, teacher) for arm in ("self_consistency", "semicot_demos", "supervised", "semicot")),
+        ("semicot", "supervised"),
+        ("semicot", "ungated"),
+        ("gold", "semicot"),
+    ]
 
 
 def evaluate(
@@ -54,6 +54,8 @@ def prompting_arms(
     for name in teacher.settings.evaluation.arms:
         if name == "semicot_demos" and not pseudo:
             say("The semicot_demos arm is left out: the gate kept no chain.")
-            continue
-        arms[name] = evaluate(prompted[name], name, test, vote=name == "self_consistency")
+        elif name == "few_shot" and not teacher.demonstrations:
+            say("The few_shot arm is left out: there is no labeled example to show.")
+        else:
+            arms[name] = evaluate(prompted[name], name, test, vote=name == "self_consistency")
     return arms

@@ -20,7 +20,7 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import progress, say
 from semicot_jax.sampling.sampler import Cost, Request, Sampler
-from semicot_jax.settings import Settings
+from semicot_jax.settings import Sampling, Settings
 
 POOL = "unlabeled"
 _ANY_QUESTION = Question("", "{question}", ("{choice}",))
@@ -76,10 +76,20 @@ class Reasoner:
         return dataclasses.replace(self, demonstrations=tuple(demonstrations))
 
     def draw(
-        self, name: str, questions: Sequence[Question], *, greedy: bool = False, round: int = 0
+        self,
+        name: str,
+        questions: Sequence[Question],
+        *,
+        greedy: bool = False,
+        chains: int | None = None,
+        round: int = 0,
     ) -> list[Sampled]:
         """Chains for each question, in order, on every host. Each host draws its share."""
-        request = self._request(greedy, round)
+        sampling = self.settings.sampling
+        sampling = dataclasses.replace(sampling, num_chains=chains or sampling.num_chains)
+        if greedy:
+            sampling = dataclasses.replace(sampling, num_chains=1, temperature=0, top_k=0, top_p=1)
+        request = self._request(sampling, round)
         recipe, count = self._recipe(request), request.sampling.num_chains
         if name == POOL:
             store = ChainStore.of_pool(self.workdir, recipe, count)
@@ -95,6 +105,10 @@ class Reasoner:
             self._draw_rest(name, request, questions, frozenset(stored), store)
             hosts.barrier(f"drew {name}")
             stored = store.read(questions)
+            hosts.require(
+                len(stored) == len(questions),
+                f"A host does not see all the chains in {store.folder} yet. Run the command again.",
+            )
         return [Sampled(question, stored[question.id]) for question in questions]
 
     def _draw_rest(
@@ -117,10 +131,8 @@ class Reasoner:
                 advance(count)
                 left -= count
 
-    def _request(self, greedy: bool, round: int) -> Request:
-        sampling, kind = self.settings.sampling, self.settings.data.answer_type
-        if greedy:
-            sampling = dataclasses.replace(sampling, num_chains=1, temperature=0, top_k=0, top_p=1)
+    def _request(self, sampling: Sampling, round: int) -> Request:
+        kind = self.settings.data.answer_type
         return Request(
             prompt=functools.partial(
                 prompts.prompt,

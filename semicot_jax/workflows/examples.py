@@ -13,6 +13,7 @@ from semicot_jax.workflows.drawing import Reasoner
 from semicot_jax.workflows.gating import Decision
 
 _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
+_ATTEMPTS = 8  # not K, or another K would change the prompt and void the stored chains
 _ANSWER_FORMS = {"choice": "({})", "math": "\\boxed{{{}}}"}
 
 
@@ -26,7 +27,7 @@ def worked_examples(teacher: Reasoner, labeled: Sequence[Question]) -> list[Ques
     bare = [question for question in labeled if not question.chain]
     if bare:
         shown = list(worked.values())[: teacher.settings.demonstrations.num_labeled]
-        for sampled in teacher.shown(shown).draw("labeled", bare):
+        for sampled in teacher.shown(shown).draw("labeled", bare, chains=_ATTEMPTS):
             question, gold = sampled.question, answers.read_gold(sampled.question, kind) or ""
             right = [
                 chain

@@ -24,6 +24,7 @@ class Decision:
 
     question: Question
     chains: tuple[Chain, ...]
+    kind: AnswerType
     answers: list[str | None]
     clusters: list[int]
     entropy: float
@@ -55,16 +56,13 @@ class Decision:
             if cluster == self.clusters[chain] >= 0 and not member.truncated
         ]
         members.sort(key=lambda member: member.followed_up)
-        texts = dict.fromkeys(self._own_part(member.text) for member in members)
+        texts = dict.fromkeys(
+            answers.own_part(member.text, self.question, self.kind).strip() for member in members
+        )
         return [
             dataclasses.replace(self.question, answer=self.answers[chain], chain=text)
             for text in texts
         ]
-
-    @staticmethod
-    def _own_part(text: str) -> str:
-        """Chains sampled elsewhere may run on into a question of their own."""
-        return text.strip().partition("\nQ:")[0].strip()
 
 
 def max_entropy(settings: Settings) -> float:
@@ -78,7 +76,7 @@ def decide(pool: Iterable[Sampled], kind: AnswerType, threshold: float) -> Itera
         clusters = [answers.cluster_ids(texts, kind) for texts in read]
         verdicts = gate_all(clusters, threshold)
         for sampled, texts, ids, verdict in zip(chunk, read, clusters, verdicts, strict=True):
-            yield Decision(sampled.question, sampled.chains, texts, ids, *verdict)
+            yield Decision(sampled.question, sampled.chains, kind, texts, ids, *verdict)
 
 
 def _read(sampled: Sampled, kind: AnswerType) -> list[str | None]:

@@ -22,6 +22,10 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     splits = questions.load_splits(data, settings.seed, [sampled.question for sampled in given])
     for note in splits.notes:
         say(note)
+    if not given and (settings.sampling.temperature == 0 or settings.sampling.top_k == 1):
+        say(
+            "Sampling is greedy, so a question's chains are all one: their agreement means nothing."
+        )
 
     teacher_source, student_source = open_models(settings)
     teacher = Reasoner.load(settings, workdir, teacher_source, cost)
@@ -55,7 +59,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     return {
         **results,
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
-        "comparisons": comparisons(outcomes, arms.PAIRS),
+        "comparisons": comparisons(outcomes, arms.pairs(outcomes)),
         "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
 

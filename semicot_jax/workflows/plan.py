@@ -1,5 +1,6 @@
 """Bytes per device for sampling and training, from a model's config alone."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -12,7 +13,8 @@ from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.source import read_config
 from semicot_jax.runtime.mesh import AXES, mesh_shape
-from semicot_jax.settings import Settings
+from semicot_jax.sampling.shapes import questions_at_once
+from semicot_jax.settings import Plan, Sampling, Settings
 from semicot_jax.training.losses import CHUNK
 from semicot_jax.training.step import Trainer
 from semicot_jax.workflows.programs import sampling_programs, training_program
@@ -62,7 +64,14 @@ def _layer_bytes(decoder: Decoder, tokens: int, keys: int) -> int:
 
 
 def sampling_bytes(decoder: Decoder, settings: Settings) -> dict[str, int]:
-    held = sampling_programs(decoder, settings.sampling, settings.plan)["decode"].arguments
+    """For greedy decoding, whose batches hold the most questions, unless K chains need more."""
+    greedy = dataclasses.replace(settings.sampling, num_chains=1)
+    plans = [_batch_bytes(decoder, each, settings.plan) for each in (greedy, settings.sampling)]
+    return max(plans, key=lambda parts: sum(parts.values()))
+
+
+def _batch_bytes(decoder: Decoder, sampling: Sampling, plan: Plan) -> dict[str, int]:
+    held = sampling_programs(decoder, sampling, plan)["decode"].arguments
     prefix, question = (held[name].positions.shape[-1] for name in ("prefix", "questions"))
     (_, rows, slots), questions = held["rows"].cached.shape, held["grid"].shape[1]
     logits = 4 * rows * decoder.arch.vocab_size * _FLOAT32
@@ -72,7 +81,10 @@ def sampling_bytes(decoder: Decoder, settings: Settings) -> dict[str, int]:
         "completion cache": bytes_per_device(held["completions"]),
         "working memory (estimate)": max(
             _layer_bytes(decoder, prefix, prefix),
-            _layer_bytes(decoder, questions * question, prefix + question),
+            _layer_bytes(
+                decoder, questions_at_once(questions, question) * question, prefix + question
+            )
+            + bytes_per_device(held["questions"]),  # reordered after the passes
             _layer_bytes(decoder, rows, prefix + question + slots) + logits,
         ),
     }

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import uuid
 from typing import Any
 
 import jax
@@ -11,8 +10,7 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from semicot_jax.data.workdir import atomic
-from semicot_jax.errors import UserError
+from semicot_jax.data.workdir import check_shared
 from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder, Weights, stack_layers
 from semicot_jax.model.sharding import weight_shardings
@@ -26,18 +24,13 @@ _TOLERANCE = 1e-3
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
+    check_shared(workdir)
     checks = {
         "collectives": check_collectives(mesh),
-        "storage": check_storage(workdir),
+        "storage": f"every host reads what the others write in {workdir}",
         "sharded logits": check_logits(settings, mesh),
     }
     return {"preflight": checks}
-
-
-def _require(passed: bool, failure: str) -> None:
-    """Fails on every host if it failed on any."""
-    if failed := hosts.total(not passed)[0]:
-        raise UserError(f"Preflight failed on {failed} of {jax.process_count()} hosts: {failure}")
 
 
 def check_collectives(mesh: Mesh) -> str:
@@ -45,24 +38,10 @@ def check_collectives(mesh: Mesh) -> str:
     combine = jax.jit(lambda x: constrain((x.sum(), x[::-1]), mesh))
     total, reverse = map(np.asarray, combine(put(numbers, mesh, AXES)))
     passed = total == numbers.sum() and np.array_equal(reverse, numbers[::-1])
-    _require(passed, "a sum over all devices came out wrong. Ask for another slice.")
+    hosts.require(passed, "A sum over all devices came out wrong. Ask for another slice.")
     return (
         f"{mesh.size} {jax.devices()[0].device_kind} devices on {jax.process_count()} hosts agree"
     )
-
-
-def check_storage(workdir: epath.Path) -> str:
-    """Each host must see the file of every other, with a mark that no earlier run has left."""
-    mark = str(hosts.total(uuid.uuid4().int % 2**40)[0])
-    paths = [workdir / f".preflight-{host}" for host in range(jax.process_count())]
-    with atomic(paths[jax.process_index()]) as file:
-        file.write(mark)
-    hosts.barrier("wrote")
-    seen = all(path.exists() and path.read_text() == mark for path in paths)
-    hosts.barrier("read")
-    paths[jax.process_index()].unlink()
-    _require(seen, f"they do not share {workdir}. Use gs:// or a shared file system.")
-    return f"every host reads what the others write in {workdir}"
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -93,5 +72,7 @@ def check_logits(settings: Settings, mesh: Mesh) -> str:
             for where in (mesh, make_mesh(devices=jax.local_devices()[:1]))
         )
     error = float(np.abs(sharded - alone).max())
-    _require(error < _TOLERANCE, f"sharded logits differ from one device's by {error:.2g}.")
+    hosts.require(
+        error < _TOLERANCE, f"The sharded logits differ from one device's by {error:.2g}."
+    )
     return f"within {error:.1e} of one device's"

@@ -10,7 +10,7 @@ import jax
 from etils import epath
 
 from semicot_jax.data import lock
-from semicot_jax.data.workdir import check_ours, write_config, write_json
+from semicot_jax.data.workdir import check_shared, claim, owner, write_json
 from semicot_jax.evaluation.summary import summary
 from semicot_jax.runtime import buckets, hosts
 from semicot_jax.settings import Settings
@@ -22,20 +22,17 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
     if "://" not in folder:
         workdir = workdir.resolve()
     buckets.connect(folder)
-    buckets.connect(settings.compilation_cache)
-    if settings.compilation_cache:
-        cache = os.path.expanduser(settings.compilation_cache)
-        jax.config.update("jax_compilation_cache_dir", cache)
+    _configure_jax(settings)
     hosts.refuse_multislice(jax.devices())
     # Imported by name, so that `select` does not pay for the model's libraries.
     workflow = importlib.import_module(f"semicot_jax.workflows.{settings.workflow}")
     with contextlib.ExitStack() as stack:
         if hosts.is_leader():
-            check_ours(workdir)
+            owner(workdir)  # before the lock's file is put there
             stack.enter_context(lock.hold(workdir))
-            if not (workdir / "config.json").exists():
-                write_config(workdir, settings)
-        hosts.barrier("workdir")
+            destination = claim(workdir, settings)
+        if jax.process_count() > 1:
+            check_shared(workdir)
         results: dict[str, Any] = {
             "gate": None,
             "arms": {},
@@ -46,9 +43,17 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
         results |= workflow.run(settings, workdir)
         results["cost"]["seconds"] = time.monotonic() - started
         if hosts.is_leader():
-            # A plan or preflight in the job's workdir must not replace the job's results.
-            aside = settings.workflow in ("plan", "preflight") and (workdir / "chains").exists()
-            write_json(workdir / f"{settings.workflow if aside else 'results'}.json", results)
+            write_json(destination, results)
             print(f"\n{summary(results)}\n\nResults are in {workdir}.", flush=True)
         hosts.barrier("done")
     return results
+
+
+def _configure_jax(settings: Settings) -> None:
+    if cache := os.path.expanduser(settings.compilation_cache):
+        buckets.connect(cache)
+        jax.config.update("jax_compilation_cache_dir", cache)
+        if "://" in cache:  # XLA's own caches, such as the GPU autotuner's, cannot reach a bucket
+            jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
+    if settings.model.dtype == "float32":  # accelerators would otherwise multiply in fewer bits
+        jax.config.update("jax_default_matmul_precision", "highest")

@@ -84,7 +84,7 @@ class School:
         threshold, pool = gating.max_entropy(self.settings), self.splits.unlabeled
 
         def own_votes() -> list[gating.Decision]:
-            drawn = student().draw(f"{name}-round{round + 1}", pool, round=round)
+            drawn = student().draw(f"{name}-round{round + 1}", _with_own_ids(pool), round=round)
             return list(gating.decide(drawn, kind, threshold))
 
         unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
@@ -95,6 +95,8 @@ class School:
             self._encode([method.gate(d, kind)[:cap] for d in decisions], method.view),
             len(pool),
         )
+        # Hosts that read the answers differently must fail here, not hang in a step.
+        hosts.barrier(fingerprint([mixture.labeled, mixture.pseudo]))
         if not (mixture.labeled or mixture.pseudo):
             raise UserError(
                 f"{name} has nothing to learn from: no labeled chain and no kept one. Add labeled "
@@ -160,14 +162,24 @@ class School:
                 file.write(buffer.getvalue())
 
 
+def _with_own_ids(pool: Sequence[Question]) -> Sequence[Question]:
+    """Chains are stored by id, and the ids of a user's chains file may repeat."""
+    if len({question.id for question in pool}) == len(pool):
+        return pool
+    return [dataclasses.replace(q, id=f"{q.id}#{place}") for place, q in enumerate(pool, 1)]
+
+
 def _figures(name: str, progress: Progress) -> dict[str, Any]:
+    chosen = progress.best_step or progress.step
     return {
         "method": name,
         "steps": progress.step,
-        "chosen_step": progress.best_step or progress.step,
+        "chosen_step": chosen,
         "validation_accuracy": None if progress.best_step is None else progress.best_accuracy,
         "collapsed": progress.collapsed,
         "final_loss": progress.history[-1]["loss"],
-        "unlabeled_used": progress.rounds[-1]["unlabeled_used"],
+        "unlabeled_used": progress.rounds[progress.history[chosen - 1]["round"] - 1][
+            "unlabeled_used"
+        ],
         "rounds": progress.rounds,
     }

@@ -32,7 +32,7 @@ class World:
         shutil.copytree(HERE.parents[1] / "launch", self.checkout / "launch")
         for folder in ("bin", "slices", "tmp", "check out/semicot_jax", "check out/configs"):
             (root / folder).mkdir()
-        for name in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
+        for name in ("setup.py", "pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
             (self.checkout / name).touch()
         (self.checkout / "semicot_jax/__init__.py").touch()
         (self.checkout / "configs/shipped.py").write_text("shipped")

@@ -16,14 +16,14 @@ LAUNCHERS = {
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_arguments_config_and_token_reach_every_host_unchanged(world, launcher):
-    job = ("--config", f"{world.config}:k=4", "--workdir", "gs://b/a $b", *world.awkward)
+    job = ("--config", f"{world.config}", "--workdir", "gs://b/a $b", *world.awkward)
     variable = "a 'b' $c; d"
     status, output = world.run(launcher, *LAUNCHERS[launcher], f"--env=MINE={variable}", job=job)
     assert status == 0, output
     assert len(world.jobs()) == (1 if launcher == "xpk" else 2)
     for record in world.jobs():
         assert record["argv"][1:] == ["--workdir=gs://b/a $b", *world.awkward]
-        assert record["argv"][0].endswith("/my config.py:k=4")
+        assert record["argv"][0].endswith("/my config.py")
         assert record["config"] == "my own"
         assert record["env"]["MINE"] == variable
         assert record["env"]["HF_TOKEN"] == world.token

@@ -77,13 +77,14 @@ def test_cached_decoding_equals_a_full_forward_pass(family, tmp_path, finished_r
     model = tiny.save(tmp_path, family)
     sampler = eager_to_stop(tiny.sampler(tmp_path))
     asked = request(follow_up=True, num_chains=2, temperature=3.0, max_new_tokens=70)
-    questions = generated.generate(20, 1, "many")
+    questions = generated.generate(50, 1, "many")  # enough for two prefill passes
     drawn = draw(sampler, asked, questions)
     tokenizer, cue = sampler.tokenizer, sampler.tokenizer.encode_continuation(CUE)
     encoded = [tokenizer.encode_prompt(asked.prompt(question)) for question in questions]
     encoded.sort(key=len, reverse=True)
-    assert len(finished_rows) == 40
+    assert len(finished_rows) == 100
     assert sum(chain.followed_up for chains in drawn.values() for chain in chains) > 30
+    checked = 0
     for (question, _), ((tokens, logprobs), *replies) in finished_rows.items():
         given = encoded[question]
         np.testing.assert_allclose(logprobs, reference_logprobs(model, given, tokens), atol=2e-4)
@@ -91,6 +92,8 @@ def test_cached_decoding_equals_a_full_forward_pass(family, tmp_path, finished_r
         if replies and text == text.rstrip() and text[-1:].isascii():
             expected = reference_logprobs(model, [*given, *tokens[:-1], *cue], replies[0][0])
             np.testing.assert_allclose(replies[0][1], expected, atol=2e-4)
+            checked += 1
+    assert checked > 10
 
 
 def test_long_chains_outgrow_the_first_cache(sampler, tiny_llama, finished_rows):

@@ -88,7 +88,7 @@ def test_validation_picks_the_checkpoint_and_stops_a_collapse(train, tmp_path, t
 
     def validate(step, weights):
         seen[step] = jax.tree.map(np.array, weights)
-        right = {2: 60, 4: 58, 6: third, 8: 50}[step]
+        right = {0: 30, 2: 60, 4: 58, 6: third, 8: 50}[step]
         return [True] * right + [False] * (100 - right)
 
     weights, progress = train("run", validate=validate)
@@ -96,6 +96,11 @@ def test_validation_picks_the_checkpoint_and_stops_a_collapse(train, tmp_path, t
     assert saved(tmp_path / "run") == [2, last_step - 2, last_step]
     jax.tree.map(np.testing.assert_array_equal, weights, seen[2])
     jax.tree.map(np.testing.assert_array_equal, train("run")[0], seen[2])
+
+
+def test_a_collapse_before_the_first_checkpoint_is_noticed(train):
+    _, progress = train("run", validate=lambda step, weights: [step == 0] * 40)
+    assert (progress.step, progress.collapsed) == (2, True)
 
 
 def test_a_non_finite_loss_stops_with_the_last_good_checkpoint_kept(train, tmp_path):

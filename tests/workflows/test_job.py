@@ -49,8 +49,10 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
         correct = [r["correct"] for r in rows(finished / "predictions.jsonl") if r["arm"] == name]
         assert arm["ci"][0] <= arm["accuracy"] == sum(correct) / 6 <= arm["ci"][1]
     used = {name: arm["unlabeled_used"] for name, arm in found["train"]["controls"].items()}
-    assert used["supervised"] == 0 < found["train"]["unlabeled_used"] < used["ungated"]
-    assert found["train"]["rounds"][0]["unlabeled_used"] == found["gate"]["coverage"]
+    assert (
+        used["supervised"] == 0 < found["train"]["unlabeled_used"] <= used["ungated"] == 2 * 3 / 22
+    )
+    assert found["train"]["rounds"][0]["unlabeled_used"] == min(len(right), 2 * 3) / 22
     assert chains(finished, "semicot-round2*/*.jsonl") not in ([], chains(finished))
 
     selected = datasets.Dataset.from_json(str(finished / "selected.jsonl"), cache_dir=str(tmp_path))
@@ -122,7 +124,7 @@ def test_a_full_disk_is_named_and_sampling_resumes(finished, job, tmp_path, monk
 
 def test_another_model_with_another_tokenizer_learns_from_a_chains_file(finished, job, tmp_path):
     tiny.save(tmp_path / "student", "qwen3", tokenizer_size=300)
-    changes = {"data.unlabeled": "", "data.chains": finished / "chains", "train.steps": 2}
+    changes = {"data.unlabeled": "", "data.chains": finished / "chains", "train.steps": 8}
     changes |= {"train.student": tmp_path / "student", "data.num_validation": 0, **POOL_ONLY}
     assert main(job(tmp_path / "run", changes)) == 0
     found = results(tmp_path / "run")
@@ -143,6 +145,29 @@ def test_the_teacher_writes_chains_only_for_labels_that_it_reaches(job, tmp_path
     assert "The answer is 3." in prompt
     assert "It is 4.\nThe answer is 4." in prompt
     assert "71" not in prompt
+    assert main(job(tmp_path / "run", changes | POOL_ONLY | {"sampling.num_chains": 2})) == 0
+    assert results(tmp_path / "run")["cost"]["useful_tokens"] == 0
+
+
+def test_never_replaces_its_inputs_or_another_workflows_results(copy, finished, job, capsys):
+    for change, named in [
+        ({"train.student": copy / "export"}, "would replace"),
+        ({"data.labeled": copy / "selected.jsonl"}, "would replace"),
+        ({"workflow": "select", "data.chains": copy / "chains"}, "results of a job run"),
+    ]:
+        assert main(job(copy, change)) == 2
+        assert named in capsys.readouterr().err
+    assert main(job(copy, {"workflow": "plan"})) == 0
+    assert (copy / "plan.json").exists()
+    assert results(copy) == results(finished)
+
+
+def test_repeated_ids_of_a_chains_file_stay_apart_in_later_rounds(job, tmp_path):
+    lines = [{"id": 1, "question": q.text, "chains": ["It is 3."] * 2} for q in generate(2, 1, 0)]
+    (tmp_path / "mine.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    changes = {"data.unlabeled": "", "data.chains": tmp_path / "mine.jsonl", **POOL_ONLY}
+    assert main(job(tmp_path / "run", WHOLE | changes)) == 0
+    assert [name for name, _ in chains(tmp_path / "run", "*round2*/*.jsonl")] == ["1#1", "1#2"]
 
 
 def test_refuses_a_folder_with_someone_elses_files(job, teacher, capsys):

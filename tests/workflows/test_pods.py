@@ -79,6 +79,13 @@ def test_no_device_holds_all_the_weights_in_the_compiled_programs():
     planned = plan.training_bytes(trainer)["trained weights and Adam"]
     assert compiled.memory_analysis().argument_size_in_bytes == pytest.approx(planned, 1e-3)
     assert planned == pytest.approx(12 * PARAMETERS / 8, 1e-3)
+    assert (
+        compiled.memory_analysis().temp_size_in_bytes
+        < sum(plan.training_bytes(trainer).values()) - planned
+    )
+    assert not re.search(
+        r"\[([2-9]|\d\d+),128,(76032|152064)\]", compiled.as_text()
+    )  # others' logits
     # Neither as an argument nor gathered on the way does any device see a whole stack of layers.
     stacks = set(re.findall(r"\[28,(\d+),(\d+)\]", compiled.as_text()))
     assert ("9472", "896") in stacks

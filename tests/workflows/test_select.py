@@ -43,6 +43,14 @@ def test_decisions_are_exact_and_keep_every_line(tmp_path):
     assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == lines[0]["chains"]
 
 
+def test_a_kept_chain_ends_before_the_next_question(tmp_path):
+    assert (
+        select(tmp_path, [line(7, "7.\n\nQuestion: Ann has 8 pens. How many? The answer is 8")])
+        == 0
+    )
+    assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == ["The answer is 7."]
+
+
 def test_a_gate_that_accepts_nothing_shows_looser_ones(tmp_path, capsys):
     assert select(tmp_path, [line(1, 1, 1, 2)]) == 0
     printed = capsys.readouterr().out
