@@ -4,12 +4,12 @@ import itertools
 import re
 
 from semicot_jax.answers.markers import find_statements
-from semicot_jax.records import Question
+from semicot_jax.records import AnswerType, Question
 
 _MAX_HEADERS = 8
 
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>")
-_END_OF_TURN = re.compile(r"<(?:\|(?:im_end|endoftext|eot_id)\||end_of_turn|/s)>")
+_END_OF_TURN = re.compile(r"<(?:\|(?:im_end|endoftext|eot_id|end_of_text|end)\||end_of_turn|/s)>")
 _QUESTION_HEADER = re.compile(
     r"""\n[ \t#*\[]{0,8}
         (?:Q|(?:New\ |Next\ )?(?:Question|QUESTION|question|Problem)|Exercise|User|Human)
@@ -30,19 +30,30 @@ def is_still_thinking(text: str) -> bool:
     return text.rfind("<think") > text.rfind("</think") and bool(_THINK_TAG.search(text))
 
 
+def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
+    """The chain as written, up to a new question or the end of its turn."""
+    end = _own_length(text, question)
+    return text if end == len(text) else text[:end].rstrip()
+
+
 def own_text(text: str, question: Question) -> str:
-    if "<" in text:
-        text = _END_OF_TURN.split(_without_thinking(text).lstrip(), maxsplit=1)[0]
-    for header in itertools.islice(_QUESTION_HEADER.finditer(text), _MAX_HEADERS):
-        before = text[: header.start() + 1]
-        if _starts_new_question(header, before, question):
-            text = before
+    """What the vote reads: the chain's own part, less its thinking."""
+    end = _own_length(text, question)
+    spoken = _without_thinking(text[:end]).lstrip()
+    return spoken + "\n" if end < len(text) else spoken
+
+
+def _own_length(text: str, question: Question) -> int:
+    own = _without_thinking(_END_OF_TURN.split(text, maxsplit=1)[0])
+    for header in itertools.islice(_QUESTION_HEADER.finditer(own), _MAX_HEADERS):
+        if _starts_new_question(header, own[: header.start() + 1], question):
+            own = own[: header.start()]
             break
-    if "?" in text:
+    if "?" in own:
         for sign in (_INLINE_QUESTION, _WORD_PROBLEM):
-            if (start := sign.search(text)) and _has_answered(text[: start.start() + 1]):
-                text = text[: start.start() + 1] + "\n"
-    return text
+            if (start := sign.search(own)) and _has_answered(own[: start.start() + 1]):
+                own = own[: start.start() + 1]
+    return len(own)
 
 
 def _has_answered(text: str) -> bool:
@@ -50,18 +61,20 @@ def _has_answered(text: str) -> bool:
 
 
 def _without_thinking(text: str) -> str:
+    """Spaces take the place of thinking, so that every other character keeps its position."""
     spoken: list[str] = []
     start, thinking = 0, False
     for tag in _THINK_TAG.finditer(text):
-        if not thinking:
-            if tag[1]:
-                spoken.clear()  # some chat templates open the block in the prompt
-            else:
-                spoken.append(text[start : tag.start()])
+        if thinking:
+            spoken.append(" " * (tag.start() - start))
+        elif tag[1]:
+            spoken = [" " * tag.start()]  # some chat templates open the block in the prompt
+        else:
+            spoken.append(text[start : tag.start()])
+        spoken.append("\n".rjust(len(tag[0])) if tag[1] else " " * len(tag[0]))
         start, thinking = tag.end(), not tag[1]
-    if not thinking:
-        spoken.append(text[start:])
-    return "\n".join(spoken)
+    spoken.append(" " * (len(text) - start) if thinking else text[start:])
+    return "".join(spoken)
 
 
 def _starts_new_question(header: re.Match[str], before: str, question: Question) -> bool:
