@@ -4,9 +4,11 @@ import re
 
 from semicot_jax.answers import number
 from semicot_jax.answers.markup import plain
+from semicot_jax.answers.numerals import sole_number
 from semicot_jax.answers.options import offered, option_equal_to, option_with_value, options_within
 from semicot_jax.answers.prose import (
     CONCLUDING,
+    MODAL,
     NEGATION,
     REFUSAL,
     WITHHELD,
@@ -36,6 +38,13 @@ _SECOND_LABEL = re.compile(
          (?!\ (?:is|are)\ (?:not|wrong|incorrect|too))""",
     re.VERBOSE,
 )
+# ", and (A) is dry" says something else about another option, unless it lets that one in too.
+_OTHER_CLAUSE = re.compile(
+    rf"""[,;]\ (?:and|but|while|whereas)\ (?:{_LABEL}|[A-Z])(?:\ \w+){{0,3}}?\ (?:is|was|has|does)\b
+         (?!.*\b(?:also|as\ well|equally|correct|right|possible|valid|true)\b|\ too\W*\Z)""",
+    re.VERBOSE,
+)
+_REQUIREMENT = re.compile(rf"\b(?:answer|option|choice) {MODAL}\b:? ?")
 _CLOSING_LETTER = re.compile(r"\b(?:is|be|choose|pick|select|with|to) (?P<bare>[A-Z])\.?\Z")
 _ENDORSED_LETTER = re.compile(
     r"\b(?P<bare>[A-Z]) is (?:the )?(?:correct|right|best|answer)\b(?! angle)"
@@ -55,6 +64,8 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     text = without_reason(text)
     if label:
         letter, rest = _letter(label), text[label.end() :]
+        if clause := _OTHER_CLAUSE.search(rest):
+            rest = rest[: clause.start()]
         second = _SECOND_LABEL.search(rest)
         if second and _letter(second) != letter and option_equal_to(rest, question) != letter:
             return WITHHELD
@@ -67,9 +78,19 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     return value and (option_with_value(value, question) or WITHHELD)
 
 
+def names_option(statement: str, question: Question) -> bool:
+    """Whether a statement opens with a label, or is an option's whole text or amount."""
+    text = without_reason(plain(statement))
+    is_amount = sole_number(text.removesuffix(".")) is not None
+    return is_amount or bool(_LEADING_LABEL.match(text) or option_equal_to(text, question))
+
+
 def inferred(text: str, question: Question) -> str | None:
     sentences = [plain(sentence) for sentence in closing_sentences(text)]
     if not sentences:
+        return None
+    sentences = [_without_requirement(sentence, question) for sentence in sentences]
+    if not sentences[-1]:
         return None
     labelled = [sentence for sentence in sentences if _LEADING_LABEL.match(sentence)]
     is_listing = len(labelled) > 1
@@ -87,6 +108,12 @@ def inferred(text: str, question: Question) -> str | None:
     is_doubtful = is_listing or NEGATION.search(sentences[-1])
     value = None if is_doubtful else number.inferred(text, question)
     return option_with_value(value, question) if value else None
+
+
+def _without_requirement(sentence: str, question: Question) -> str:
+    """Empties "the answer must be wetter than a desert", which chooses nothing."""
+    found = _REQUIREMENT.search(sentence)
+    return "" if found and not names_option(sentence[found.end() :], question) else sentence
 
 
 def _in_sentence(text: str, question: Question) -> str | None:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from semicot_jax.answers.prose import SENTENCE_END
+from semicot_jax.answers.prose import MODAL, SENTENCE_END
 
 # With these two bounds, everything after the one scan for markers takes constant time.
 MAX_STATEMENT_LENGTH = 2000
@@ -23,6 +23,8 @@ class Statement(NamedTuple):
     kind: Literal["enclosed", "phrase", "label", "tag"]
     end: int  # where the chain goes on
     complete: bool  # more tokens could not have changed it
+    modal: bool = False  # "must be" may only set a condition on the answer
+    aside: bool = False  # a what-if or a remark, which yields to an earlier statement
 
 
 # Every branch begins with a literal, which lets the scan skip ahead in C.
@@ -55,11 +57,33 @@ _LINK = re.compile(
 _HEADING_START = re.compile(r"(?:^|\n)[#* ]{0,8}(?:final |the )?\Z", re.IGNORECASE)
 _SUPPOSITION = re.compile(
     r"\b(?:(?:if|whether|suppose|assume|assuming|unless)(?: that)? (?:the|our|my|your|this)"
-    r"|wrong|incorrect|previous|(?:tempting|naive)) (?:final |correct )?\Z",
+    r"|wrong|incorrect|previous|tempting|naive|hope(?: that)? (?:the|this|my)"
+    r"|(?:next|second|third|2nd)(?=[ -](?:\Z|best|closest|most))|runner-up)"
+    r"[ -](?:final |correct |best |closest |most \w+ )?\Z",
     re.IGNORECASE,
 )
-_LEAD_IN = re.compile(r"(?:[\s:]|(?:\*\*|\$\$|\\\[|```\w{0,10})(?=[ \t\r]{0,4}\n)){0,60}+")
-_MIDDLE_INITIAL = re.compile(r"(?!Option|Choice|Answer)[A-Z][a-z]+ [A-Z]\. [A-Z]\Z")
+_MODAL = re.compile(MODAL)
+_CONDITION = re.compile(
+    r"\b(?:if|unless|otherwise|without)\b|^\W*(?:had|were|note)\b", re.IGNORECASE
+)
+_WORKING = re.compile(r"\bif (?:we|you|I) (?!had|were)", re.IGNORECASE)  # "if we subtract 8"
+_OTHER_ANSWER = re.compile(r"\b(?:this|(?:another|other|alternative)(?: \w+)?) \Z", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?:\w+ly )?(?:(?:[a-z]+ed|found|given|taken) (?:on|upon|by|from|in|using|with)"
+    r"|correct|right|accurate|helpful|useful|clear|consistent|reasonable|well[ -]known)\b"
+)
+_LEAD_IN = re.compile(
+    r"(?:[\s:]|(?:\*\*|\$\$|\\\[|```\w{0,10})(?=[ \t\r]{0,4}\n)|(?<=\n)- ){0,60}+"
+)
+# A point inside a name: "Mt. Everest", "E. coli", "J. Smith", "J. K. Rowling", "John F. Kennedy".
+_SHORTENED = re.compile(
+    r"""(?: \b(?:Mt|Ft|Pt|Prof|Gen|Col|Capt|Lt|Sgt|Rev|Gov|Sen|Pres|Ste)\.
+          | \b[A-Z]\.(?=\ (?:[a-z]|[A-Z](?:\.|\Z)
+                            |(?:[A-Z][\w'-]+\ ?){1,3}(?:[.(\n]|\Z|because|since)))
+          | \b(?!Option|Choice|Answer)[A-Z](?:[a-z]+|\.)\ [A-Z]\.(?=\ [A-Z]) )
+        (?=\ )(?!\ (?:The|This|That|It|He|She|They|We|So|In|An?\ |I\ )(?![a-z]))""",
+    re.VERBOSE,
+)
 _BRACE = re.compile(r"\\[{}]|[{}]")
 _JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\$|\\\( ?)?\Z")
 _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
@@ -81,7 +105,20 @@ def find_statements(text: str) -> Iterator[Statement]:
             if link["heading"] is not None and not _HEADING_START.search(before):
                 continue
             if not _SUPPOSITION.search(before):
-                yield _sentence(text, link.end(), "phrase" if link["verb"] else "label")
+                yield _linked(text, marker, link)
+
+
+def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
+    statement = _sentence(text, link.end(), "phrase" if link["verb"] else "label")
+    lead = SENTENCE_END.split(text[max(0, marker.start() - 200) : marker.start()])[-1]
+    modal = bool(_MODAL.search(link[0]))
+    aside = (
+        (_CONDITION.search(lead) and (modal or not _WORKING.search(lead)))
+        or (modal and _CONDITION.search(statement.text))
+        or _OTHER_ANSWER.search(lead)
+        or _REMARK.match(statement.text)
+    )
+    return statement._replace(modal=modal, aside=bool(aside))
 
 
 def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) -> Statement:
@@ -89,7 +126,7 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
         start = lead_in.end()
     window = text[start : start + MAX_STATEMENT_LENGTH]
     stop = SENTENCE_END.search(window)
-    if stop and _MIDDLE_INITIAL.search(window, max(0, stop.start() - 20), stop.end() + 2):
+    while stop and _is_in_name(window, stop.end()):
         stop = SENTENCE_END.search(window, stop.end())
     if stop:
         body, complete = window[: stop.end()], True
@@ -99,6 +136,11 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
         body, complete = window, bool(_CLOSED.search(window))  # "12." may be a cut "12.5"
     statement, closing_tag, _ = body.partition("</")
     return Statement(statement.strip(), kind, start + len(body), complete or bool(closing_tag))
+
+
+def _is_in_name(window: str, end: int) -> bool:
+    names = (_SHORTENED.match(window, start) for start in range(max(0, end - 20), end - 1))
+    return window[end - 1] == "." and any(name and name.end() == end for name in names)
 
 
 def _tagged(text: str, marker: re.Match[str]) -> Statement:

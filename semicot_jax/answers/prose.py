@@ -39,6 +39,11 @@ CONCLUDING = re.compile(
     r"|(?:this|that) (?:means|leaves|makes|gives))\b",
     re.IGNORECASE,
 )
+REVISION = re.compile(
+    r"\b(?:wait|actually|oops|hold on|forgot|correction|on reflection|on second thought)\b",
+    re.IGNORECASE,
+)
+MODAL = r"(?:would|must|should|has\ to)\ be"
 _REASON = re.compile(r"\s(?:because|since|given that)\b|,\s(?:as|not|rather than)\s", re.IGNORECASE)
 _SIGN_OFF = re.compile(
     r"\W*(?:(?:i )?hope|(?:please )?let me know|feel free|if you (?:have|need|want)|thanks?\b"

@@ -17,6 +17,9 @@ _ALTERNATIVE = re.compile(
 _RANGE_OR_LIST = re.compile(r"%?\s*(?:to|and|,|, and|±)\s*")
 _UNIT = re.compile(r"\s?([^\W\d]+|%)")
 _UNKNOWN = re.compile(r"[xyn]\b|\s?[-+*/×]\s?[a-z]\b(?<!/[smhdlg])|!(?=\s?[-+*/=])")
+_LOOSE_SIGN = re.compile(r"(?:^|[=:]|\b(?:is|be))\s?- \Z")  # a minus or a dash
+_DIGIT_GROUP = re.compile(r"\d \d{3}(?![\d/])")  # "1 200" may be one number or two
+_MULTIPLES = frozenset({"dozen", "grand", "bn", "mn", "third", "tenth", "hundredth", "thousandth"})
 _COMPOUNDS = {
     ("hour", "minute"): 60,
     ("minute", "second"): 60,
@@ -38,13 +41,17 @@ def settled_value(
     chosen = numerals[index]
     if chosen.value is None or _UNKNOWN.match(text, chosen.end):
         return None
+    if _LOOSE_SIGN.search(text, max(0, chosen.start - 6), chosen.start):
+        return None
+    if (unit := _unit(text, chosen)) in _MULTIPLES and not _counts_in(unit, question):
+        return None
     for first in range(max(0, index - 1), min(index + 1, len(numerals) - 1)):
         left, right = numerals[first], numerals[first + 1]
         gap = text[left.end : right.start]
         units = _unit(text, left), _unit(text, right)
         if units in _COMPOUNDS and _COMPOUND_GAP.fullmatch(gap):
             return _compound(left, right, units, question)
-        if _BARE_OPERATOR.fullmatch(gap):
+        if _BARE_OPERATOR.fullmatch(gap) or _DIGIT_GROUP.match(text, left.end - 1):
             return None
         if _RANGE_OR_LIST.fullmatch(gap) and _is_series(text, left, right, gap):
             return None
@@ -58,6 +65,13 @@ def settled_value(
 def _unit(text: str, numeral: Numeral) -> str:
     unit = _UNIT.match(text, numeral.end)
     return unit[1].lower().removesuffix("s") if unit else ""
+
+
+def _counts_in(unit: str, question: Question) -> bool:
+    """Whether "2 dozen" is 2, as it is for "how many dozens?"."""
+    return any(
+        asked.lower().startswith(unit) for asked in _ASKED_UNIT.findall(question.text[-300:])
+    )
 
 
 def _is_series(text: str, left: Numeral, right: Numeral, gap: str) -> bool:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Protocol
 
-from semicot_jax.answers import choice, expression, free_text, number, yes_no
+from semicot_jax.answers import choice, expression, free_text, number, sequel, yes_no
 from semicot_jax.answers.markers import Statement, find_statements
 from semicot_jax.answers.markup import plain
-from semicot_jax.answers.numerals import find_numerals, spaced
+from semicot_jax.answers.numerals import find_numerals, sole_number, spaced
 from semicot_jax.answers.options import option_equal_to
-from semicot_jax.answers.prose import CLOSING_LENGTH, REFUSAL, WITHHELD, closing_sentences
-from semicot_jax.answers.scope import is_still_thinking, own_text
+from semicot_jax.answers.prose import CLOSING_LENGTH, REFUSAL, REVISION, WITHHELD, closing_sentences
+from semicot_jax.answers.scope import is_still_thinking, own_scope
 from semicot_jax.records import AnswerType, Chain, Question
 
 FOLLOW_UP = "\nTherefore, the answer is"
@@ -36,50 +36,46 @@ READERS: dict[AnswerType, Reader] = {
 
 _DENIAL = re.compile(r"\**(?:not|n['’]t|neither)\b\**\s*", re.IGNORECASE)
 _CORRECTION = re.compile(r"\b(?:but(?: rather)?|it is|it['’]s)\s")
-_RETRACTION = re.compile(
-    r"\b(?:that|this)(?: is|['’]s| was) (?:wrong|incorrect|not (?:right|correct))\b"
-    r"|\bI made (?:a|an) (?:mistake|error)\b|\b(?:wait|actually), no[.,!]|\bno, wait\b",
-    re.IGNORECASE,
-)
 _MORE_WORKING = re.compile(
     r"(?:let(?:['’]s| us| me)|first,|step \d|to (?:find|solve|calculate|determine)"
-    r"|as (?:follows|shown|above|below))",
+    r"|as (?:follows|shown|above|below)|based (?:up)?on\b)",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d]{2,}")
 _TAGGED_VALUE = re.compile(r"[\W\d]+(?: [a-z]+\.?)?|[A-Z]|(?i:yes|no)")
+_UNFINISHED = re.compile(r"\d ?[-+*×÷/=]\Z")
 _MAX_WORDS_OF_A_VALUE = 2
 
 
 def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> str | None:
     """The chain's canonical answer, or None. The question's gold plays no part."""
-    text = own_text(chain.text, question)
+    text, _, interrupted = own_scope(chain.text, question)
     readings = _readings(text, question, answer_type)
-    statement, answer = next(readings, (None, None))
+    statement, answer = next(readings, (None, WITHHELD))
     if statement is None:
-        if chain.truncated:
-            return None
-        # A follow-up that got no usable reply must not hide the chain's own conclusion.
-        before, _, reply = text.rpartition(FOLLOW_UP)
-        body = before if before and "\n" not in reply.strip() else text
-        return READERS[answer_type].inferred(body, question) or None
+        return None if chain.truncated or interrupted else _inferred(text, question, answer_type)
     if chain.truncated and not statement.complete:
         # A model that loops is cut off while it repeats an answer that it has already given.
         earlier = next((earlier for before, earlier in readings if before.complete), None)
         return earlier if earlier and answer and earlier.startswith(answer) else None
-    if retraction := _RETRACTION.search(text, statement.end, statement.end + 120):
-        rest = "" if chain.truncated else text[retraction.end() :]
-        return READERS[answer_type].inferred(rest, question) or None
+    rest = sequel.retraction_end(text, statement)
+    if rest is None and _is_outgrown(text, statement, answer, question, answer_type):
+        rest = statement.end
+    if rest is not None:
+        return None if chain.truncated else _inferred(text[rest:], question, answer_type)
     return answer or None
 
 
 def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> bool:
-    """Whether a finished chain has worked on the question without stating an answer."""
+    """Whether a finished chain has worked on the question without stating a final answer."""
     if is_still_thinking(text):
         return False
-    text = own_text(text, question)
-    if next(_readings(text, question, answer_type), None):
-        return False
+    scope = own_scope(text, question)
+    if text[scope.end :].strip():
+        return False  # the reply would land outside what the vote reads
+    text = scope.text
+    if reading := next(_readings(text, question, answer_type), None):
+        return _is_outgrown(text, *reading, question, answer_type)
     sentences = [plain(sentence) for sentence in closing_sentences(text)]
     for sentence in reversed(sentences):
         if REFUSAL.search(sentence):
@@ -89,7 +85,47 @@ def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> b
     return bool(sentences) and answer_type != "number"
 
 
+def _inferred(text: str, question: Question, answer_type: AnswerType) -> str | None:
+    # A follow-up that got no usable reply must not hide the chain's own conclusion.
+    before, _, reply = text.rpartition(FOLLOW_UP)
+    body = before if before and "\n" not in reply.strip() else text
+    if _UNFINISHED.search(body.rstrip()[-8:]):
+        return None
+    return READERS[answer_type].inferred(body, question) or None
+
+
+def _is_outgrown(
+    text: str, statement: Statement, answer: str, question: Question, answer_type: AnswerType
+) -> bool:
+    """Whether the statement gave only an intermediate result."""
+    if answer_type in ("text", "yes_no") or not text[statement.end :].strip():
+        return False
+    amount = number.stated(statement.text, question) if answer_type == "choice" else answer
+    value = sole_number(amount or "")
+    return (
+        value is not None
+        and sequel.works_on(text, statement, value, question)
+        and _inferred(text[statement.end :], question, answer_type) != answer
+    )
+
+
 def _readings(
+    text: str, question: Question, answer_type: AnswerType
+) -> Iterator[tuple[Statement, str]]:
+    """The claims, last first, less the asides that follow a plain claim and do not revise it."""
+    asides: list[tuple[Statement, str]] = []
+    for statement, answer in _claims(text, question, answer_type):
+        if statement.aside:
+            asides.append((statement, answer))
+            continue
+        if asides and REVISION.search(text, statement.end, asides[0][0].end):
+            yield from asides
+        asides.clear()
+        yield statement, answer
+    yield from asides
+
+
+def _claims(
     text: str, question: Question, answer_type: AnswerType
 ) -> Iterator[tuple[Statement, str]]:
     """The statements that speak to the answer, last first, each with an answer or WITHHELD."""
@@ -108,6 +144,8 @@ def _readings(
                 denials.append((statement, denied or WITHHELD))
                 continue
             claim = claim[correction.end() :]
+        if statement.modal and answer_type == "choice" and not choice.names_option(claim, question):
+            continue
         answer = reader.stated(claim, question, context)
         if answer is not None:
             # "Not 5" leaves an earlier 7 standing; "not listed" leaves nothing.

@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from typing import NamedTuple
 
 from semicot_jax.answers.markers import find_statements
+from semicot_jax.answers.ranking import question_clues
 from semicot_jax.records import AnswerType, Question
 
 _MAX_HEADERS = 8
@@ -26,34 +28,44 @@ _WORD = re.compile(r"\w+")
 _DIGIT = re.compile(r"\d")
 
 
+class Scope(NamedTuple):
+    """The part of a chain that the vote reads."""
+
+    text: str  # less its thinking
+    end: int  # in the chain as written
+    interrupted: bool  # it stops, with no answer, at what may be a step of its own working
+
+
 def is_still_thinking(text: str) -> bool:
     return text.rfind("<think") > text.rfind("</think") and bool(_THINK_TAG.search(text))
 
 
 def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
     """The chain as written, up to a new question or the end of its turn."""
-    end = _own_length(text, question)
+    end = own_scope(text, question).end
     return text if end == len(text) else text[:end].rstrip()
 
 
-def own_text(text: str, question: Question) -> str:
-    """What the vote reads: the chain's own part, less its thinking."""
-    end = _own_length(text, question)
-    spoken = _without_thinking(text[:end]).lstrip()
-    return spoken + "\n" if end < len(text) else spoken
-
-
-def _own_length(text: str, question: Question) -> int:
+def own_scope(text: str, question: Question) -> Scope:
+    interrupted = False
     own = _without_thinking(_END_OF_TURN.split(text, maxsplit=1)[0])
     for header in itertools.islice(_QUESTION_HEADER.finditer(own), _MAX_HEADERS):
         if _starts_new_question(header, own[: header.start() + 1], question):
             own = own[: header.start()]
+            interrupted = not (_has_answered(own) or _brings_numbers(header["text"], own, question))
             break
     if "?" in own:
         for sign in (_INLINE_QUESTION, _WORD_PROBLEM):
             if (start := sign.search(own)) and _has_answered(own[: start.start() + 1]):
                 own = own[: start.start() + 1]
-    return len(own)
+    spoken = own.lstrip() + ("\n" if len(own) < len(text) else "")
+    return Scope(spoken, len(own), interrupted)
+
+
+def _brings_numbers(asked: str, before: str, question: Question) -> bool:
+    """Whether a question has givens of its own, as a step towards the answer would not."""
+    known = question_clues(question.text).givens | question_clues(before).givens
+    return bool(_DIGIT.search(asked) and question_clues(asked).givens - known)
 
 
 def _has_answered(text: str) -> bool:

@@ -9,10 +9,13 @@ from semicot_jax.records import Question
 _YES = "yes|true|sí|oui|ja|да|是的|是|はい"
 _NO = "no|false|non|nein|нет|不是|否|いいえ"
 _AFFIRMS = re.compile(_YES, re.IGNORECASE)
-# "No" is a verdict only where no noun follows it: not in "no doubt" or "no one knows".
+# "No doubt" and "true love" are no verdicts. One rule for both sides keeps the vote unbiased.
+_FUNCTION_WORD = r"""because|since|as|given|due|if|unless|when|while|although|though|so|or|and|but
+    |in|on|at|for|to|by|with|under|from|of|based|according|assuming|considering|except|despite
+    |i|it|they|he|she|we|you|the|an?|this|that|there|here|not|again|too|overall|either|then|now
+    |indeed|however|(?:general|usual|typical|definite|probab|clear|most|actual)ly"""
 _VERDICT = rf"""(?P<verdict>{_YES}|{_NO})(?!\w|-\w)
-    (?: (?<!no)
-      | (?!\ (?!(?:because|since|as|it|they|he|she|we|you|the|an?|or|and|but|for|given)\b)\w) )"""
+    (?: (?<!no)(?<!yes)(?<!true)(?<!false) | (?!\ (?!(?:{_FUNCTION_WORD})\b)\w) )"""
 _LEADING = re.compile(
     rf"""(?:[\W_]|\([A-Za-z]\)|[A-Z]\)|(?:no\ doubt|an?|that|most|likely|probably|clearly|definitely
           |clear|simply|definite|resounding|therefore|thus|still|also|indeed|either|both)\b)*+{_VERDICT}""",

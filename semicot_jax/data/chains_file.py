@@ -15,6 +15,14 @@ from semicot_jax.records import Chain, Sampled
 
 MAX_CHAINS = 10_000
 
+# Ours, and those of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI.
+_FINISH_REASONS = {
+    "new_question": "new_question",
+    **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token", "completed"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "max_new_tokens"), "length"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "length"),
+}
+
 
 def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sampled]:
     """Streams every line of a file, of a folder's *.jsonl files, or of the files a glob matches.
@@ -87,6 +95,7 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
             "question. Keep fewer."
         )
     reasons = _per_chain(row, "finish_reasons", str, len(texts))
+    reasons = [_finish_reason(reason, row.origin) for reason in reasons]
     logprobs = _per_chain(row, "logprobs", list, len(texts))
     followed_up = _per_chain(row, "followed_up", bool, len(texts))
     try:
@@ -96,6 +105,17 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     texts = [as_text(text, "chains", row.origin) for text in texts]
     details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
     return tuple(itertools.starmap(Chain, details))
+
+
+def _finish_reason(written: str | None, origin: str) -> str | None:
+    if written is None:
+        return None
+    if reason := _FINISH_REASONS.get(written.lower()):
+        return reason
+    raise UserError(
+        f"{origin}: unknown finish reason {written[:40]!r}. Write 'stop' for a chain that ended by "
+        "itself, or 'length' for one that was cut off."
+    )
 
 
 def _per_chain(row: files.Row, key: str, kind: type, count: int) -> list[Any]:

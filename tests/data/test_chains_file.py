@@ -75,6 +75,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ({"chains": [{"text": "a"}]}, "columns.chains=COLUMN.text"),
         ({"chains": [""] * (MAX_CHAINS + 1)}, "above the limit"),
         ({"chains": ["a", "b"], "finish_reasons": ["stop"]}, "for each of the 2 chains"),
+        ({"chains": ["a"], "finish_reasons": ["abort"]}, "unknown finish reason .abort."),
         ({"chains": ["a"], "followed_up": ["false"]}, "one bool"),
         ({"chains": ["a"], "logprobs": [[None]]}, "lists of numbers"),
     ],
@@ -97,3 +98,18 @@ def test_recorded_chains_equal_a_plain_json_read(shared):
     assert [(s.question.id, s.question.answer, [c.text for c in s.chains]) for s in read] == [
         (row["id"], row["answer"], row["chains"]) for row in rows
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["length", "max_tokens", "MAX_TOKENS", "max_output_tokens"], "length"),
+        (["stop", "STOP", "end_turn", "stop_sequence", "eos_token"], "stop"),
+        (["new_question"], "new_question"),
+        ([None], None),
+    ],
+)
+def test_other_samplers_finish_reasons_become_ours(tmp_path, written, expected):
+    row = {"question": "Q", "chains": ["a"] * len(written), "finish_reasons": written}
+    [sampled] = read_chains(write(tmp_path / "c.jsonl", row))
+    assert {chain.finish_reason for chain in sampled.chains} == {expected}
