@@ -18,7 +18,7 @@ _SIGNS = str.maketrans(
 _SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _GROUP_SPACE = re.compile(r"(?<=\d)(?:[\u2009\u202f\u00a0]|,?\\[,!]|\{,\})(?=\d{3}(?!\d))")
 _ANY_MARKUP = re.compile(r"[\\*_`<{$]")
-_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]{0,200}>>")
+CALCULATOR_NOTE = re.compile(r"<<[^<>\n]{0,200}>>")
 _HTML_TAG = re.compile(r"</?(?:b|i|u|p|em|strong|code|span|br)\s?/?>")
 _EMPHASIS = re.compile(r"(?<!\d)\*{2,3}|\*{2,3}(?!\d)|`|(?<!\w)_{1,2}|(?<=[^\W_])_{1,2}(?!\w)")
 _ITALICS = re.compile(r"(?<![\w)])\*([^\s*](?:[^*\n]{0,80}[^\s*])?)\*(?![\w(])")
@@ -48,7 +48,7 @@ def plain(text: str) -> str:
     if not _ANY_MARKUP.search(text):
         return text.strip()
     if "<" in text:
-        text = _HTML_TAG.sub("", _CALCULATOR_NOTE.sub("", text))
+        text = _HTML_TAG.sub("", CALCULATOR_NOTE.sub("", text))
     if "\\" in text:
         text = _plain_latex(text)
     return _ITALICS.sub(r"\1", _EMPHASIS.sub("", text)).replace("$", "").strip()

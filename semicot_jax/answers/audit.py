@@ -1,0 +1,137 @@
+"""The step audit: whether the arithmetic that a chain states is right."""
+
+import re
+from fractions import Fraction
+
+from semicot_jax.answers.calculator import Value, evaluate
+from semicot_jax.answers.equations import Equation, find_equations
+from semicot_jax.answers.readings import operands, readings
+from semicot_jax.answers.sides import Side
+from semicot_jax.answers.units import conversion_factors, measures
+
+APPROXIMATE_WITHIN = Fraction(1, 10)
+
+_REMAINDER = re.compile(
+    r"\s*\d+ ?(?:r|rem|(?:with )?(?:a )?remainder(?: of)?) ?(\d{1,9})\b(?![./]\d)"
+)
+_ROUNDED_DECIMALS = re.compile(r"\.(\d{3,}|33|66|67|17|83)$")
+_ROUNDING = re.compile(r"round|approx|nearest|roughly")
+_COMPOUND = re.compile(r"\d ?[a-z]+ (?:and )?\d")
+
+
+def arithmetic_ok(text: str) -> bool | None:
+    """False if a stated equation is wrong, None if none could be checked, else True.
+
+    >>> arithmetic_ok("2 + 3 = 5 * 2 = 10"), arithmetic_ok("13 - 5 = 10"), arithmetic_ok("x = 4")
+    (True, False, None)
+    """
+    result = None
+    for equation in find_equations(text):
+        verdict = _verdict(equation)
+        if verdict is False:
+            return False
+        result = result or verdict
+    return result
+
+
+def _verdict(equation: Equation) -> bool | None:
+    left, right = equation.left, equation.right
+    if left.is_number and right.is_number and (equation.is_first or _has_units(equation)):
+        return None  # "1 hour = 60 minutes" defines, and does not compute
+    value, stated = evaluate(left.terms), evaluate(right.terms)
+    if value is None or stated is None:
+        return None
+    if (remainder := _REMAINDER.match(equation.rest)) and left.terms[-2:-1] == ["/"]:
+        divisor = left.terms[-1]
+        if len(left.terms) == 3 and not isinstance(divisor, str):
+            return left.terms[0] == stated * divisor + int(remainder[1])
+    if value == stated:
+        return True
+    values = readings(left, equation.is_bulleted)
+    if _agree(equation, values):
+        return True
+    if _is_conversion(equation, values):
+        return True
+    return None if _may_mean_something_else(equation) else False
+
+
+def _agree(equation: Equation, values: set[Value]) -> bool:
+    """Whether some reading of the left side is, up to rounding, some reading of the right."""
+    left, right = equation.left, equation.right
+    slack = _inherited_error(left) + _inherited_error(right)
+    if equation.is_approximate or _ROUNDING.search(equation.rest):
+        slack += APPROXIMATE_WITHIN
+    step = _last_place(right)
+    if right.is_number:
+        stated = evaluate(right.terms) or 0
+        targets = [(stated, step)]
+        if "%" in right.tokens.kinds:
+            targets.append((Fraction(stated, 100), Fraction(step, 100)))
+    else:
+        targets = [(target, 0) for target in readings(right)]
+        targets += [(target, step if step < 1 else 0) for target in operands(right)]
+    return any(
+        (error := abs(value - target)) < place or error <= slack * abs(value)
+        for value in values
+        for target, place in targets
+    )
+
+
+def _last_place(side: Side) -> Value:
+    """One unit in the last digit of the side's first number: 0.01 for 3.33."""
+    number = side.tokens.texts[side.tokens.kinds.index("n")]
+    return 0 if "/" in number else Fraction(1, 10 ** len(number.partition(".")[2]))
+
+
+def _inherited_error(side: Side) -> Value:
+    """The relative error of operands that look rounded themselves, as in "0.33 * 300 = 100"."""
+    if side.is_number:
+        return 0
+    numbers = [term for term in side.terms if not isinstance(term, str)]
+    texts = [text for text, kind in zip(*side.tokens, strict=True) if kind == "n"]
+    return sum(
+        min(Fraction(1, 10 ** len(decimals[1])) / number, APPROXIMATE_WITHIN)
+        for number, text in zip(numbers, texts, strict=True)
+        if number and (decimals := _ROUNDED_DECIMALS.search(text)) and text[-1] not in "05"
+    )
+
+
+def _is_conversion(equation: Equation, values: set[Value]) -> bool:
+    """Whether a change of unit explains the result, as in "30 * 4 = 2 hours"."""
+    changed = _measures(equation.left) ^ _measures(equation.right)
+    place = _last_place(equation.right)
+    targets = readings(equation.right) | operands(equation.right)
+    return any(
+        value * factor == target or (place < 1 and abs(value * factor - target) < place)
+        for factor in conversion_factors(changed)
+        for value in values
+        for target in targets
+    )
+
+
+def _may_mean_something_else(equation: Equation) -> bool:
+    left, right = equation.left, equation.right
+    if left.is_number and (equation.is_first or _has_units(equation)):
+        return True  # a label: "day 2 = 3 + 4", "5 apples = 5 * 2"
+    if _measures(right) and _COMPOUND.search(equation.rest):
+        return True  # "75 + 60 = 2 hours 15 minutes"
+    return _adds_unlike_things(left) or _adds_unlike_things(right)
+
+
+def _adds_unlike_things(side: Side) -> bool:
+    """As in "2 feet + 6 inches" or "3 cats + 2 hens", whose words may carry values."""
+    if "+" not in side.terms and "-" not in side.terms:
+        return False
+    units = re.finditer("(?<=n)u+", side.tokens.kinds)
+    names = [{word.rstrip("s") for word in side.tokens.texts[slice(*at.span())]} for at in units]
+    if "¤" in _measures(side):
+        names.append({"dollar"})
+    return len(_measures(side)) > 1 or (len(names) > 1 and not set.intersection(*names))
+
+
+def _has_units(equation: Equation) -> bool:
+    return any(kind in equation.left.tokens.kinds + equation.right.tokens.kinds for kind in "u%")
+
+
+def _measures(side: Side) -> set[str]:
+    return measures("¤" if text[0] == "¤" else text.strip("/ ()") for text in side.tokens.texts)

@@ -1,0 +1,70 @@
+"""Exact values of arithmetic expressions, at a bounded cost and without `eval`."""
+
+import operator
+from collections.abc import Iterable
+from fractions import Fraction
+
+Value = int | Fraction  # most steps are whole numbers, where `int` is many times faster
+Term = Value | str  # a number, a bracket or an operator
+
+MAX_BITS = 2048
+NEGATE = "~"
+FRACTION_BAR = "⁄"  # a division that binds first, as in "6 / 1/2"
+
+_BINDING = {"(": 0, "+": 1, "-": 1, "*": 2, "/": 2, FRACTION_BAR: 3, NEGATE: 4, "^": 5}
+
+
+def evaluate(terms: Iterable[Term]) -> Value | None:
+    """`terms` must be well formed. None for a division by zero, a root or a huge value."""
+    values: list[Value] = []
+    pending = ["("]
+    try:
+        for term in (*terms, ")"):
+            if not isinstance(term, str):
+                values.append(term)
+            elif term in ("(", NEGATE, "^"):  # these wait for what is on their right
+                pending.append(term)
+            else:
+                binding = _BINDING.get(term, 1)
+                while _BINDING[pending[-1]] >= binding:
+                    _apply(pending.pop(), values)
+                if term == ")":
+                    pending.pop()
+                else:
+                    pending.append(term)
+    except ArithmeticError:
+        return None
+    return values[0]
+
+
+def _apply(sign: str, values: list[Value]) -> None:
+    right = values.pop()
+    result = -right if sign == NEGATE else _OPERATIONS[sign](values.pop(), right)
+    if _bits(result) > MAX_BITS:
+        raise OverflowError
+    values.append(result)
+
+
+def _bits(value: Value) -> int:
+    return value.numerator.bit_length() + value.denominator.bit_length()
+
+
+def _divide(top: Value, bottom: Value) -> Value:
+    whole, rest = divmod(top, bottom)
+    return Fraction(top, bottom) if rest else whole
+
+
+def _power(base: Value, exponent: Value) -> Value:
+    if exponent.denominator != 1 or _bits(base) * abs(exponent) > MAX_BITS:
+        raise OverflowError
+    return Fraction(base) ** exponent.numerator
+
+
+_OPERATIONS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    FRACTION_BAR: _divide,
+    "^": _power,
+}
