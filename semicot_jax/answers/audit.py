@@ -10,13 +10,12 @@ from semicot_jax.answers.sides import Side
 from semicot_jax.answers.units import conversion_factors, measures
 
 APPROXIMATE_WITHIN = Fraction(1, 10)
+FLOAT_NOISE = Fraction(1, 10**14)
 
-_REMAINDER = re.compile(
-    r"\s*\d+ ?(?:r|rem|(?:with )?(?:a )?remainder(?: of)?) ?(\d{1,9})\b(?![./]\d)"
-)
+_REMAINDER = re.compile(r"\s*\d+ +(?:with )?(?:a )?remainder(?: of)? +(\d{1,9})\b(?![./]\d)")
 _ROUNDED_DECIMALS = re.compile(r"\.(\d{3,}|33|66|67|17|83)$")
 _ROUNDING = re.compile(r"round|approx|nearest|roughly")
-_COMPOUND = re.compile(r"\d ?[a-z]+ (?:and )?\d")
+_COMPOUND = re.compile(r"\s*\d+ ?[a-z]+ (?:and )?\d")
 
 
 def arithmetic_ok(text: str) -> bool | None:
@@ -41,16 +40,14 @@ def _verdict(equation: Equation) -> bool | None:
     value, stated = evaluate(left.terms), evaluate(right.terms)
     if value is None or stated is None:
         return None
-    if (remainder := _REMAINDER.match(equation.rest)) and left.terms[-2:-1] == ["/"]:
-        divisor = left.terms[-1]
-        if len(left.terms) == 3 and not isinstance(divisor, str):
-            return left.terms[0] == stated * divisor + int(remainder[1])
+    if remainder := _REMAINDER.match(equation.rest):
+        match left.terms:
+            case [int(dividend), "/", int(divisor)]:
+                return dividend == stated * divisor + int(remainder[1])
     if value == stated:
         return True
     values = readings(left, equation.is_bulleted)
-    if _agree(equation, values):
-        return True
-    if _is_conversion(equation, values):
+    if _agree(equation, values) or _is_conversion(equation, values):
         return True
     return None if _may_mean_something_else(equation) else False
 
@@ -62,6 +59,8 @@ def _agree(equation: Equation, values: set[Value]) -> bool:
     if equation.is_approximate or _ROUNDING.search(equation.rest):
         slack += APPROXIMATE_WITHIN
     step = _last_place(right)
+    if 0 < step < Fraction(1, 10**9):  # a calculator's output: 0.1 * 7 = 0.7000000000000001
+        slack += FLOAT_NOISE
     if right.is_number:
         stated = evaluate(right.terms) or 0
         targets = [(stated, step)]
@@ -71,7 +70,7 @@ def _agree(equation: Equation, values: set[Value]) -> bool:
         targets = [(target, 0) for target in readings(right)]
         targets += [(target, step if step < 1 else 0) for target in operands(right)]
     return any(
-        (error := abs(value - target)) < place or error <= slack * abs(value)
+        (error := abs(Fraction(value - target))) < place or error <= slack * abs(Fraction(value))
         for value in values
         for target, place in targets
     )
@@ -99,6 +98,8 @@ def _inherited_error(side: Side) -> Value:
 def _is_conversion(equation: Equation, values: set[Value]) -> bool:
     """Whether a change of unit explains the result, as in "30 * 4 = 2 hours"."""
     changed = _measures(equation.left) ^ _measures(equation.right)
+    if "¤" in changed:  # amounts are often worked in thousands
+        changed.add("thousand")
     place = _last_place(equation.right)
     targets = readings(equation.right) | operands(equation.right)
     return any(
@@ -113,9 +114,18 @@ def _may_mean_something_else(equation: Equation) -> bool:
     left, right = equation.left, equation.right
     if left.is_number and (equation.is_first or _has_units(equation)):
         return True  # a label: "day 2 = 3 + 4", "5 apples = 5 * 2"
-    if _measures(right) and _COMPOUND.search(equation.rest):
+    if _measures(right) and _COMPOUND.match(equation.rest):
         return True  # "75 + 60 = 2 hours 15 minutes"
-    return _adds_unlike_things(left) or _adds_unlike_things(right)
+    if _adds_unlike_things(left):
+        # "5 boys + 3 girls = 9" is a slip, but "3 cats + 2 hens = 16 legs" is shorthand.
+        value, stated = evaluate(left.terms) or 0, evaluate(right.terms) or 0
+        return bool(_measures(left) or _measures(right)) or not value / 2 < stated < value * 3 / 2
+    return _adds_unlike_things(right) or _has_named_variable(left)
+
+
+def _has_named_variable(side: Side) -> bool:
+    """As in "0.1 (minutes used) + 1", where a lone bracket may be a factor."""
+    return "+" in side.terms and sum(text[0] == "(" != text for text in side.tokens.texts) == 1
 
 
 def _adds_unlike_things(side: Side) -> bool:

@@ -1,7 +1,7 @@
 """Exact values of arithmetic expressions, at a bounded cost and without `eval`."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fractions import Fraction
 
 Value = int | Fraction  # most steps are whole numbers, where `int` is many times faster
@@ -14,8 +14,10 @@ FRACTION_BAR = "⁄"  # a division that binds first, as in "6 / 1/2"
 _BINDING = {"(": 0, "+": 1, "-": 1, "*": 2, "/": 2, FRACTION_BAR: 3, NEGATE: 4, "^": 5}
 
 
-def evaluate(terms: Iterable[Term]) -> Value | None:
+def evaluate(terms: Sequence[Term]) -> Value | None:
     """`terms` must be well formed. None for a division by zero, a root or a huge value."""
+    if len(terms) == 1 and not isinstance(terms[0], str):
+        return terms[0]
     values: list[Value] = []
     pending = ["("]
     try:
@@ -55,7 +57,7 @@ def _divide(top: Value, bottom: Value) -> Value:
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    if exponent.denominator != 1 or _bits(base) * abs(exponent) > MAX_BITS:
+    if exponent.denominator != 1 or _bits(base) * abs(exponent.numerator) > MAX_BITS:
         raise OverflowError
     return Fraction(base) ** exponent.numerator
 

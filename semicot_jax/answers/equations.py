@@ -19,6 +19,7 @@ _CLAUSE_END = re.compile(
     r"|(?<=\S:)(?!\d)|(?<=\D:)(?<! :)|(?<=[^\d)][!?])(?!=))"
 )
 _EQUALS = re.compile(r"([=≈])")
+_SHORT_REMAINDER = re.compile(r"r(?:(?<=\dr)|(?<=\d r))(?:em)? ?(?=\d)")
 _ELLIPSIS = re.compile(r"(?<=\d)(?:\.\.\.|…)(?! ?[-+*×])")
 _DENIAL = re.compile(r"is (?:wrong|incorrect|false|impossible|not (?:true|correct|possible))")
 
@@ -44,12 +45,16 @@ def find_equations(text: str) -> Iterator[Equation]:
 
 def _in_line(line: str) -> Iterator[Equation]:
     bullet = _BULLET.match(line)
-    line = _CURRENCY.sub("¤", line[bullet.end() if bullet else 0 :].replace("\\$", "$"))
+    line = line[bullet.end() if bullet else 0 :].replace("\\$", "$")
+    if "$" in line or not line.isascii():
+        line = _CURRENCY.sub("¤", line)
     if "*" in line:  # before it can be taken for emphasis
         line = _STAR.sub("×", _POWER.sub("^", line) if "**" in line else line)
     line = plain(line.replace("\\\\", ";")).lower().replace("&", " ")
     if "..." in line or "…" in line:
         line = _ELLIPSIS.sub(" ", line)
+    if "/" in line or "÷" in line:
+        line = _SHORT_REMAINDER.sub(" remainder ", line)
     is_bulleted = bullet is not None and "-" in bullet[0]
     for clause in _CLAUSE_END.split(line):
         if ("=" in clause or "≈" in clause) and len(clause) <= MAX_CLAUSE_LENGTH:

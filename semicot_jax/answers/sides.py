@@ -15,7 +15,9 @@ _JOINS_NUMBERS = frozenset(("of", "by", "from", "over", "per", "at", "for", "int
 _NAMES_A_NUMBER = frozenset(
     ("day", "week", "month", "year", "step", "part", "group", "team", "class", "grade", "#")
 )
-_INTRODUCES_A_VALUE = frozenset(("total", "cost", "price", "profit", "rate", "area", "amount"))
+_INTRODUCES_A_VALUE = frozenset(
+    ("total", "cost", "price", "profit", "rate", "area", "amount", "average")
+)
 _VERBS = frozenset(("is", "are", "was", "be", "get", "gives", "has", "have", "so", "then", "and"))
 MAX_UNIT_WORDS = 4
 
@@ -66,7 +68,8 @@ def _ends_whole(tokens: Tokens, end: int) -> bool:
     """Whether the expression that ends at `end` is more than the start of a longer one."""
     following = tokens.kinds[end : end + 1]
     if following in ("n", "(", "?") and tokens.kinds[end - 1] == "u":
-        return tokens.texts[end - 1] not in _JOINS_NUMBERS and not _is_algebra(tokens, end)
+        is_share = tokens.texts[end - 1] in _JOINS_NUMBERS and tokens.kinds[end - 2] != "u"
+        return not is_share and not _is_algebra(tokens, end)
     return following in ("", "w")
 
 
@@ -85,10 +88,12 @@ def _starts_whole(tokens: Tokens, spans: list[tuple[int, int]]) -> bool:
     if texts[start - 1] in _NAMES_A_NUMBER and kinds.startswith("nu", start):
         return False
     lead = kinds[kinds.rfind("w", 0, start) + 1 : start]
-    if "o" in lead or "-" in lead or "?" in lead[-3:]:
+    if "o" in lead or "-" in lead:
         return False
     if texts[start - 1] == "of":
         return start > 1 and texts[start - 2] in _INTRODUCES_A_VALUE
+    if "?" in lead[-2:]:
+        return False
     return texts[start - 1] not in _JOINS_NUMBERS or "n" not in lead
 
 
@@ -98,6 +103,8 @@ def _side(tokens: Tokens, start: int, end: int) -> Side | None:
     if unclosed > 0 and kinds.startswith("(" * unclosed):  # "(2 + 3 = 5)"
         texts, kinds = texts[unclosed:], kinds[unclosed:]
     if "u" * (MAX_UNIT_WORDS + 1) in kinds.rstrip("u"):
+        return None
+    if "uo" in kinds and "^" in texts and kinds[texts.index("^") - 1] == "u":  # "5 cm^3"
         return None
     terms: list[Term] = []
     depth, previous = 0, "("

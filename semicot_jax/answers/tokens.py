@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from semicot_jax.answers.calculator import Value
@@ -13,7 +14,7 @@ _TOKEN = re.compile(
     r"""¤?(?:\d+\ (?:and\ )?\d{1,2}/\d{1,3}(?![\d.])|\.?\d(?:[.,:‾]{0,2}\d)*+)
         | (?:multiplied|divided)\ by\b
         | (?:/|(?<=[a-z])/\ |(?<=[a-z]\ )/\ )?[^\W\d_]{2,}+(?:['-][^\W\d_]++)*+[\d_(]?
-        | \([a-z][a-z\ '/]{2,60}\)
+        | (?<!\d)\([a-z][a-z\ '/]{2,60}\)
         | a\ (?=[a-z]{2})
         | \S""",
     re.VERBOSE,
@@ -57,13 +58,14 @@ class Tokens(NamedTuple):
 def tokenize(text: str) -> Tokens:
     """`text` is plain and in lower case, with `¤` for a currency sign."""
     texts = _TOKEN.findall(_TIMES_X.sub("×", text) if "x" in text else text)
-    return Tokens(texts, "".join([_KINDS.get(token) or _kind(token) for token in texts]))
+    return Tokens(texts, "".join(map(_kind, texts)))
 
 
 def operator_of(token: str) -> str:
     return _OPERATORS[token]
 
 
+@lru_cache(maxsize=4096)
 def value_of(token: str) -> Value | None:
     """None for what only looks like a number: 4:45, 3,5, or the 000 of "1, 000"."""
     token = token.removeprefix("¤")
@@ -77,7 +79,10 @@ def value_of(token: str) -> Value | None:
     return None if ":" in token else sole_number(token)
 
 
+@lru_cache(maxsize=4096)
 def _kind(token: str) -> str:
+    if token in _KINDS:
+        return _KINDS[token]
     if token[-1].isdecimal():
         return "n" if token[0].isdecimal() or token[0] in "¤." else "?"
     return "u" if len(token) > 1 and token[-1] not in "_(" else "?"
