@@ -82,6 +82,9 @@ class Gate:
     max_entropy: float | None = field(
         None, "accept up to this answer entropy; None is the strict gate, 0", SHARE
     )
+    audit: Literal["after_vote", "before_vote", "off"] = field(
+        "after_vote", "a chain with a wrong equation is not kept; before_vote takes its vote too"
+    )
 
 
 @dataclasses.dataclass(frozen=True)

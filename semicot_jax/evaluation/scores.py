@@ -55,10 +55,13 @@ class GateTally:
         for threshold in set(passes):
             self.counts[threshold, correct] += 1
 
-    def add_chain(self, readable: bool, truncated: bool, correct: bool | None) -> None:
+    def add_chain(
+        self, readable: bool, truncated: bool, faulty: bool, correct: bool | None
+    ) -> None:
         self.counts["chain", correct] += 1
         self.counts["unreadable"] += not readable
         self.counts["truncated"] += truncated
+        self.counts["faulty"] += faulty
 
     def scores(self) -> dict[str, Any]:
         right, judged, chains = self._split("chain")
@@ -69,6 +72,7 @@ class GateTally:
             "chains": chains,
             "unreadable": share(self.counts["unreadable"], chains),
             "truncated": share(self.counts["truncated"], chains),
+            "faulty": share(self.counts["faulty"], chains),
             "reasons": dict(sorted(self.reasons.items())),
             "thresholds": [self._at(threshold) for threshold in THRESHOLDS],
         }

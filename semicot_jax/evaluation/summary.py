@@ -50,6 +50,8 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
         yield f"{_percent(gate['unreadable'])} of chains have no readable answer."
     if gate["truncated"]:
         yield f"{_percent(gate['truncated'])} of chains hit the length limit."
+    if gate["faulty"]:
+        yield f"{_percent(gate['faulty'])} of chains state a wrong equation, and are not kept."
     if gate["accepted"]:
         return
     looser = [row for row in gate["thresholds"] if row["accepted"]]

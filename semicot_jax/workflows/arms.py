@@ -7,6 +7,7 @@ from semicot_jax import answers
 from semicot_jax.evaluation.scores import Outcome
 from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Gate
 from semicot_jax.workflows import gating
 from semicot_jax.workflows.drawing import Reasoner
 
@@ -29,7 +30,9 @@ def evaluate(
     """Scores the greedy chain, or with `vote` the majority of K chains."""
     kind = model.settings.data.answer_type
     outcomes = []
-    for decision in gating.decide(model.draw(name, questions, greedy=not vote), kind, 1.0):
+    for decision in gating.decide(
+        model.draw(name, questions, greedy=not vote), kind, Gate(audit="off")
+    ):
         gold = answers.read_gold(decision.question, kind) or ""
         correct = answers.matches_gold(decision.majority, gold, kind)
         truncated = statistics.fmean(chain.truncated for chain in decision.chains)

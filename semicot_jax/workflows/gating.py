@@ -13,7 +13,7 @@ from semicot_jax.data import prompts
 from semicot_jax.data.workdir import atomic, json_line
 from semicot_jax.evaluation.scores import THRESHOLDS, GateTally
 from semicot_jax.records import AnswerType, Chain, Question, Sampled
-from semicot_jax.settings import Settings
+from semicot_jax.settings import Gate
 
 _CHUNK = 1024  # questions in memory at once
 
@@ -26,6 +26,7 @@ class Decision:
     chains: tuple[Chain, ...]
     kind: AnswerType
     answers: list[str | None]
+    sound: list[bool | None]  # by the step audit; None where it checked nothing
     clusters: list[int]
     entropy: float
     leader: int  # the first chain of a largest cluster, or -1
@@ -47,41 +48,54 @@ class Decision:
     def examples(self, chain: int | None = None) -> list[Question]:
         """The different whole chains in the cluster of the leader, or of `chain`, as examples.
 
-        Those that stated their answer unasked come first.
+        Chains with a wrong equation are left out. Those that stated their answer
+        unasked come first.
         """
         chain = self.leader if chain is None else chain
         members = [
             member
-            for member, cluster in zip(self.chains, self.clusters, strict=True)
-            if cluster == self.clusters[chain] >= 0 and not member.truncated
+            for member, cluster, sound in zip(self.chains, self.clusters, self.sound, strict=True)
+            if cluster == self.clusters[chain] >= 0 and not member.truncated and sound is not False
         ]
         members.sort(key=lambda member: member.followed_up)
-        texts = dict.fromkeys(
-            answers.own_part(member.text, self.question, self.kind).strip() for member in members
-        )
+        texts = dict.fromkeys(_own_part(member, self.question, self.kind) for member in members)
         return [
             dataclasses.replace(self.question, answer=self.answers[chain], chain=text)
             for text in texts
         ]
 
 
-def max_entropy(settings: Settings) -> float:
-    return STRICT if settings.gate.max_entropy is None else settings.gate.max_entropy
+def _own_part(chain: Chain, question: Question, kind: AnswerType) -> str:
+    return answers.own_part(chain.text, question, kind).strip()
 
 
-def decide(pool: Iterable[Sampled], kind: AnswerType, threshold: float) -> Iterator[Decision]:
+def max_entropy(gate: Gate) -> float:
+    return STRICT if gate.max_entropy is None else gate.max_entropy
+
+
+def decide(pool: Iterable[Sampled], kind: AnswerType, gate: Gate) -> Iterator[Decision]:
     lines = iter(pool)
     while chunk := list(itertools.islice(lines, _CHUNK)):
-        read = [_read(sampled, kind) for sampled in chunk]
-        clusters = [answers.cluster_ids(texts, kind) for texts in read]
-        verdicts = gate_all(clusters, threshold)
-        for sampled, texts, ids, verdict in zip(chunk, read, clusters, verdicts, strict=True):
-            yield Decision(sampled.question, sampled.chains, kind, texts, ids, *verdict)
+        read = [_read(sampled, kind, gate) for sampled in chunk]
+        verdicts = gate_all([clusters for _, _, clusters in read], max_entropy(gate))
+        for sampled, found, verdict in zip(chunk, read, verdicts, strict=True):
+            yield Decision(sampled.question, sampled.chains, kind, *found, *verdict)
 
 
-def _read(sampled: Sampled, kind: AnswerType) -> list[str | None]:
-    question = sampled.question.without_gold()
-    return [answers.read_answer(chain, question, kind) for chain in sampled.chains]
+def _read(
+    sampled: Sampled, kind: AnswerType, gate: Gate
+) -> tuple[list[str | None], list[bool | None], list[int]]:
+    """Each chain's answer, audit and cluster."""
+    question, chains = sampled.question.without_gold(), sampled.chains
+    texts = [answers.read_answer(chain, question, kind) for chain in chains]
+    sound: list[bool | None] = [None] * len(chains)
+    if gate.audit != "off":
+        sound = [answers.arithmetic_ok(_own_part(chain, question, kind)) for chain in chains]
+    abstain = gate.audit == "before_vote"
+    votes = [
+        None if abstain and ok is False else text for text, ok in zip(texts, sound, strict=True)
+    ]
+    return texts, sound, answers.cluster_ids(votes, kind)
 
 
 def score(decisions: Iterable[Decision], kind: AnswerType, threshold: float) -> dict[str, Any]:
@@ -95,8 +109,10 @@ def score(decisions: Iterable[Decision], kind: AnswerType, threshold: float) -> 
         }
         passes = [t for t in (*THRESHOLDS, threshold) if decision.passes(t)]
         tally.add_question(decision.reason.name.lower(), passes, right[decision.majority])
-        for chain, answer in zip(decision.chains, decision.answers, strict=True):
-            tally.add_chain(answer is not None, chain.truncated, right[answer])
+        for chain, answer, sound in zip(
+            decision.chains, decision.answers, decision.sound, strict=True
+        ):
+            tally.add_chain(answer is not None, chain.truncated, sound is False, right[answer])
     return tally.scores()
 
 
@@ -123,6 +139,7 @@ def _decision_row(decision: Decision) -> dict[str, Any]:
         "answer": None if decision.reason == Reason.TIE else decision.majority,
         "accepted": decision.accepted,
         "reason": decision.reason.name.lower(),
+        "arithmetic_ok": decision.sound,
     }
 
 

@@ -17,7 +17,7 @@ from semicot_jax.workflows.student import School
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    data, threshold, cost = settings.data, gating.max_entropy(settings), Cost()
+    data, threshold, cost = settings.data, gating.max_entropy(settings.gate), Cost()
     given = list(read_chains(data.chains, questions.columns(data))) if data.chains else []
     splits = questions.load_splits(data, settings.seed, [sampled.question for sampled in given])
     for note in splits.notes:
@@ -37,7 +37,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     else:
         pool = teacher.draw(POOL, splits.unlabeled)
 
-    decisions = list(gating.decide(pool, data.answer_type, threshold))
+    decisions = list(gating.decide(pool, data.answer_type, settings.gate))
     results = {}
     if hosts.is_leader():
         (workdir / "results.json").unlink(missing_ok=True)  # it is another config's from here on

@@ -1,5 +1,6 @@
 """Training methods, each a choice of five parts: labeler, gate, view, loss and schedule."""
 
+import collections
 import dataclasses
 from collections.abc import Callable
 
@@ -30,7 +31,13 @@ def entropy_gate(decision: Decision, kind: AnswerType) -> list[Question]:
 
 
 def open_gate(decision: Decision, kind: AnswerType) -> list[Question]:
-    return decision.examples()
+    """The plain majority: no threshold, and no audit."""
+    clusters = answers.cluster_ids(decision.answers, kind)
+    votes = collections.Counter(cluster for cluster in clusters if cluster >= 0)
+    if not votes:
+        return []
+    unaudited = dataclasses.replace(decision, clusters=clusters, sound=[None] * len(clusters))
+    return unaudited.examples(clusters.index(votes.most_common(1)[0][0]))
 
 
 def gold_gate(decision: Decision, kind: AnswerType) -> list[Question]:

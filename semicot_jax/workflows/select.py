@@ -17,7 +17,7 @@ from semicot_jax.workflows.questions import check_choices, columns
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    data, threshold = settings.data, gating.max_entropy(settings)
+    data, threshold = settings.data, gating.max_entropy(settings.gate)
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
     if not hosts.is_leader():
@@ -31,7 +31,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
             digest.update(ascii((sampled.question.id, sampled.question.text, texts)).encode())
             yield sampled
 
-    decisions = gating.decide(pool(), data.answer_type, threshold)
+    decisions = gating.decide(pool(), data.answer_type, settings.gate)
     gate = gating.record(decisions, data.answer_type, threshold, workdir)
     write_config(workdir, settings, data={"chains": digest.hexdigest()[:16]})
     return {"gate": gate}

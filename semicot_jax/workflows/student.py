@@ -81,11 +81,11 @@ class School:
         self, name: str, round: int, student: Callable[[], Reasoner]
     ) -> tuple[Mixture, dict[str, Any]]:
         method, kind = METHODS[name], self.settings.data.answer_type
-        threshold, pool = gating.max_entropy(self.settings), self.splits.unlabeled
+        threshold, pool = gating.max_entropy(self.settings.gate), self.splits.unlabeled
 
         def own_votes() -> list[gating.Decision]:
             drawn = student().draw(f"{name}-round{round + 1}", _with_own_ids(pool), round=round)
-            return list(gating.decide(drawn, kind, threshold))
+            return list(gating.decide(drawn, kind, self.settings.gate))
 
         unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
         decisions = [] if unlabeled else method.labeler(round, lambda: self.decisions, own_votes)
@@ -148,7 +148,8 @@ class School:
                 *(self.source.revision, compute_dtype(settings), settings.model.chat),
                 *(settings.seed, kind, train, sampling),
                 [(*content(example), example.answer, example.chain) for example in examples],
-                voters and [gating.max_entropy(settings), *map(content, self.splits.unlabeled)],
+                voters
+                and [dataclasses.asdict(settings.gate), *map(content, self.splits.unlabeled)],
             ]
         )
 

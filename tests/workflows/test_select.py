@@ -51,6 +51,27 @@ def test_a_kept_chain_ends_before_the_next_question(tmp_path):
     assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == ["The answer is 7."]
 
 
+@pytest.mark.parametrize(
+    ("audit", "verdicts", "kept"), [("after_vote", [False, True, None], 2), ("off", [None] * 3, 3)]
+)
+def test_a_chain_with_a_wrong_step_votes_but_is_not_kept(tmp_path, audit, verdicts, kept):
+    chains = [f"{steps}The answer is 7." for steps in ("3 + 5 = 7. ", "3 + 4 = 7. ", "")]
+    assert (
+        select(tmp_path, [{"question": "How many?", "chains": chains}], f"gate.audit={audit}") == 0
+    )
+    (decision,) = rows(tmp_path / "decisions.jsonl")
+    assert (decision["accepted"], decision["arithmetic_ok"]) == (True, verdicts)
+    assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == chains[-kept:]
+
+
+def test_an_audit_before_the_vote_lets_a_sound_minority_win(tmp_path):
+    chains = ["3 + 4 = 8. The answer is 8."] * 3 + ["3 + 4 = 7. The answer is 7."] * 2
+    lines = [{"question": "How many?", "chains": chains}]
+    for audit, winner in [("after_vote", "8"), ("before_vote", "7")]:
+        assert select(tmp_path, lines, f"gate.audit={audit}", "gate.max_entropy=1") == 0
+        assert rows(tmp_path / "decisions.jsonl")[0]["answer"] == winner
+
+
 def test_a_gate_that_accepts_nothing_shows_looser_ones(tmp_path, capsys):
     assert select(tmp_path, [line(1, 1, 1, 2)]) == 0
     printed = capsys.readouterr().out
