@@ -8,12 +8,15 @@ from semicot_jax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.model.name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    config.data.source = "generated"
-    config.data.difficulty = 1
-    config.data.num_labeled = 4
-    config.data.num_unlabeled = 32
-    config.data.num_test = 32
-    config.sampling.num_chains = 8
-    config.sampling.max_new_tokens = 96
-    config.gate.max_entropy = 0.3
+    config.data.update(
+        source="generated", difficulty=1, num_labeled=6, num_unlabeled=32, num_test=16
+    )
+    # K and the batch are equal for the pool and for self-consistency, which then compile once.
+    config.sampling.update(num_chains=8, max_new_tokens=40)
+    config.gate.max_entropy = 0.2
+    config.demonstrations.num_pseudo = 2
+    # Unprompted chains are several times longer, and would need a higher length limit.
+    config.evaluation.arms = ("few_shot", "self_consistency", "semicot_demos")
+    config.train.update(steps=8, batch_size=4, learning_rate=1e-3, controls=())
+    config.train.update(remat=False, microbatch_tokens=128)
     return config
