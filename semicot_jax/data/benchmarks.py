@@ -7,6 +7,7 @@ from typing import Any
 
 from semicot_jax.data import files
 from semicot_jax.data.columns import lookup, resolve
+from semicot_jax.data.equations import chain_from_equation
 from semicot_jax.data.questions import to_question
 from semicot_jax.data.sources import read_rows
 from semicot_jax.errors import UserError
@@ -115,7 +116,8 @@ def _fields(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
             return {"question": row["question"], "answer": row["answer"]}
         case "svamp":
             text = f"{row['Body'].strip()} {row['Question'].strip()}"
-            return {"question": text, "answer": row["Answer"]}
+            chain = chain_from_equation(row.get("Equation", ""), str(row["Answer"]))
+            return {"question": text, "answer": row["Answer"], "chain": chain}
         case "aqua":
             return {
                 "question": row["question"],
@@ -133,7 +135,9 @@ def _fields(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
             answer, _, facts = row["target"].partition(".")
             return {"question": row["input"], "answer": answer, "chain": facts}
         case _:
-            return {"question": row["sQuestion"], "answer": row["lSolutions"]}
+            equations, solutions = row.get("lEquations", ()), row["lSolutions"]
+            chain = chain_from_equation("".join(equations), "".join(map(str, solutions)))
+            return {"question": row["sQuestion"], "answer": solutions, "chain": chain}
 
 
 def _without_closing(rationale: str) -> str:

@@ -58,7 +58,7 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     if not looser:
         reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
         yield f"The gate accepted nothing, and no threshold would ({reasons})."
-        yield "Check data.answer_type, or draw more chains per question."
+        yield "Check data.answer_type, or raise sampling.num_chains or sampling.max_new_tokens."
         return
     yield "The gate accepted nothing. Looser values of gate.max_entropy would keep:"
     rows = [
