@@ -37,7 +37,7 @@ def read_lines(path: epath.Path) -> Iterator[str]:
     """Every line of a UTF-8 file, each ending in one newline."""
     number = 0
     # The files of a bucket have no `readline` with a limit.
-    with _opened(path) as raw, io.BufferedReader(raw) as file:
+    with _opened(path) as raw, io.BufferedReader(raw) as file:  # type: ignore[type-var]
         while block := file.readline(MAX_LINE_BYTES + 1):
             if len(block) > MAX_LINE_BYTES:
                 raise UserError(
