@@ -9,5 +9,5 @@ def get_config() -> ConfigDict:
     config = pod_config()
     config.plan.devices = 8
     config.mesh.model, config.mesh.fsdp = 1, 8
-    config.sampling.batch_size = 512
+    config.sampling.batch_size = 384
     return config
