@@ -46,6 +46,11 @@ class Decoder:
     def cache_heads(self) -> int:
         return self.arch.cache_heads(self.mesh.shape["model"])
 
+    @property
+    def head(self) -> str:
+        """The name of the output table."""
+        return "embed_tokens" if self.arch.tied_embeddings else "lm_head"
+
     def init(self, key: Array) -> Weights:
         """Random float32 weights, with a tree per layer."""
         arch = self.arch
@@ -69,9 +74,7 @@ class Decoder:
 
     def logits(self, weights: Weights, hidden: Float[Array, "*B D"]) -> Float[Array, "*B V"]:
         hidden = jnp.asarray(Norm(self.arch).apply({"params": weights["norm"]}, hidden))
-        table = weights["embed_tokens" if self.arch.tied_embeddings else "lm_head"][
-            "weight"
-        ].astype(self.dtype)
+        table = weights[self.head]["weight"].astype(self.dtype)
         logits = jnp.einsum("...d,vd->...v", hidden, table, preferred_element_type=jnp.float32)
         cap = self.arch.logit_cap
         return cap * jnp.tanh(logits / cap) if cap else logits

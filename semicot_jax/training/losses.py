@@ -32,7 +32,10 @@ def cross_entropy(
 
     def chunk_loss(hidden: Array, targets: Array, scale: Array) -> Array:
         # Left alone, FSDP would gather the logits of all replicas instead of the table.
-        logits = constrain(decoder.logits(weights, hidden), decoder.mesh, BATCH, None, "model")
+        table = {decoder.head: constrain(weights[decoder.head], decoder.mesh, "model")}
+        logits = constrain(
+            decoder.logits(weights | table, hidden), decoder.mesh, BATCH, None, "model"
+        )
         return jnp.sum(scale * optax.softmax_cross_entropy_with_integer_labels(logits, targets))
 
     @jax.checkpoint
