@@ -55,11 +55,11 @@ def test_an_empty_file_and_one_of_several_upload_blocks(server, bucket):
 def test_a_prefix_is_a_workdir_unless_it_holds_someones_files(server, bucket):
     server.put("run-2/results.json", b"{}")
     server.put("theirs/export/notes.txt", b"")
-    workdir.check_ours(bucket / "run")
+    workdir.owner(bucket / "run")
     with pytest.raises(UserError, match="export that no run wrote"):
-        workdir.check_ours(bucket / "theirs")
+        workdir.owner(bucket / "theirs")
     with pytest.raises(UserError, match="is a file"):
-        workdir.check_ours(bucket / "run-2/results.json")
+        workdir.owner(bucket / "run-2/results.json")
 
 
 def test_a_lease_that_another_host_renews_refuses_and_a_dead_one_does_not(server, bucket):
