@@ -68,10 +68,6 @@ def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
     return _checked(values)
 
 
-def freeze(config: ConfigDict) -> Settings:
-    return _checked(dict(_flatten(config.to_dict())))
-
-
 def fields(section: Any = Settings, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field]]:
     """Every leaf field under its dotted name."""
     for field in dataclasses.fields(section):

@@ -23,6 +23,11 @@ class Progress:
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # a row per step
 
+    @property
+    def chosen_step(self) -> int:
+        """The step that validated best, or else the last."""
+        return self.best_step or self.step
+
 
 @dataclasses.dataclass
 class _Keep:

@@ -72,8 +72,8 @@ def train(
                     checkpoints.wait()
                     raise Preempted(f"Stopped at step {progress.step} of {course.name}, and saved.")
             checkpoints.wait()  # the next round's labels come from exactly this checkpoint
-    if progress.best_step not in (None, progress.step):
-        state, _ = checkpoints.restore(state, progress.best_step)
+    if progress.chosen_step != progress.step:
+        state, _ = checkpoints.restore(state, progress.chosen_step)
     return state.trained, progress
 
 

@@ -75,7 +75,7 @@ class School:
         with contextlib.closing(Checkpoints(folder, settings.train.keep_checkpoints)) as saved:
             trained, progress = loop.train(trainer, frozen, state, course, saved)
         publish(progress)
-        return student(progress.best_step or progress.step, trained), _figures(name, progress)
+        return student(progress.chosen_step, trained), _figures(name, progress)
 
     def _label(
         self, name: str, round: int, student: Callable[[], Reasoner]
@@ -171,16 +171,14 @@ def _with_own_ids(pool: Sequence[Question]) -> Sequence[Question]:
 
 
 def _figures(name: str, progress: Progress) -> dict[str, Any]:
-    chosen = progress.best_step or progress.step
+    chosen_round = progress.history[progress.chosen_step - 1]["round"]
     return {
         "method": name,
         "steps": progress.step,
-        "chosen_step": chosen,
+        "chosen_step": progress.chosen_step,
         "validation_accuracy": None if progress.best_step is None else progress.best_accuracy,
         "collapsed": progress.collapsed,
         "final_loss": progress.history[-1]["loss"],
-        "unlabeled_used": progress.rounds[progress.history[chosen - 1]["round"] - 1][
-            "unlabeled_used"
-        ],
+        "unlabeled_used": progress.rounds[chosen_round - 1]["unlabeled_used"],
         "rounds": progress.rounds,
     }
