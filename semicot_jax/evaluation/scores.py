@@ -55,13 +55,13 @@ class GateTally:
         for threshold in set(passes):
             self.counts[threshold, correct] += 1
 
-    def add_chain(
-        self, readable: bool, truncated: bool, faulty: bool, correct: bool | None
+    def add_chains(
+        self, correct: Sequence[bool | None], *, unreadable: int, truncated: int, faulty: int
     ) -> None:
-        self.counts["chain", correct] += 1
-        self.counts["unreadable"] += not readable
-        self.counts["truncated"] += truncated
-        self.counts["faulty"] += faulty
+        """The chains of one question: whether each is correct, and how many have each flaw."""
+        for verdict in set(correct):
+            self.counts["chain", verdict] += correct.count(verdict)
+        self.counts.update(unreadable=unreadable, truncated=truncated, faulty=faulty)
 
     def scores(self) -> dict[str, Any]:
         right, judged, chains = self._split("chain")

@@ -109,10 +109,12 @@ def score(decisions: Iterable[Decision], kind: AnswerType, threshold: float) -> 
         }
         passes = [t for t in (*THRESHOLDS, threshold) if decision.passes(t)]
         tally.add_question(decision.reason.name.lower(), passes, right[decision.majority])
-        for chain, answer, sound in zip(
-            decision.chains, decision.answers, decision.sound, strict=True
-        ):
-            tally.add_chain(answer is not None, chain.truncated, sound is False, right[answer])
+        tally.add_chains(
+            [right[answer] for answer in decision.answers],
+            unreadable=decision.answers.count(None),
+            truncated=sum(chain.truncated for chain in decision.chains),
+            faulty=decision.sound.count(False),
+        )
     return tally.scores()
 
 
