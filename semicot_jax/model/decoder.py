@@ -18,8 +18,10 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
 from semicot_jax.model.architecture import Architecture
-from semicot_jax.model.attention import KV, attend, join, visible
+from semicot_jax.model.attention import KV, visible
+from semicot_jax.model.fused import attend_whole
 from semicot_jax.model.layers import Layer, Norm, Rotation
+from semicot_jax.runtime import platforms
 from semicot_jax.runtime.mesh import BATCH, constrain
 
 Weights = dict[str, Any]
@@ -41,6 +43,7 @@ class Decoder:
     arch: Architecture
     mesh: Mesh
     dtype: str  # of activations and the cache
+    platform: platforms.Platform = dataclasses.field(default_factory=platforms.current)
 
     @property
     def cache_heads(self) -> int:
@@ -78,6 +81,9 @@ class Decoder:
         logits = jnp.einsum("...d,vd->...v", hidden, table, preferred_element_type=jnp.float32)
         cap = self.arch.logit_cap
         return cap * jnp.tanh(logits / cap) if cap else logits
+
+    def attend_whole(self, queries: Array, kv: KV, mask: Array) -> Array:
+        return attend_whole(queries, kv, mask, self.arch.score_cap, self.mesh, self.platform)
 
     def run_cached(
         self,
@@ -123,7 +129,7 @@ class Decoder:
             mask = together & visible(positions, positions, window)
 
             def attention(q: Array, k: Array, v: Array) -> tuple[Array, None]:
-                return join(attend(q, as_cache(k, v), mask, arch.score_cap)), None
+                return self.attend_whole(q, as_cache(k, v), mask), None
 
             x = constrain(x, self.mesh, BATCH)
             turn = rotation(positions, frequencies)
