@@ -4,7 +4,8 @@ import re
 from fractions import Fraction
 
 from semicot_jax.answers.calculator import Value, evaluate
-from semicot_jax.answers.equations import Equation, find_equations
+from semicot_jax.answers.equations import Equation, find_clauses, find_equations
+from semicot_jax.answers.glance import is_plainly_right
 from semicot_jax.answers.readings import operands, readings
 from semicot_jax.answers.sides import Side
 from semicot_jax.answers.units import conversion_factors, measures
@@ -24,13 +25,18 @@ def arithmetic_ok(text: str) -> bool | None:
     >>> arithmetic_ok("2 + 3 = 5 * 2 = 10"), arithmetic_ok("13 - 5 = 10"), arithmetic_ok("x = 4")
     (True, False, None)
     """
-    result = None
-    for equation in find_equations(text):
-        verdict = _verdict(equation)
-        if verdict is False:
-            return False
-        result = result or verdict
-    return result
+    result, cleared = None, []
+    for clause in find_clauses(text):
+        if is_plainly_right(clause.text):
+            cleared.append(clause)
+            continue
+        for verdict in map(_verdict, find_equations(clause)):
+            if verdict is False:
+                return False
+            result = result or verdict
+    # None of these is wrong, so they matter only until one counts as checked.
+    equations = (equation for clause in cleared for equation in find_equations(clause))
+    return result or any(map(_verdict, equations)) or None
 
 
 def _verdict(equation: Equation) -> bool | None:
@@ -59,7 +65,7 @@ def _agree(equation: Equation, values: set[Value]) -> bool:
     if equation.is_approximate or _ROUNDING.search(equation.rest):
         slack += APPROXIMATE_WITHIN
     step = _last_place(right)
-    if 0 < step < Fraction(1, 10**9):  # a calculator's output: 0.1 * 7 = 0.7000000000000001
+    if step.denominator > 10**9:  # a calculator's output: 0.1 * 7 = 0.7000000000000001
         slack += FLOAT_NOISE
     if right.is_number:
         stated = evaluate(right.terms) or 0
@@ -70,16 +76,23 @@ def _agree(equation: Equation, values: set[Value]) -> bool:
         targets = [(target, 0) for target in readings(right)]
         targets += [(target, step if step < 1 else 0) for target in operands(right)]
     return any(
-        (error := abs(Fraction(value - target))) < place or error <= slack * abs(Fraction(value))
+        (error := _size(value - target)) < place or error <= slack * _size(value)
         for value in values
         for target, place in targets
     )
 
 
+def _size(value: Value) -> Value:
+    return -value if value < 0 else value  # `abs` of a union has no type
+
+
 def _last_place(side: Side) -> Value:
     """One unit in the last digit of the side's first number: 0.01 for 3.33."""
     number = side.tokens.texts[side.tokens.kinds.index("n")]
-    return 0 if "/" in number else Fraction(1, 10 ** len(number.partition(".")[2]))
+    if "/" in number:
+        return 0
+    decimals = number.partition(".")[2]
+    return Fraction(1, 10 ** len(decimals)) if decimals else 1
 
 
 def _inherited_error(side: Side) -> Value:
@@ -98,6 +111,8 @@ def _inherited_error(side: Side) -> Value:
 def _is_conversion(equation: Equation, values: set[Value]) -> bool:
     """Whether a change of unit explains the result, as in "30 * 4 = 2 hours"."""
     changed = _measures(equation.left) ^ _measures(equation.right)
+    if not changed:
+        return False
     if "¤" in changed:  # amounts are often worked in thousands
         changed.add("thousand")
     place = _last_place(equation.right)

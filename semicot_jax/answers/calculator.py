@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import cast
 
 Value = int | Fraction  # most steps are whole numbers, where `int` is many times faster
 Term = Value | str  # a number, a bracket or an operator
@@ -21,6 +22,9 @@ def evaluate(terms: Sequence[Term]) -> Value | None:
     values: list[Value] = []
     pending = ["("]
     try:
+        match terms:  # most steps, which need no stack
+            case [left, str(sign), right] if sign in _OPERATIONS:
+                return _bounded(_OPERATIONS[sign](cast(Value, left), cast(Value, right)))
         for term in (*terms, ")"):
             if not isinstance(term, str):
                 values.append(term)
@@ -41,10 +45,13 @@ def evaluate(terms: Sequence[Term]) -> Value | None:
 
 def _apply(sign: str, values: list[Value]) -> None:
     right = values.pop()
-    result = -right if sign == NEGATE else _OPERATIONS[sign](values.pop(), right)
-    if _bits(result) > MAX_BITS:
+    values.append(_bounded(-right if sign == NEGATE else _OPERATIONS[sign](values.pop(), right)))
+
+
+def _bounded(value: Value) -> Value:
+    if _bits(value) > MAX_BITS:
         raise OverflowError
-    values.append(result)
+    return value
 
 
 def _bits(value: Value) -> int:

@@ -112,7 +112,7 @@ def inferred(text: str, question: Question) -> str | None:
 
 def _without_requirement(sentence: str, question: Question) -> str:
     """Empties "the answer must be wetter than a desert", which chooses nothing."""
-    found = _REQUIREMENT.search(sentence)
+    found = _REQUIREMENT.search(sentence) if " be" in sentence else None
     return "" if found and not names_option(sentence[found.end() :], question) else sentence
 
 

@@ -34,7 +34,7 @@ def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], 
             return "0", find_numerals("0"), 0
         numerals = find_numerals(text)
         stressed = " ".join(_BOLD.findall(sentences[last]))
-        index = choose(text, numerals, question, sentences[:last], stressed)
+        index = choose(text, numerals, question, sentences[:last].copy, stressed)
         if index is None:
             continue
         # A given number is the answer only if the chain announces it or has computed it too.

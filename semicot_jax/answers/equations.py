@@ -12,16 +12,25 @@ MAX_CLAUSE_LENGTH = 1000
 _CONTINUATION = re.compile(r"\n(?:(?<=[=+×]\n)|(?<=[=+×] \n)|(?=[ &]{0,40}[=≈][^=]))")
 _CURRENCY = re.compile(r"[$€£¥₹](?=\.?\d)")
 _STAR = re.compile(r"\*(?<!\*\*)(?= ?[\d(¤]| ?[-.]\d)(?:(?<=[\w)%]\*)|(?<=[\w)%] \*))")
-_POWER = re.compile(r"(?<=[\d)])\*\*(?=[\d(])")
+_POWER = re.compile(r"\*\*(?<=[\d)]\*\*)(?=[\d(])")
 _BULLET = re.compile(r"\s*(?:[-*•>]|\d{1,2}\)) +")
 _CLAUSE_END = re.compile(
     r"[.,;:!?—→⇒。=-](?:(?<=[;—→⇒。])|(?<=[=-])>|(?<=[.,])(?![\d.‾])(?<!\.\.)"
     r"|(?<=\S:)(?!\d)|(?<=\D:)(?<! :)|(?<=[^\d)][!?])(?!=))"
 )
 _EQUALS = re.compile(r"([=≈])")
+_TWO_SIDES = re.compile(r"\D*+\d[^=≈]*+[=≈]\D*+\d")
 _SHORT_REMAINDER = re.compile(r"r(?:(?<=\dr)|(?<=\d r))(?:em)? ?(?=\d)")
 _ELLIPSIS = re.compile(r"(?<=\d)(?:\.\.\.|…)(?! ?[-+*×])")
 _DENIAL = re.compile(r"is (?:wrong|incorrect|false|impossible|not (?:true|correct|possible))")
+
+
+class Clause(NamedTuple):
+    """Plain text in lower case, with an equals sign in it."""
+
+    text: str
+    is_bulleted: bool = False
+    is_note: bool = False  # as in "<<3*4=12>>"
 
 
 class Equation(NamedTuple):
@@ -33,17 +42,17 @@ class Equation(NamedTuple):
     rest: str  # the clause from the right side on
 
 
-def find_equations(text: str) -> Iterator[Equation]:
+def find_clauses(text: str) -> Iterator[Clause]:
     if "<<" in text:
         for note in CALCULATOR_NOTE.findall(text):
-            yield from _in_clause(note[2:-2].lower(), False)
+            yield Clause(note[2:-2].lower(), is_note=True)
         text = CALCULATOR_NOTE.sub("", text)
     for line in _CONTINUATION.sub(" ", text).split("\n"):
         if "=" in line or "≈" in line or "\\approx" in line:
             yield from _in_line(line)
 
 
-def _in_line(line: str) -> Iterator[Equation]:
+def _in_line(line: str) -> Iterator[Clause]:
     bullet = _BULLET.match(line)
     line = line[bullet.end() if bullet else 0 :].replace("\\$", "$")
     if "$" in line or not line.isascii():
@@ -57,19 +66,18 @@ def _in_line(line: str) -> Iterator[Equation]:
         line = _SHORT_REMAINDER.sub(" remainder ", line)
     is_bulleted = bullet is not None and "-" in bullet[0]
     for clause in _CLAUSE_END.split(line):
-        if ("=" in clause or "≈" in clause) and len(clause) <= MAX_CLAUSE_LENGTH:
-            for equation in _in_clause(clause, is_bulleted):
-                if not _DENIAL.search(equation.rest):
-                    yield equation
+        if len(clause) <= MAX_CLAUSE_LENGTH and _TWO_SIDES.match(clause):
+            yield Clause(clause, is_bulleted)
         is_bulleted = False
 
 
-def _in_clause(clause: str, is_bulleted: bool) -> Iterator[Equation]:
-    parts = _EQUALS.split(clause)
+def find_equations(clause: Clause) -> Iterator[Equation]:
+    parts = _EQUALS.split(clause.text)
     left, is_first = read_stretch(parts[0], False, True).tail, True
     for index in range(2, len(parts), 2):
         head, tail, text, is_hedged = read_stretch(parts[index], True, index + 1 < len(parts))
-        if left and head:
+        if left and head and (clause.is_note or not _DENIAL.search(text)):
             is_approximate = is_hedged or parts[index - 1] == "≈"
-            yield Equation(left, head, is_approximate, is_first, is_bulleted and index == 2, text)
+            is_bulleted = clause.is_bulleted and index == 2
+            yield Equation(left, head, is_approximate, is_first, is_bulleted, text)
         left, is_first = tail, tail is not head

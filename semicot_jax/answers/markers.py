@@ -54,7 +54,7 @@ _LINK = re.compile(
           | (?P<heading>\ {0,2}\r?(?=\n)) )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_HEADING_START = re.compile(r"(?:^|\n)[#* ]{0,8}(?:final |the )?\Z", re.IGNORECASE)
+_HEADING_START = re.compile(r"^[#* ]{0,8}(?:final |the )?\Z", re.IGNORECASE)
 _SUPPOSITION = re.compile(
     r"\b(?:(?:if|whether|suppose|assume|assuming|unless)(?: that)? (?:the|our|my|your|this)"
     r"|wrong|incorrect|previous|tempting|naive|hope(?: that)? (?:the|this|my)"
@@ -101,16 +101,20 @@ def find_statements(text: str) -> Iterator[Statement]:
         elif marker["hashes"] or marker["short"]:
             yield _sentence(text, marker.end(), "tag")
         elif link := _LINK.match(text, marker.end()):
-            before = text[max(0, marker.start() - 36) : marker.start()]
+            before = _line_before(text, marker, 36)
             if link["heading"] is not None and not _HEADING_START.search(before):
                 continue
             if not _SUPPOSITION.search(before):
                 yield _linked(text, marker, link)
 
 
+def _line_before(text: str, marker: re.Match[str], reach: int) -> str:
+    return text[max(0, marker.start() - reach) : marker.start()].rpartition("\n")[2]
+
+
 def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
     statement = _sentence(text, link.end(), "phrase" if link["verb"] else "label")
-    lead = SENTENCE_END.split(text[max(0, marker.start() - 200) : marker.start()])[-1]
+    lead = SENTENCE_END.split(_line_before(text, marker, 200))[-1]
     modal = bool(_MODAL.search(link[0]))
     aside = (
         (_CONDITION.search(lead) and (modal or not _WORKING.search(lead)))

@@ -15,13 +15,16 @@ _SIGNS = str.maketrans(
         **{"⁄": "/", "٫": ".", "٬": ",", "’": "'", "‘": "'", "“": '"', "”": '"', "，": ", "},
     }
 )
-_SUPERSCRIPTS = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_RAISED = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+_SUPERSCRIPTS = re.compile(f"[{_RAISED}]+")
+_ANY_SIGN = re.compile(f"[{_RAISED}{''.join(map(chr, _SIGNS))}]")
 _GROUP_SPACE = re.compile(r"(?<=\d)(?:[\u2009\u202f\u00a0]|,?\\[,!]|\{,\})(?=\d{3}(?!\d))")
 _ANY_MARKUP = re.compile(r"[\\*_`<{$]")
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]{0,200}>>")
 _HTML_TAG = re.compile(r"</?(?:b|i|u|p|em|strong|code|span|br)\s?/?>")
-_EMPHASIS = re.compile(r"(?<!\d)\*{2,3}|\*{2,3}(?!\d)|`|(?<!\w)_{1,2}|(?<=[^\W_])_{1,2}(?!\w)")
-_ITALICS = re.compile(r"(?<![\w)])\*([^\s*](?:[^*\n]{0,80}[^\s*])?)\*(?![\w(])")
+# These look behind only after their first character, which lets the scan skip ahead in C.
+_EMPHASIS = re.compile(r"\*(?<!\d\*)\*\*?|\*\*\*?(?!\d)|`|_(?<!\w_)_?|_(?<=[^\W_]_)_?(?!\w)")
+_ITALICS = re.compile(r"\*(?<![\w)]\*)([^\s*](?:[^*\n]{0,80}[^\s*])?)\*(?![\w(])")
 _WRAPPER = re.compile(
     r"\\(?:text(?:bf|it|rm|normal)?|math(?:bf|rm|it|sf)|mbox|boxed|fbox|boldsymbol|underline)"
     r"\s?\{((?:[^{}]|\{[^{}]{0,80}\}){0,200}+)\}"
@@ -40,9 +43,10 @@ def plain(text: str) -> str:
 
     Dollar signs go too: money and math delimiters cannot be told apart, and neither is a value.
     """
-    if "\\" in text or "{" in text or not text.isascii():
+    has_signs = not text.isascii() and _ANY_SIGN.search(text)
+    if has_signs or "\\," in text or "\\!" in text or "{,}" in text:
         text = _GROUP_SPACE.sub(",", text)
-    if not text.isascii():
+    if has_signs:
         text = _SUPERSCRIPTS.sub(lambda run: "^" + unicodedata.normalize("NFKC", run[0]), text)
         text = text.translate(_SIGNS)
     if not _ANY_MARKUP.search(text):
@@ -51,11 +55,15 @@ def plain(text: str) -> str:
         text = _HTML_TAG.sub("", CALCULATOR_NOTE.sub("", text))
     if "\\" in text:
         text = _plain_latex(text)
-    return _ITALICS.sub(r"\1", _EMPHASIS.sub("", text)).replace("$", "").strip()
+    text = _EMPHASIS.sub("", text)
+    if "*" in text:
+        text = _ITALICS.sub(r"\1", text)
+    return text.replace("$", "").strip()
 
 
 def _plain_latex(text: str) -> str:
-    text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))
+    for _ in range(2):  # one wrapper may hold another
+        text = _WRAPPER.sub(r"\1", text) if "{" in text else text
     text = _FRACTION.sub(_plain_fraction, text)
     text = _REPEATING.sub(lambda digits: f"‾{digits[1]}", text)
     text = _SPACING.sub(" ", _DEGREES.sub("°", text))

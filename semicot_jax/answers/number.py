@@ -48,7 +48,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
         return None
     if _METHOD.match(text) and not _OUTCOME.search(text):
         return None
-    index = ranking.choose(text, numerals, question, closing_sentences(context))
+    index = ranking.choose(text, numerals, question, lambda: closing_sentences(context))
     return None if index is None else _written(settled_value(text, numerals, index, question))
 
 

@@ -23,6 +23,8 @@ _PART = r"""(?: [ -](?:half|thirds?|(?:four|fif|six|seven|eigh|nin|ten)ths?)
 NUMBER_IN_WORDS = rf"""(?:{_BELOW_100}|a(?=\ {_SCALE}))
     (?:\ {_SCALE}(?:(?:\ and)?\ {_BELOW_100})?){{0,8}}
     (?:{_PART}\b(?![ -]grade))?"""  # for re.VERBOSE
+# How every such number begins: far cheaper to rule out than the number itself.
+OPENING = "|".join(sorted({word[:3] for word in _VALUES} | {r"a\ "}))
 _WORD = re.compile(r"[a-z]+")
 
 

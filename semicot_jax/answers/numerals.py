@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from semicot_jax.answers.number_words import NUMBER_IN_WORDS, SCALES, value_of_words
+from semicot_jax.answers.number_words import NUMBER_IN_WORDS, OPENING, SCALES, value_of_words
 
 # These keep every value within the 4,300 digits that Python converts to and from text.
 MAX_NUMERAL_LENGTH = 1000
@@ -32,7 +32,7 @@ _INTEGER = r"""(?: \d{1,3}(?:,\d\d)*(?:,\d{3})++(?!\d)
                  | \d++ )"""
 _DECIMAL = rf"(?:{_INTEGER}(?:\.\d++|\.(?=‾))?|(?<![\w.])\.\d++)"
 _NUMERAL = re.compile(
-    rf"""(?=[-.\d]|\b(?:[zotfsen][a-z]{{2}}|minus|a\ ))  # a quick refusal of most positions
+    rf"""(?=[-.\d]|\b(?=[zotfsenma])(?:{OPENING}|neg|min))  # a quick refusal of most positions
          (?P<minus>(?<![a-z\d)\]%])-[€£¥₹]?|\b(?:negative|minus(?<![\w%]\ minus))\ )?
          (?: (?<![a-z\d_^])(?<!\^[{{(-])(?<!\^[{{(]-)
              (?:(?P<whole>\d++)\ (?:and\ )?(?=\d{{1,3}}/\d))?
@@ -86,6 +86,8 @@ def _value(match: re.Match[str]) -> Fraction | None:
         return None
     if match.string.endswith(_INSIDE_FORMULA, 0, match.start()):
         return None
+    if match[0].isdecimal():
+        return Fraction(int(match[0]))
     value = value_of_words(match["words"]) if match["words"] else _value_of_digits(match)
     if value is None:
         return None

@@ -1,5 +1,6 @@
 """Sentences, and the turns of phrase that mean the same for every answer type."""
 
+import operator
 import re
 
 # What a reader returns for a statement that gives no single usable answer ("4 or 9", "3/0").
@@ -16,8 +17,10 @@ SENTENCE_END = re.compile(
             (?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s) )""",
     re.VERBOSE,
 )
+_AT_SENTENCE_END = re.compile(f"({SENTENCE_END.pattern})", re.VERBOSE)
 REFUSAL = re.compile(
-    r"""\b(?: (?: (?:i|we|one|you)\s+(?:can\s?not|can['’]t)
+    r"""\b(?=[acimnwy])  # a quick refusal of most words
+        (?: (?: (?:i|we|one|you)\s+(?:can\s?not|can['’]t)
                 | (?:am|m|we\s+are)\s+unable\s+to | (?:impossible|not\s+possible|no\s+way)\s+to )
               \s+(?:\w+ly\s+)?
               (?:tell|say|know|answer|determine|solve|calculate|compute|help|assist|provide)
@@ -50,7 +53,7 @@ _SIGN_OFF = re.compile(
     r"|would you like|do you (?:want|need)|is there anything|good luck)",
     re.IGNORECASE,
 )
-_LIST_NUMBER = re.compile(r"\n[ \t#*]{0,8}(?:\d{1,2}[.)]\**(?=[ \t]+\S)|[-•](?=[ \t]))")
+_LIST_NUMBER = re.compile(r"\n[ \t#*]{0,8}+(?:\d{1,2}[.)]\**(?=[ \t]+\S)|[-•](?=[ \t]))")
 _STEP_NUMBER = re.compile(r"[Ss]tep \d{1,2}\b[:.]?")
 _HAS_CONTENT = re.compile(r"\w")
 
@@ -66,13 +69,17 @@ def closing_sentences(text: str) -> list[str]:
     if len(text) > CLOSING_LENGTH:
         # The cut may fall inside a number, so the first word goes too.
         text = text[-CLOSING_LENGTH:].partition(" ")[2]
-    text = _STEP_NUMBER.sub("", _LIST_NUMBER.sub("\n", f"\n{text}\n"))
-    sentences, start = [], 0
-    for end in SENTENCE_END.finditer(text):
-        sentence = text[start : end.end()].strip()
-        start = end.end()
-        if _HAS_CONTENT.search(sentence) and not sentence.endswith(("?", "？")):
-            sentences.append(sentence)
+    text = _LIST_NUMBER.sub("\n", f"\n{text}\n")
+    if "tep " in text:
+        text = _STEP_NUMBER.sub("", text)
+    pieces = _AT_SENTENCE_END.split(text)  # a body, its end, a body, its end, ...
+    sentences = [
+        sentence
+        for sentence in map(str.strip, map(operator.add, pieces[::2], pieces[1::2]))
+        if sentence
+        and sentence[-1] not in "?？"
+        and (sentence[0].isalnum() or _HAS_CONTENT.search(sentence))
+    ]
     while sentences and _SIGN_OFF.match(sentences[-1]):
         sentences.pop()
     return sentences

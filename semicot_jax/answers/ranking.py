@@ -6,6 +6,7 @@ often a given. The answer is the one that was computed, is new, and counts what 
 
 import functools
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -43,15 +44,22 @@ class Clues(NamedTuple):
 
 
 def choose(
-    text: str, numerals: list[Numeral], question: Question, earlier: list[str], stressed: str = ""
+    text: str,
+    numerals: list[Numeral],
+    question: Question,
+    earlier: Callable[[], list[str]],
+    stressed: str = "",
 ) -> int | None:
-    """The index of the numeral in one sentence that is most likely the answer."""
+    """The index of the numeral in one sentence that is most likely the answer.
+
+    `earlier` gives the sentences before it, which only a contest between numerals needs.
+    """
     candidates = [index for index, numeral in enumerate(numerals) if _may_answer(text, numeral)]
     if len(candidates) <= 1:
         return candidates[0] if candidates else None
     clues = question_clues(question.text)
-    results = last_results([*earlier, text])
-    emphasized = {numeral.value for numeral in find_numerals(plain(stressed))}
+    results = last_results([text]) or last_results(earlier())
+    emphasized = {numeral.value for numeral in find_numerals(plain(stressed))} if stressed else ()
     background = [clause.span() for clause in _SUBORDINATE.finditer(text)]
     pivot = PIVOT.match(text)
 

@@ -41,6 +41,7 @@ _MORE_WORKING = re.compile(
     r"|as (?:follows|shown|above|below)|based (?:up)?on\b)",
     re.IGNORECASE,
 )
+_DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[^\W\d]{2,}")
 _TAGGED_VALUE = re.compile(r"[\W\d]+(?: [a-z]+\.?)?|[A-Z]|(?i:yes|no)")
 _UNFINISHED = re.compile(r"\d ?[-+*×÷/=]\Z")
@@ -98,7 +99,7 @@ def _is_outgrown(
     text: str, statement: Statement, answer: str, question: Question, answer_type: AnswerType
 ) -> bool:
     """Whether the statement gave only an intermediate result."""
-    if answer_type in ("text", "yes_no") or not text[statement.end :].strip():
+    if answer_type in ("text", "yes_no") or not _DIGIT.search(text, statement.end):
         return False
     amount = number.stated(statement.text, question) if answer_type == "choice" else answer
     value = sole_number(amount or "")

@@ -13,7 +13,7 @@ _MAX_HEADERS = 8
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>")
 _END_OF_TURN = re.compile(r"<(?:\|(?:im_end|endoftext|eot_id|end_of_text|end)\||end_of_turn|/s)>")
 _QUESTION_HEADER = re.compile(
-    r"""\n[ \t#*\[]{0,8}
+    r"""\n[ \t#*\[]{0,8}+
         (?:Q|(?:New\ |Next\ )?(?:Question|QUESTION|question|Problem)|Exercise|User|Human)
         (?P<number>\ ?\d{1,3})?(?:\*{0,2}(?::|(?=\n))|\])\s{0,4}(?P<text>[^\n]{0,300})""",
     re.VERBOSE,
@@ -48,7 +48,7 @@ def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
 
 def own_scope(text: str, question: Question) -> Scope:
     interrupted = False
-    own = _without_thinking(_END_OF_TURN.split(text, maxsplit=1)[0])
+    own = _without_thinking(_END_OF_TURN.split(text, maxsplit=1)[0]) if "<" in text else text
     for header in itertools.islice(_QUESTION_HEADER.finditer(own), _MAX_HEADERS):
         if _starts_new_question(header, own[: header.start() + 1], question):
             own = own[: header.start()]

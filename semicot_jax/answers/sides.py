@@ -1,5 +1,6 @@
 """The complete arithmetic expressions that touch an equals sign."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ _OPERAND = r"[-(]*+n[%u)]*+"
 _EXPRESSION = re.compile(rf"(?<![-(]){_OPERAND}(?:[-o]{_OPERAND})*+")
 _IMPLIED_PRODUCT = re.compile(r"(?<=[\d)])(?=\((?![a-z]))|(?<=\))(?=\d)")
 _SHARE_OF = re.compile(r"(%|percent|\d/\d{1,3}\)?) of (?=[\d¤(])")
+_DIGIT = re.compile(r"\d")
 _HEDGE = re.compile(r"\s*(?:~|(?:about|around|roughly|nearly|almost|approx\w*)\b)")
 _JOINS_NUMBERS = frozenset(("of", "by", "from", "over", "per", "at", "for", "into", "half"))
 _NAMES_A_NUMBER = frozenset(
@@ -18,8 +20,10 @@ _NAMES_A_NUMBER = frozenset(
 _INTRODUCES_A_VALUE = frozenset(
     ("total", "cost", "price", "profit", "rate", "area", "amount", "average")
 )
-_VERBS = frozenset(("is", "are", "was", "be", "get", "gives", "has", "have", "so", "then", "and"))
+VERBS = frozenset(("is", "are", "was", "be", "get", "gives", "has", "have", "so", "then", "and"))
 MAX_UNIT_WORDS = 4
+
+Span = tuple[int, int]
 
 
 class Side(NamedTuple):
@@ -43,8 +47,10 @@ class Stretch(NamedTuple):
 def read_stretch(text: str, follows_equals: bool, precedes_equals: bool) -> Stretch:
     hedge = _HEDGE.match(text)
     text = text[hedge.end() :] if hedge else text
+    if not _DIGIT.search(text):
+        return Stretch(None, None, text, hedge is not None)
     tokens = tokenize(_with_products(text))
-    spans = [match.span() for match in _EXPRESSION.finditer(tokens.kinds)]
+    spans = _expressions(tokens.kinds)
     head = tail = None
     if follows_equals and spans and spans[0][0] == 0 and _ends_whole(tokens, spans[0][1]):
         head = _side(tokens, *spans[0])
@@ -56,6 +62,11 @@ def read_stretch(text: str, follows_equals: bool, precedes_equals: bool) -> Stre
         if tail and (tokens.kinds.count(")", spans[-1][0]) > tokens.kinds.count("(", spans[-1][0])):
             tail = None  # the end of a bracket that opened before it
     return Stretch(head, tail, text, hedge is not None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _expressions(kinds: str) -> tuple[Span, ...]:
+    return tuple(match.span() for match in _EXPRESSION.finditer(kinds))
 
 
 def _with_products(text: str) -> str:
@@ -77,13 +88,13 @@ def _is_algebra(tokens: Tokens, index: int) -> bool:
     return tokens.kinds[index] == "?" and tokens.texts[index] != "than"
 
 
-def _starts_whole(tokens: Tokens, spans: list[tuple[int, int]]) -> bool:
+def _starts_whole(tokens: Tokens, spans: tuple[Span, ...]) -> bool:
     """Whether the last expression is more than the end of a longer one."""
     texts, kinds = tokens
     start = spans[-1][0]
     if start == 0:
         return True
-    if kinds[start - 1] not in "uw" or (kinds[start] == "-" and texts[start - 1] not in _VERBS):
+    if kinds[start - 1] not in "uw" or (kinds[start] == "-" and texts[start - 1] not in VERBS):
         return False
     if texts[start - 1] in _NAMES_A_NUMBER and kinds.startswith("nu", start):
         return False

@@ -11,12 +11,13 @@ from semicot_jax.answers.numerals import sole_number
 MAX_DIGITS = 100
 
 _TOKEN = re.compile(
-    r"""¤?(?:\d+\ (?:and\ )?\d{1,2}/\d{1,3}(?![\d.])|\.?\d(?:[.,:‾]{0,2}\d)*+)
+    r"""\s*+(
+          ¤?(?:\d+\ (?:and\ )?\d{1,2}/\d{1,3}(?![\d.])|\.?\d(?:[.,:‾]{0,2}\d)*+)
         | (?:multiplied|divided)\ by\b
         | (?:/|(?<=[a-z])/\ |(?<=[a-z]\ )/\ )?[^\W\d_]{2,}+(?:['-][^\W\d_]++)*+[\d_(]?
         | (?<!\d)\([a-z][a-z\ '/]{2,60}\)
         | a\ (?=[a-z]{2})
-        | \S""",
+        | \S )""",
     re.VERBOSE,
 )
 _OPERATORS = {
@@ -57,6 +58,7 @@ class Tokens(NamedTuple):
 
 def tokenize(text: str) -> Tokens:
     """`text` is plain and in lower case, with `¤` for a currency sign."""
+    text = text.rstrip()  # or the search would cross those spaces once from each of them
     texts = _TOKEN.findall(_TIMES_X.sub("×", text) if "x" in text else text)
     return Tokens(texts, "".join(map(_kind, texts)))
 

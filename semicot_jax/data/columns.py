@@ -1,5 +1,6 @@
 """Finding a field's value in a row, under the name that the user's source gives it."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,7 @@ def resolve(columns: Mapping[str, str]) -> dict[str, str]:
     return {field: columns.get(field) or field for field in FIELDS}
 
 
+@functools.lru_cache(maxsize=1024)  # every row has the same few names
 def fold(name: str) -> str:
     """A column's name without the case and spacing that vary between exports."""
     return " ".join(name.replace("_", " ").casefold().split())
