@@ -7,7 +7,7 @@ from semicot_jax.config import pod_config
 
 def get_config() -> ConfigDict:
     config = pod_config()
-    config.plan.devices = 16
+    config.plan.update(devices=16, platform="tpu")
     config.mesh.model, config.mesh.fsdp = 2, 8
     config.sampling.batch_size = 256
     return config

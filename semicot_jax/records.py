@@ -37,8 +37,15 @@ class Chain:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
+class EarlyStop:
+    rule: str  # a value of `sampling.early_stop`
+    undrawn: int  # chains short of K
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class Sampled:
     """A question with its chains: one line of a chains file."""
 
     question: Question
     chains: tuple[Chain, ...]
+    early_stop: EarlyStop | None = None

@@ -10,9 +10,11 @@ Rule = tuple[Callable[[Any], bool], str]
 POSITIVE: Rule = (lambda x: x > 0, "above 0")
 NOT_NEGATIVE: Rule = (lambda x: x >= 0, "0 or more")
 SHARE: Rule = (lambda x: 0 <= x <= 1, "from 0 to 1")
+ALL_POSITIVE: Rule = (lambda xs: all(x > 0 for x in xs), "numbers above 0")
+NONE_NEGATIVE: Rule = (lambda xs: all(x >= 0 for x in xs), "numbers of 0 or more")
 
 Arm = Literal["zero_shot", "few_shot", "self_consistency", "semicot_demos"]
-Benchmark = Literal[
+Published = Literal[
     "gsm8k", "svamp", "multiarith", "aqua", "addsub", "singleeq", "commonsenseqa", "strategyqa"
 ]
 
@@ -49,7 +51,7 @@ class Columns:
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    source: Literal["generated", "files", Benchmark] = field("files", "where questions come from")
+    source: Literal["generated", "files", Published] = field("files", "where questions come from")
     path: str = field("", "the folder of a benchmark's published files")
     labeled: str = field("", "questions with answers")
     unlabeled: str = field("", "the pool of questions to sample chains for")
@@ -73,7 +75,12 @@ class Sampling:
     top_k: int = field(0, "draw from the k likeliest tokens; 0 is all", NOT_NEGATIVE)
     top_p: float = field(1.0, "nucleus mass", (lambda x: 0 < x <= 1, "above 0 and at most 1"))
     max_new_tokens: int = field(512, "the length limit of a chain", POSITIVE)
-    batch_size: int = field(128, "chains decoded at once by each copy of the weights", POSITIVE)
+    batch_size: int | None = field(
+        None, "chains decoded at once by each copy of the weights; None fits its memory", POSITIVE
+    )
+    early_stop: Literal["auto", "off", "lossless", "adaptive", "esc"] = field(
+        "auto", "draw fewer than K chains where that settles it; auto is lossless on large pools"
+    )
     follow_up: bool = field(True, "ask for the answer when a chain ends without stating one")
 
 
@@ -134,13 +141,43 @@ class Train:
 @dataclasses.dataclass(frozen=True)
 class Plan:
     devices: int = field(0, "devices to plan for; 0 is those present", NOT_NEGATIVE)
+    platform: Literal["gpu", "tpu", "cpu"] = field("gpu", "their kind")
     prefix_tokens: int = field(2048, "the few-shot prefix to plan for", NOT_NEGATIVE)
     question_tokens: int = field(256, "the longest question to plan for", POSITIVE)
 
 
 @dataclasses.dataclass(frozen=True)
+class Benchmark:
+    random_weights: bool = field(False, "download only the model's config and tokenizer")
+    shots: tuple[int, ...] = field((8, 0), "prompt lengths, in demonstrations", NONE_NEGATIVE)
+    batch_sizes: tuple[int, ...] = field((), "to time beside sampling.batch_size", ALL_POSITIVE)
+    num_chains: tuple[int, ...] = field((), "to time beside sampling.num_chains", ALL_POSITIVE)
+    repeats: int = field(3, "runs of which the median is taken", POSITIVE)
+    pool_questions: int = field(0, "per host, sampled once with real stop tokens", NOT_NEGATIVE)
+    early_stops: tuple[Literal["off", "lossless", "adaptive", "esc"], ...] = field(
+        ("off",), "the rules under which those questions are sampled"
+    )
+    training: tuple[Literal["lora", "full"], ...] = field(("lora", "full"), "steps to time")
+    training_length: int = field(256, "tokens per row of those steps", POSITIVE)
+    trace: bool = field(False, "save a profiler trace of the first point in trace/")
+
+
+@dataclasses.dataclass(frozen=True)
+class Peers:
+    names: tuple[Literal["transformers", "tunix", "llama.cpp", "pytorch"], ...] = field(
+        (), "other libraries for the benchmark to time; pytorch is the one for training"
+    )
+    tunix_python: str = field("", "the Python that has Tunix; empty is this one")
+    llama_bench: str = field("", "the path of llama-batched-bench; empty looks on the PATH")
+    memory_gib: float = field(12.0, "host memory at which a peer is stopped", POSITIVE)
+    seconds: float = field(1800.0, "time after which a peer's process is stopped", POSITIVE)
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings:
-    workflow: Literal["job", "select", "plan", "preflight", "toy_model"] = field("job", "what runs")
+    workflow: Literal["job", "select", "benchmark", "plan", "preflight", "toy_model"] = field(
+        "job", "what runs"
+    )
     seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
     compilation_cache: str = field(
         "~/.cache/semicot_jax", "the folder for compiled programs; empty turns it off"
@@ -154,3 +191,5 @@ class Settings:
     evaluation: Evaluation = Evaluation()
     train: Train = Train()
     plan: Plan = Plan()
+    benchmark: Benchmark = Benchmark()
+    peers: Peers = Peers()

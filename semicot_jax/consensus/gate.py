@@ -23,6 +23,7 @@ class Reason(enum.IntEnum):
     TIE = 2
     SINGLE_VOTE = 3
     HIGH_ENTROPY = 4
+    UNDECIDED = 5  # it was stopped early, for another threshold
 
 
 class Verdict(NamedTuple):

@@ -1,8 +1,9 @@
 """Stored chains: a folder of shards, and the recipe by which all of them were drawn."""
 
+import collections
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -10,14 +11,25 @@ from etils import epath
 from semicot_jax.data import workdir
 from semicot_jax.data.chains_file import read_chains, to_row
 from semicot_jax.errors import UserError
-from semicot_jax.records import Chain, Question, Sampled
+from semicot_jax.records import Question, Sampled
 
-_ELSEWHERE = "Use another workdir, or restore that setting; nothing was changed."
+Id = str | int
+
+_WINDOW = 256  # questions whose chains are in memory at once
 
 
-def content(question: Question) -> tuple[str | int, str, tuple[str, ...]]:
+def content(question: Question) -> tuple[Id, str, tuple[str, ...]]:
     """What must be equal for stored chains to be this question's."""
     return question.id, question.text, question.choices
+
+
+@dataclasses.dataclass
+class Index:
+    """Where the questions' chains are. It holds none of them."""
+
+    shard: dict[Id, str] = dataclasses.field(default_factory=dict)
+    complete: set[Id] = dataclasses.field(default_factory=set)
+    superseded: dict[str, set[Id]] = dataclasses.field(default_factory=dict)  # by a longer line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,37 +51,61 @@ class ChainStore:
         folder = root / "chains" / f"{name}-{workdir.fingerprint([recipe, num_chains])}"
         return cls(folder, recipe, num_chains)
 
-    def read(self, questions: Sequence[Question]) -> dict[str | int, tuple[Chain, ...]]:
-        """The first `num_chains` stored chains of those of `questions` that have any, by id."""
-        shards = sorted(self.folder.glob("*.jsonl"))
+    def index(self, questions: Sequence[Question], complete: Callable[[Sampled], bool]) -> Index:
+        """`complete` says whether a question's stored chains are all that it needs."""
+        shards = sorted(map(str, self.folder.glob("*.jsonl")))
         if shards:
             self._check_recipe()
-        wanted = {question.id: question for question in questions}
-        found = {}
-        for stored in (line for shard in shards for line in read_chains(str(shard))):
-            question = wanted.get(stored.question.id)
-            if question is None:
+        wanted, index = {question.id: question for question in questions}, Index()
+        counts: collections.Counter[Id] = collections.Counter()
+        for shard, stored in ((shard, line) for shard in shards for line in read_chains(shard)):
+            if (question := wanted.get(name := stored.question.id)) is None:
                 continue
             if content(question) != content(stored.question):
                 raise UserError(
                     f"{stored.question.origin} holds chains for another question with the id "
-                    f"{question.id!r}: the data has changed. Use another workdir."
+                    f"{name!r}: the data has changed. Use another workdir."
                 )
-            if len(stored.chains) < self.num_chains:
-                raise UserError(
-                    f"{self.folder} holds {len(stored.chains)} chains per question, and "
-                    f"sampling.num_chains is {self.num_chains}. {_ELSEWHERE}"
-                )
-            found[question.id] = stored.chains[: self.num_chains]
-        return found
+            longer = len(stored.chains) > counts[name]
+            if name in index.shard:
+                index.superseded.setdefault(index.shard[name] if longer else shard, set()).add(name)
+            if longer:
+                index.shard[name], counts[name] = shard, len(stored.chains)
+                if complete(Sampled(question, stored.chains[: self.num_chains])):
+                    index.complete.add(name)
+        return index
+
+    def read(self, questions: Sequence[Question], index: Index) -> Iterator[Sampled]:
+        """Each question, in order, with the first `num_chains` of the chains that it has."""
+        for start in range(0, len(questions), _WINDOW):
+            window = questions[start : start + _WINDOW]
+            shard_of = {q.id: index.shard[q.id] for q in window if q.id in index.shard}
+            found = {
+                line.question.id: line.chains[: self.num_chains]
+                for shard in set(shard_of.values())
+                for line in read_chains(shard)
+                if shard_of.get(line.question.id) == shard
+            }
+            yield from (Sampled(question, found.get(question.id, ())) for question in window)
 
     def write_recipe(self) -> None:
         workdir.write_json(self.folder / "recipe.json", self.recipe)
 
     def write(self, batch: Sequence[Sampled]) -> None:
-        name = workdir.fingerprint([sampled.question.id for sampled in batch])
-        with workdir.atomic(self.folder / f"{name}.jsonl") as file:
-            file.write("".join(workdir.json_line(to_row(sampled)) for sampled in batch))
+        name = workdir.fingerprint([(s.question.id, len(s.chains)) for s in batch])
+        self._write(self.folder / f"{name}.jsonl", batch)
+
+    def drop_superseded(self, index: Index) -> None:
+        """After a top-up, so that the folder has one line per question, as `select` expects."""
+        for shard, names in index.superseded.items():
+            if kept := [line for line in read_chains(shard) if line.question.id not in names]:
+                self._write(epath.Path(shard), kept)
+            else:
+                epath.Path(shard).unlink()
+
+    def _write(self, path: epath.Path, lines: Sequence[Sampled]) -> None:
+        with workdir.atomic(path) as file:
+            file.write("".join(workdir.json_line(to_row(sampled)) for sampled in lines))
 
     def _check_recipe(self) -> None:
         path = self.folder / "recipe.json"
@@ -78,6 +114,6 @@ class ChainStore:
             if stored.get(name) != value:
                 change = f" ({stored.get(name)}, now {value})" if len(str(value)) < 50 else ""
                 raise UserError(
-                    f"The chains in {self.folder} were drawn with another {name}{change}. "
-                    + _ELSEWHERE
+                    f"The chains in {self.folder} were drawn with another {name}{change}. Use "
+                    "another workdir, or restore that setting; nothing was changed."
                 )

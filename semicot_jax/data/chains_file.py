@@ -1,5 +1,6 @@
 """Chains files: one question per line, with the chains sampled for it."""
 
+import dataclasses
 import glob
 import itertools
 import os
@@ -11,7 +12,7 @@ from semicot_jax.data.columns import as_text, lookup, missing, resolve
 from semicot_jax.data.questions import parse_rows
 from semicot_jax.data.sources import read_rows
 from semicot_jax.errors import UserError
-from semicot_jax.records import Chain, Sampled
+from semicot_jax.records import Chain, EarlyStop, Sampled
 
 MAX_CHAINS = 10_000
 
@@ -43,7 +44,7 @@ def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sample
             raise UserError(f"{source}: holds no questions.")
 
     for question, row in parse_rows(rows, names):
-        yield Sampled(question, _chains(row, names["chains"]))
+        yield Sampled(question, _chains(row, names["chains"]), _early_stop(row))
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:
@@ -54,6 +55,8 @@ def to_row(sampled: Sampled) -> dict[str, Any]:
         row["choices"] = list(question.choices)
     if question.answer is not None:
         row["answer"] = question.answer
+    if sampled.early_stop:
+        row["early_stop"] = dataclasses.asdict(sampled.early_stop)
     return row | {
         "chains": [chain.text for chain in chains],
         "finish_reasons": [chain.finish_reason for chain in chains],
@@ -105,6 +108,13 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     texts = [as_text(text, "chains", row.origin) for text in texts]
     details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
     return tuple(itertools.starmap(Chain, details))
+
+
+def _early_stop(row: files.Row) -> EarlyStop | None:
+    match row.values.get("early_stop"):
+        case {"rule": str(rule), "undrawn": int(undrawn)} if undrawn > 0:
+            return EarlyStop(rule, undrawn)
+    return None
 
 
 def _finish_reason(written: str | None, origin: str) -> str | None:

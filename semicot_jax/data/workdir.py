@@ -26,6 +26,7 @@ _OUTPUTS = (
     "predictions.jsonl",
     "plan.json",
     "preflight.json",
+    "throughput.svg",
     "chains",
     "checkpoints",
     "export",

@@ -48,33 +48,41 @@ class GateTally:
     max_entropy: float
     counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
     reasons: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+    unknown: set[float] = dataclasses.field(default_factory=set)
 
-    def add_question(self, reason: str, passes: Sequence[float], correct: bool | None) -> None:
-        """`passes` lists the thresholds, of THRESHOLDS and `max_entropy`, that would accept it."""
-        self.reasons[reason] += 1
-        for threshold in set(passes):
-            self.counts[threshold, correct] += 1
-
-    def add_chains(
-        self, correct: Sequence[bool | None], *, unreadable: int, truncated: int, faulty: int
+    def add_question(
+        self, reason: str, passes: Mapping[float, bool | None], correct: bool | None
     ) -> None:
-        """The chains of one question: whether each is correct, and how many have each flaw."""
+        """`passes` has THRESHOLDS and `max_entropy`; None where undrawn chains would decide."""
+        self.reasons[reason] += 1
+        for threshold, passed in passes.items():
+            if passed is None:
+                self.unknown.add(threshold)
+            elif passed:
+                self.counts[threshold, correct] += 1
+
+    def add_chains(self, correct: Sequence[bool | None], **counts: int) -> None:
+        """One question's: whether each is correct, and the unreadable, truncated, faulty, undrawn."""
         for verdict in set(correct):
             self.counts["chain", verdict] += correct.count(verdict)
-        self.counts.update(unreadable=unreadable, truncated=truncated, faulty=faulty)
+        self.counts.update(("first", verdict) for verdict in correct[:1])
+        self.counts.update(counts)
 
     def scores(self) -> dict[str, Any]:
-        right, judged, chains = self._split("chain")
+        chains = self._split("chain")[2]
+        # Early stops leave more chains of some questions than of others, by how they went.
+        right, judged, _ = self._split("first" if self.counts["undrawn"] else "chain")
         return {
             "questions": self.reasons.total(),
             **self._at(self.max_entropy),
             "chain_accuracy": share(right, judged),
             "chains": chains,
+            "undrawn": self.counts["undrawn"],
             "unreadable": share(self.counts["unreadable"], chains),
             "truncated": share(self.counts["truncated"], chains),
             "faulty": share(self.counts["faulty"], chains),
             "reasons": dict(sorted(self.reasons.items())),
-            "thresholds": [self._at(threshold) for threshold in THRESHOLDS],
+            "thresholds": [self._at(t) for t in THRESHOLDS if t not in self.unknown],
         }
 
     def _split(self, key: float | str) -> tuple[int, int, int]:

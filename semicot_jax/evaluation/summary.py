@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from semicot_jax.evaluation import throughput
+from semicot_jax.evaluation.tables import percent, table
+
 
 def summary(results: Mapping[str, Any]) -> str:
     sections: dict[str, Callable[[Any], Iterator[str]]] = {
@@ -11,22 +14,13 @@ def summary(results: Mapping[str, Any]) -> str:
         "arms": _arms,
         "comparisons": _verdicts,
         "cost": _cost,
+        "benchmark": throughput.tables,
+        "roofline": _roofline,
         "plan": _plan,
         "preflight": _preflight,
     }
     blocks = (lines(results[name]) for name, lines in sections.items() if results.get(name))
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
-
-
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        yield "  ".join([name.ljust(widths[0]), *padded])
-
-
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
 
 
 def _interval(ends: Sequence[float] | None) -> str:
@@ -36,23 +30,34 @@ def _interval(ends: Sequence[float] | None) -> str:
 def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
-        f"{gate['questions']} questions: coverage {_percent(gate['coverage'])}."
+        f"{gate['questions']} questions: coverage {percent(gate['coverage'])}."
     )
     if gate["chain_accuracy"] is None:
         yield "Their precision is unknown: no question has a gold answer."
     elif gate["precision"] is not None:
         yield (
-            f"Precision {_percent(gate['precision'])} (95% interval "
+            f"Precision {percent(gate['precision'])} (95% interval "
             f"{_interval(gate['precision_ci'])}, n={gate['precision_n']}); one chain alone is "
-            f"right {_percent(gate['chain_accuracy'])} of the time."
+            f"right {percent(gate['chain_accuracy'])} of the time."
         )
     if gate["unreadable"]:
-        yield f"{_percent(gate['unreadable'])} of chains have no readable answer."
+        yield f"{percent(gate['unreadable'])} of chains have no readable answer."
     if gate["truncated"]:
-        yield f"{_percent(gate['truncated'])} of chains hit the length limit."
+        yield f"{percent(gate['truncated'])} of chains hit the length limit."
     if gate["faulty"]:
-        yield f"{_percent(gate['faulty'])} of chains state a wrong equation, and are not kept."
+        yield f"{percent(gate['faulty'])} of chains state a wrong equation, and are not kept."
+    if gate["undrawn"]:
+        saved = percent(gate["undrawn"] / (gate["undrawn"] + gate["chains"]))
+        yield f"Stopping early left {saved} of the chains undrawn."
+    if undecided := gate["reasons"].get("undecided"):
+        yield (
+            f"{undecided} questions were stopped early for another threshold, and count as "
+            "rejected. Run their job with this one, and it draws what is missing."
+        )
     if gate["accepted"]:
+        return
+    if gate["undrawn"]:
+        yield "The gate accepted nothing. sampling.early_stop=off shows what other thresholds keep."
         return
     looser = [row for row in gate["thresholds"] if row["accepted"]]
     if not looser:
@@ -62,7 +67,7 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
         return
     yield "The gate accepted nothing. Looser values of gate.max_entropy would keep:"
     rows = [
-        [f"{row['max_entropy']:g}", str(row["accepted"]), _percent(row["coverage"])]
+        [f"{row['max_entropy']:g}", str(row["accepted"]), percent(row["coverage"])]
         for row in looser
     ]
     yield from table([["max_entropy", "accepted", "coverage"], *rows])
@@ -76,8 +81,8 @@ def _train(train: Mapping[str, Any]) -> Iterator[str]:
     for number, round_ in enumerate(train["rounds"][1:], 2):
         if gate := round_["gate"]:
             yield (
-                f"Its own labels in round {number}: coverage {_percent(gate['coverage'])}, "
-                f"precision {_percent(gate['precision'])}."
+                f"Its own labels in round {number}: coverage {percent(gate['coverage'])}, "
+                f"precision {percent(gate['precision'])}."
             )
     if train["collapsed"]:
         yield "Training stopped early, because validation accuracy collapsed."
@@ -86,8 +91,8 @@ def _train(train: Mapping[str, Any]) -> Iterator[str]:
 def _arms(arms: Mapping[str, Any]) -> Iterator[str]:
     rows = [
         [
-            *(name, _percent(arm["accuracy"]), _interval(arm["ci"])),
-            *(_percent(arm["unreadable"]), _percent(arm["truncated"]), str(arm["n"])),
+            *(name, percent(arm["accuracy"]), _interval(arm["ci"])),
+            *(percent(arm["unreadable"]), percent(arm["truncated"]), str(arm["n"])),
         ]
         for name, arm in arms.items()
     ]
@@ -115,6 +120,13 @@ def _cost(cost: Mapping[str, Any]) -> Iterator[str]:
         )
     elif "useful_tokens" in cost:
         yield "Drew no tokens: every chain was already in the workdir."
+
+
+def _roofline(rates: Mapping[str, float]) -> Iterator[str]:
+    yield (
+        f"One device multiplied matrices at {rates['flops_per_second'] / 1e9:,.0f} GFLOP/s, and "
+        f"read memory at {rates['bytes_per_second'] / 1e9:,.0f} GB/s."
+    )
 
 
 def _plan(plan: Mapping[str, Any]) -> Iterator[str]:

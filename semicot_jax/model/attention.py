@@ -10,12 +10,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-_MASKED = -1e30  # finite, so that a query that sees no key gives no NaN
+MASKED = -1e30  # finite, so that a query that sees no key gives no NaN
 
 
 class KV(NamedTuple):
     keys: Float[Array, "*B N T H"]
     values: Float[Array, "*B N T H"]
+
+
+class Narrow(NamedTuple):
+    """The same with short rows: the keys transposed, and the values in slices of H."""
+
+    keys: Float[Array, "*B N H T"]
+    values: list[Float[Array, "*B N T slice"]]
 
 
 class Partial(NamedTuple):
@@ -34,18 +41,33 @@ def visible(
     return (keys[..., None, :] >= 0) & (distance >= 0) & (distance < window)
 
 
-def attend(
-    queries: Float[Array, "*B L N G H"], kv: KV, mask: Bool[Array, "*B L T"], cap: float | None
-) -> Partial:
-    """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
-    scores = _product(queries, kv.keys, over=-1)
+def score(
+    queries: Float[Array, "*B L N G H"],
+    kv: KV | Narrow,
+    mask: Bool[Array, "*B L T"],
+    cap: float | None,
+) -> Float[Array, "*B L N G T"]:
+    scores = _product(queries, kv.keys, over=-2 if isinstance(kv, Narrow) else -1)
     if cap:
         scores = cap * jnp.tanh(scores / cap)
-    scores = jnp.where(mask[..., None, None, :], scores, _MASKED)
-    peak = jax.lax.stop_gradient(scores.max(-1))
+    return jnp.where(mask[..., None, None, :], scores, MASKED)
+
+
+def weigh(scores: Float[Array, "*B L N G T"], peak: Array, kv: KV | Narrow) -> Partial:
     weights = jnp.exp(scores - peak[..., None])
-    weighted = _product(weights.astype(kv.values.dtype), kv.values, over=-2)
-    return Partial(weighted, peak, weights.sum(-1))
+    parts = [_product(weights.astype(v.dtype), v, over=-2) for v in jax.tree.leaves(kv.values)]
+    return Partial(jnp.concatenate(parts, -1), peak, weights.sum(-1))
+
+
+def attend(
+    queries: Float[Array, "*B L N G H"],
+    kv: KV | Narrow,
+    mask: Bool[Array, "*B L T"],
+    cap: float | None,
+) -> Partial:
+    """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
+    scores = score(queries, kv, mask, cap)
+    return weigh(scores, jax.lax.stop_gradient(scores.max(-1)), kv)
 
 
 def _product(x: Float[Array, "*B L N G X"], cache: Float[Array, "*B N T H"], over: int) -> Array:

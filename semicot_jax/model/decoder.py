@@ -20,7 +20,7 @@ from jaxtyping import Array, Float, Int
 from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.attention import KV, visible
 from semicot_jax.model.fused import attend_whole
-from semicot_jax.model.layers import Layer, Norm, Rotation
+from semicot_jax.model.layers import Layer, Norm, Rotation, multiply
 from semicot_jax.runtime import platforms
 from semicot_jax.runtime.mesh import BATCH, constrain
 
@@ -77,8 +77,8 @@ class Decoder:
 
     def logits(self, weights: Weights, hidden: Float[Array, "*B D"]) -> Float[Array, "*B V"]:
         hidden = jnp.asarray(Norm(self.arch).apply({"params": weights["norm"]}, hidden))
-        table = weights[self.head]["weight"].astype(self.dtype)
-        logits = jnp.einsum("...d,vd->...v", hidden, table, preferred_element_type=jnp.float32)
+        table = weights[self.head]["weight"]
+        logits = multiply(hidden, table, self.platform.few_tokens, jnp.float32)
         cap = self.arch.logit_cap
         return cap * jnp.tanh(logits / cap) if cap else logits
 
@@ -155,7 +155,8 @@ def _layer(
     context: Any,
 ) -> Any:
     bound = functools.partial(attention, decoder, window, cache, context)
-    return Layer(decoder.arch, decoder.cache_heads).apply({"params": params}, x, turn, bound)
+    layer = Layer(decoder.arch, decoder.cache_heads, few_tokens=decoder.platform.few_tokens)
+    return layer.apply({"params": params}, x, turn, bound)
 
 
 def stack_layers(weights: Weights) -> Weights:

@@ -3,6 +3,7 @@
 Letters: B batch, L tokens, D width, N KV heads, G query heads per KV head, H head size.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,17 +26,28 @@ _ACTIVATIONS = {
 }
 
 
+def multiply(
+    x: Float[Array, "*B I"], matrix: Float[Array, "O I"], few_tokens: int, dtype: Any = None
+) -> Float[Array, "*B O"]:
+    matrix = matrix.astype(x.dtype)
+    if x.size > few_tokens * x.shape[-1]:
+        return jnp.einsum("...i,oi->...o", x, matrix, preferred_element_type=dtype)
+    # The barriers keep XLA from folding the transposes back into the product.
+    columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)
+    product = jax.lax.optimization_barrier(jnp.dot(matrix, columns, preferred_element_type=dtype))
+    return product.T.reshape(*x.shape[:-1], -1)
+
+
 class Linear(nn.Module):
     """y = x Wᵀ + b, plus x Aᵀ Bᵀ where the parameters hold a LoRA pair."""
 
     features: int
     bias: bool
+    few_tokens: int  # see `Platform`
 
     @nn.compact
     def __call__(self, x: Float[Array, "*B I"]) -> Float[Array, "*B O"]:
-        def project(x: Array, matrix: Array) -> Array:
-            return jnp.einsum("...i,oi->...o", x, matrix.astype(x.dtype))
-
+        project = functools.partial(multiply, few_tokens=self.few_tokens)
         shape = (self.features, x.shape[-1])
         y = project(x, self.param("weight", nn.initializers.normal(0.02), shape))
         if self.has_variable("params", "lora_a"):
@@ -67,13 +79,14 @@ def rotate(x: Float[Array, "B L heads H"], rotation: Rotation) -> Float[Array, "
 class SelfAttention(nn.Module):
     arch: Architecture
     cache_heads: int
+    few_tokens: int
 
     @nn.compact
     def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
         arch, lead = self.arch, x.shape[:-1]
 
         def heads(name: str, count: int) -> Array:
-            projected = Linear(count * arch.head_size, arch.qkv_bias, name=name)(x)
+            projected = Linear(count * arch.head_size, arch.qkv_bias, self.few_tokens, name=name)(x)
             return projected.reshape(*lead, count, arch.head_size)
 
         q = heads("q_proj", arch.num_heads)
@@ -85,19 +98,20 @@ class SelfAttention(nn.Module):
         k, v = (jnp.repeat(part, self.cache_heads // arch.num_kv_heads, -2) for part in (k, v))
         out, kept = attend(q.reshape(*lead, self.cache_heads, -1, arch.head_size), k, v)
         out = out.astype(x.dtype).reshape(*lead, -1)
-        return Linear(arch.width, arch.output_bias, name="o_proj")(out), kept
+        return Linear(arch.width, arch.output_bias, self.few_tokens, name="o_proj")(out), kept
 
 
 class Mlp(nn.Module):
     arch: Architecture
+    few_tokens: int
 
     @nn.compact
     def __call__(self, x: Float[Array, "B L D"]) -> Float[Array, "B L D"]:
         arch = self.arch
-        gate = Linear(arch.mlp_width, arch.mlp_bias, name="gate_proj")(x)
-        up = Linear(arch.mlp_width, arch.mlp_bias, name="up_proj")(x)
+        gate = Linear(arch.mlp_width, arch.mlp_bias, self.few_tokens, name="gate_proj")(x)
+        up = Linear(arch.mlp_width, arch.mlp_bias, self.few_tokens, name="up_proj")(x)
         hidden = _ACTIVATIONS[arch.activation](gate) * up
-        return Linear(arch.width, arch.mlp_bias, name="down_proj")(hidden)
+        return Linear(arch.width, arch.mlp_bias, self.few_tokens, name="down_proj")(hidden)
 
 
 class Layer(nn.Module):
@@ -106,6 +120,7 @@ class Layer(nn.Module):
     arch: Architecture
     cache_heads: int
     dropout: float = 0.0
+    few_tokens: int = 0
 
     @nn.compact
     def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
@@ -115,8 +130,8 @@ class Layer(nn.Module):
         def norm(name: str, x: Array) -> Array:
             return Norm(arch, name=f"{name}_layernorm")(x)
 
-        attention = SelfAttention(arch, self.cache_heads, name="self_attn")
-        mlp = Mlp(arch, name="mlp")
+        attention = SelfAttention(arch, self.cache_heads, self.few_tokens, name="self_attn")
+        mlp = Mlp(arch, self.few_tokens, name="mlp")
         attended, kept = attention(norm("input", x), rotation, attend)
         if arch.gemma:
             x += drop(norm("post_attention", attended))

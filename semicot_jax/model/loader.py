@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import math
 import re
@@ -52,6 +53,23 @@ def abstract_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False
         lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding),
         shapes,
         weight_shardings(shapes, decoder.mesh, fsdp=for_training),
+    )
+
+
+def random_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False) -> Weights:
+    """Made on the devices, a tensor at a time."""
+
+    @functools.cache
+    def maker(like: jax.ShapeDtypeStruct, norm: bool) -> Any:
+        def make(seed: int) -> jax.Array:
+            return norm + 0.02 * jax.random.normal(jax.random.key(seed), like.shape, like.dtype)
+
+        return jax.jit(make, out_shardings=like.sharding)
+
+    seeds = itertools.count()
+    return jax.tree.map_with_path(
+        lambda path, like: maker(like, "norm" in tensor_name(path))(next(seeds)),
+        abstract_weights(decoder, dtype, for_training=for_training),
     )
 
 

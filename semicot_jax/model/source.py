@@ -42,10 +42,10 @@ def read_config(name: str, revision: str = "main") -> Any:
     return _config(name, _folder(name, revision, ("config.json",)))
 
 
-def open_model(name: str, revision: str = "main") -> Source:
+def open_model(name: str, revision: str = "main", weights: bool = True) -> Source:
     config = read_config(name, revision)
     arch = architecture.from_config(config.to_dict())  # refuse before the long download
-    folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES))
+    folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES * weights))
     # transformers reads only local folders, and this one may be in a bucket.
     with tempfile.TemporaryDirectory() as local:
         for path in _files(folder, _SMALL_FILES):

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import mesh_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from semicot_jax.errors import UserError
 
@@ -29,6 +29,11 @@ def make_mesh(model: int = 1, fsdp: int = 1, devices: Sequence[Any] | None = Non
         # In host order, a model axis that fits one host never leaves it.
         return Mesh(np.reshape(devices, shape), AXES)
     return Mesh(mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True), AXES)
+
+
+def abstract_mesh(devices: int, model: int, fsdp: int) -> Any:
+    """The mesh of devices that are not here, for planning and lowering."""
+    return AbstractMesh(mesh_shape(devices, model, fsdp), AXES, (AxisType.Auto,) * len(AXES))
 
 
 def num_replicas(mesh: Mesh) -> int:

@@ -17,15 +17,17 @@ class Platform:
     most_rows: int  # beyond which a larger batch is no faster
     fewest_rows: int  # below which a step takes as long, since it reads all weights
     patience: float  # batch-steps that ended chains may idle before the host refills their rows
-    turned_keys: bool = False  # pages hold keys as [H T], which XLA:CPU need not repack
+    matrix_side: int  # of square matrices that are multiplied at the full rate
+    narrow: int = 0  # pages hold matrices of so many columns, which XLA:CPU need not repack
     scatter: bool = False  # sum pages by scatter: slow on TPUs, and unordered on GPUs
     few_tokens: int = 0  # up to so many, compute W xᵀ: XLA:CPU repacks the right-hand matrix
 
 
-CPU = Platform("cpu", "float32", 32, 256, 128, 8, 0.125, True, True, 64)
-GPU = Platform("gpu", "bfloat16", 64, 1024, 768, 64, 0.5)
-TPU = Platform("tpu", "bfloat16", 128, 1024, 512, 64, 0.5)
+CPU = Platform("cpu", "float32", 32, 256, 256, 8, 0.125, 2048, 32, True, 64)
+GPU = Platform("gpu", "bfloat16", 64, 1024, 768, 64, 0.5, 8192)
+TPU = Platform("tpu", "bfloat16", 128, 1024, 512, 64, 0.5, 8192)
+PLATFORMS = {platform.name: platform for platform in (CPU, GPU, TPU)}
 
 
 def current() -> Platform:
-    return {"cpu": CPU, "tpu": TPU}.get(jax.default_backend(), GPU)
+    return PLATFORMS.get(jax.default_backend(), GPU)

@@ -1,182 +1,169 @@
-"""One batch on the devices, which drops finished rows and grows its cache between decode calls.
+"""The rows on the devices, with their cache. Between calls of the loop, the host reseats them.
 
-Letters: A replicas, R rows per replica, Q questions per replica, K chains, T cache slots.
+Letters: A replicas, R rows per replica.
 """
 
-import functools
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array
 
-from semicot_jax.model.attention import KV
 from semicot_jax.model.decoder import Decoder, Weights
-from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas, put
-from semicot_jax.sampling import shapes
-from semicot_jax.sampling.decode import Controls, Rows, Status, decode, take
-from semicot_jax.sampling.prefill import Level, prefill_questions
+from semicot_jax.runtime.mesh import BATCH, num_replicas, put
+from semicot_jax.sampling import pages, shapes
+from semicot_jax.sampling.decode import Controls, decode
+from semicot_jax.sampling.pages import NOBODY, Pages
+from semicot_jax.sampling.prefill import Piece, pack, prefill, prefill_prefix
+from semicot_jax.sampling.rows import Rows, Status, columns, empty_table
+from semicot_jax.sampling.shapes import Shape
 
-SHORTEST_PROMPT = 32
-
-
-def padded(tokens: Sequence[np.ndarray], start: int) -> tuple[np.ndarray, np.ndarray]:
-    """Token lists as one array of a bucketed width, and their positions from `start`."""
-    width = shapes.bucket(max(map(len, tokens)), SHORTEST_PROMPT)
-    columns = np.arange(width, dtype=np.int32)
-    used = columns < np.array([len(row) for row in tokens])[:, None]
-    array = np.zeros(used.shape, np.int32)
-    array[used] = np.concatenate(tokens)
-    return array, np.where(used, start + columns, -1)
+Place = tuple[int, int]  # replica, row
 
 
-def first_rows(token: np.ndarray, position: np.ndarray, key: np.ndarray, slots: int) -> Rows:
-    """Rows [A R] that are about to read their prompt's last token; a position of -1 is padding."""
-    zeros = np.zeros(token.shape, np.int32)
-    empty = np.full((*token.shape, slots), -1, np.int32)
-    return Rows(
-        status=np.where(position < 0, Status.IDLE, Status.LIVE).astype(np.int32),
-        token=token,
-        position=position,
-        drawn=zeros,
-        cue_step=zeros - 1,
-        stop_state=zeros.astype(np.int8),
-        key=key,
-        cell=zeros + np.arange(token.shape[1], dtype=np.int32),
-        tokens=empty,
-        logprobs=empty.astype(np.float32),
-        cached=empty,
-    )
+class Ending(NamedTuple):
+    """A chain, or the reply to its follow-up, as it ended."""
+
+    place: Place
+    status: Status
+    tokens: list[int]
+    logprobs: np.ndarray
 
 
-def completion_cache(decoder: Decoder, rows: int, slots: int) -> list[KV]:
-    """The abstract completion level, [A*R N T H] per array."""
-    shape = (num_replicas(decoder.mesh) * rows, decoder.cache_heads, slots, decoder.arch.head_size)
-    sharding = NamedSharding(decoder.mesh, PartitionSpec(BATCH, "model"))
-    array = jax.ShapeDtypeStruct(shape, decoder.dtype, sharding=sharding)
-    return [KV(array, array)] * decoder.arch.num_layers  # type: ignore[arg-type]
+class Seats(NamedTuple):
+    """What only the host knows of each row, [A R ...]."""
 
-
-def _kept(array: Array, kept: Array) -> Array:
-    return jax.lax.collapse(take(array.reshape(len(kept), -1, *array.shape[1:]), kept), 0, 2)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _keep(mesh: Mesh, slots: int, layer: KV, kept: Array) -> KV:
-    """The `kept` rows or questions of each replica, padded to `slots`."""
-    room = [(0, 0), (0, 0), (0, slots - layer.keys.shape[2]), (0, 0)]
-    return constrain(KV(*(jnp.pad(_kept(x, kept), room) for x in layer)), mesh, BATCH, "model")
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _keep_positions(mesh: Mesh, positions: Array, kept: Array) -> Array:
-    return constrain(_kept(positions, kept), mesh, BATCH)
+    question: np.ndarray
+    chain: np.ndarray  # its number within the question
+    owner: np.ndarray  # of its pages
+    tokens: np.ndarray
+    logprobs: np.ndarray
 
 
 class Batch:
-    """`rows` is on the host between calls of `decode`, where the sampler may read and edit it."""
-
     def __init__(
-        self,
-        decoder: Decoder,
-        weights: Weights,
-        prefix: Level,
-        prefix_length: int,
-        prompts: Sequence[np.ndarray],
-        keys: np.ndarray,
-        max_slots: int,
+        self, decoder: Decoder, weights: Weights, prefix: np.ndarray, shape: Shape, longest: int
     ) -> None:
-        """`prompts` are the tokens after the prefix, and `keys` is [len(prompts) K 2]."""
-        self.decoder, self.weights, self.prefix = decoder, weights, prefix
-        self.num_chains, self.max_slots, self.slot = keys.shape[1], max_slots, 0
-        replicas = num_replicas(decoder.mesh)
-        self.num_questions = shapes.bucket(-(-len(prompts) // replicas))  # per replica
-        padding = replicas * self.num_questions - len(prompts)
-
-        def deal(array: np.ndarray, fill: int = 0) -> np.ndarray:
-            """[question ...] to [A Q ...], in turn, so that padding is spread over the replicas."""
-            room = [(0, padding)] + [(0, 0)] * (array.ndim - 1)
-            array = np.pad(array, room, constant_values=fill)
-            return array.reshape(-1, replicas, *array.shape[1:]).swapaxes(0, 1)
-
-        def per_chain(values: Sequence[int], fill: int) -> np.ndarray:
-            return deal(np.array(values, np.int32), fill).repeat(self.num_chains, axis=1)
-
-        # The last prompt token is each chain's first input, so that prefill needs no logits.
-        tokens, positions = padded([prompt[:-1] for prompt in prompts], prefix_length)
-        dealt = np.concatenate(deal(tokens)), np.concatenate(deal(positions, -1))
-        inputs = put(dealt, decoder.mesh, BATCH)
-        self.questions = prefill_questions(decoder, weights, prefix, *inputs)
-        self.rows = first_rows(
-            per_chain([prompt[-1] for prompt in prompts], 0),
-            per_chain([prefix_length + len(prompt) - 1 for prompt in prompts], -1),
-            deal(keys).reshape(replicas, -1, 2),
-            shapes.more_slots(0, max_slots),
+        """`longest` bounds the tokens of a chain with its follow-up."""
+        self.decoder, self.weights, self.shape, self.longest = decoder, weights, shape, longest
+        self.prefix = prefill_prefix(decoder, weights, prefix, shape)
+        self.questions = Pages(decoder, shape.question_pages)
+        self.chains = Pages(decoder, shape.chain_pages)
+        self.newest = pages.zeros(pages.abstract_pages(decoder, shape.rows))
+        size = (num_replicas(decoder.mesh), shape.rows)
+        self.table, self.slot = empty_table(*size, decoder.platform.page), 0
+        self.seats = Seats(
+            np.full(size, NOBODY),
+            np.zeros(size, int),
+            np.full(size, NOBODY),
+            np.zeros((*size, longest), np.int32),
+            np.zeros((*size, longest), np.float32),
         )
-        self.question = per_chain(range(len(prompts)), -1)  # of each row, as an index of `prompts`
-        self.completions = jax.tree.map(
-            lambda x: jnp.zeros(x.shape, x.dtype, device=x.sharding),
-            completion_cache(decoder, *self.rows.cached.shape[1:]),
-        )
+        self._owners = itertools.count()
 
-    def decode(self, controls: Controls) -> int:
-        """Decodes until a resize is due, and returns the row-steps that it spent."""
-        mesh, (replicas, count) = self.decoder.mesh, self.rows.status.shape
-        grid = np.zeros((replicas, self.num_questions * self.num_chains), np.int32)
-        replica, row = np.nonzero(self.rows.status == Status.LIVE)
-        grid[replica, self.rows.cell[replica, row]] = row
-        self.completions, rows, slot = decode(
+    @property
+    def rows(self) -> Rows:
+        return columns(self.table)
+
+    def add_questions(self, pieces: Sequence[Sequence[Piece]], length: int) -> None:
+        """Prefills each replica's questions, which together fit `length` tokens."""
+        decoder, page = self.decoder, self.decoder.platform.page
+        packed = pack(pieces, length, page)
+        owners = packed.segments[:, ::page]
+        if not (wanted := (owners != NOBODY).sum(1)).any():
+            return
+        if (needed := (self.questions.used + wanted).max()) > self.questions.count:
+            self.questions.resize(shapes.power_of_two(int(needed)))
+        layers = prefill(decoder, self.weights, self.prefix, put(packed, decoder.mesh, BATCH))
+        layers = [pages.paginate(decoder, layer) for layer in layers]
+        self.questions.add(layers, owners, packed.positions.reshape(len(pieces), -1, page))
+
+    def seat(self, place: Place, question: Piece, last: int, chain: int, key: np.ndarray) -> None:
+        """Begins a chain. `last` is the prompt's last token, so that prefill needs no logits."""
+        rows, seats = self.rows, self.seats
+        seats.question[place], seats.chain[place] = question.name, chain
+        seats.owner[place] = next(self._owners)
+        rows.shared[place], rows.key[place] = question.shared, key.view(np.int32)
+        self._begin(place, last, question.shared + len(question.tokens), cue_step=-1)
+
+    def follow_up(self, place: Place, kept: int, first_token: int) -> None:
+        """Hides the chain's cache after its first `kept` tokens, and begins the cue there."""
+        rows, chains = self.rows, self.chains
+        position = rows.position[place] - rows.drawn[place] + 1 + kept
+        rows.cached[place][rows.cached[place] >= position] = -1
+        own = chains.owners == self.seats.owner[place]
+        chains.positions[own] = np.where(
+            chains.positions[own] < position, chains.positions[own], -1
+        )
+        self._begin(place, first_token, position, cue_step=0)
+
+    def _begin(self, place: Place, token: int, position: int, cue_step: int) -> None:
+        rows = self.rows
+        rows.status[place], rows.token[place], rows.position[place] = Status.LIVE, token, position
+        rows.drawn[place], rows.stop_state[place], rows.cue_step[place] = 0, 0, cue_step
+
+    def release(self, place: Place) -> None:
+        self.chains.release(self.seats.owner[place])
+        self.rows.status[place], self.rows.cached[place] = Status.FREE, -1
+        self.seats.question[place] = self.seats.owner[place] = NOBODY
+
+    def start(self, controls: Controls) -> None:
+        """Sets the devices decoding, and returns at once. Nothing may change until `wait`."""
+        mesh, rows = self.decoder.mesh, self.rows
+        if self.slot == self.decoder.platform.page or (rows.cached < 0).all():
+            self._turn_page()
+        rows.tokens[:] = -1
+        self.newest, *self._running = decode(
             self.decoder,
             self.weights,
             self.prefix,
-            self.questions,
-            self.completions,
-            *put((self.rows, grid.reshape(replicas, -1, self.num_chains)), mesh, BATCH),
-            *put((np.int32(self.slot), np.int32(shapes.fewer_rows(count))), mesh),
+            self.questions.read_by(self.seats.question, self.shape.lanes),
+            self.chains.read_by(self.seats.owner, 1),
+            self.newest,
+            put(self.table, mesh, BATCH),
+            put(np.int32(self.slot), mesh),
             controls,
         )
-        self.rows = jax.tree.map(np.array, rows)
-        steps, self.slot = int(slot) - self.slot, int(slot)
-        return steps * replicas * count
 
-    def resize(self) -> None:
-        """Moves the live rows to the smallest shape that holds them and their next token."""
-        live = self.rows.status == Status.LIVE
-        count, slots = live.shape[1], shapes.more_slots(self.slot, self.max_slots)
-        while live.sum(1).max() <= shapes.fewer_rows(count):
-            count = shapes.fewer_rows(count)
-        if (count, slots) == self.rows.cached.shape[1:]:
+    def wait(self) -> tuple[int, list[Ending]]:
+        """The steps taken, and the rows that ended in them, which are now held."""
+        table, slot = jax.device_get(self._running)
+        self.table, steps, self.slot = table.copy(), int(slot) - self.slot, int(slot)
+        rows, seats = self.rows, self.seats
+        drew = rows.tokens >= 0
+        replica, row, _ = np.nonzero(drew)
+        index = (rows.drawn - drew.sum(-1) - 1)[..., None] + drew.cumsum(-1)
+        seats.tokens[replica, row, index[drew]] = rows.tokens[drew]
+        seats.logprobs[replica, row, index[drew]] = rows.logprobs[drew].view(np.float32)
+        endings = []
+        for a, r in np.argwhere((rows.status > Status.LIVE) & (rows.status != Status.HELD)):
+            own = a, r, slice(rows.drawn[a, r])
+            tokens, logprobs = seats.tokens[own].tolist(), seats.logprobs[own].copy()
+            endings.append(Ending((a, r), Status(rows.status[a, r]), tokens, logprobs))
+            rows.status[a, r] = Status.HELD
+        return steps, endings
+
+    def _turn_page(self) -> None:
+        rows, chains, self.slot = self.rows, self.chains, 0
+        owners = np.where((rows.cached >= 0).any(-1), self.seats.owner, NOBODY)
+        if not (wanted := (owners != NOBODY).sum(1)).any():
             return
-        kept = np.argsort(~live, axis=1, kind="stable")[:, :count]
-        replica = np.arange(len(kept))[:, None]
+        if (needed := int((chains.used + wanted).max())) > chains.count:
+            chains.resize(max(needed, min(2 * chains.count, self._most_pages(owners.shape[1]))))
+        chains.add(self.newest, owners, rows.cached)
+        rows.cached[:] = -1
 
-        def pick(array: np.ndarray) -> np.ndarray:
-            return array[replica, kept]
+    def _most_pages(self, rows: int) -> int:
+        return rows * shapes.pages_per_chain(self.longest, self.decoder.platform.page)
 
-        def grow(array: np.ndarray) -> np.ndarray:
-            return np.pad(array, [(0, 0), (0, 0), (0, slots - array.shape[2])], constant_values=-1)
-
-        rows, self.question = jax.tree.map(pick, (self.rows, self.question))
-        self.rows = rows._replace(
-            tokens=grow(rows.tokens), logprobs=grow(rows.logprobs), cached=grow(rows.cached)
+    def shrink(self, count: int) -> None:
+        """Moves the seated rows into a batch of `count`, and gives up the pages it cannot need."""
+        picked = np.argsort(self.rows.status == Status.FREE, axis=1, kind="stable")[:, :count]
+        replica = np.arange(len(picked))[:, None]
+        self.table, self.seats = jax.tree.map(
+            lambda x: x[replica, picked], (self.table, self.seats)
         )
-        mesh = self.decoder.mesh
-        on_devices = put(kept, mesh, BATCH)
-        for layer, cache in enumerate(self.completions):  # so that only one layer is held twice
-            self.completions[layer] = _keep(mesh, slots, cache, on_devices)
-        if count < self.num_questions:
-            self._keep_live_questions(count)
-
-    def _keep_live_questions(self, count: int) -> None:
-        """With fewer rows than questions, each row takes a copy of its question."""
-        mesh, (layers, positions) = self.decoder.mesh, self.questions
-        question, chain = np.divmod(self.rows.cell, self.num_chains)
-        kept = put(question, mesh, BATCH)
-        self.questions = Level(
-            [_keep(mesh, positions.shape[1], layer, kept) for layer in layers],
-            _keep_positions(mesh, positions, kept),
-        )
-        cell = np.arange(count, dtype=np.int32) * self.num_chains + chain
-        self.rows, self.num_questions = self.rows._replace(cell=cell), count
+        pages.pick(self.decoder, self.newest, picked)
+        for level, spare in ((self.questions, 0), (self.chains, 2 * count)):
+            level.resize(min(level.count, shapes.power_of_two(int(level.used.max()) + spare)))

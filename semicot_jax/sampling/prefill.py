@@ -1,83 +1,104 @@
-"""Fills the two shared levels of the cache: the prefix of all questions, and each question.
+"""Computes the keys and values of prompts: one program for the prefix and for packed questions.
 
-Letters: P prefix tokens, Q questions, S question tokens.
+Letters: A replicas, L tokens prefilled at once, T prefix tokens, N KV heads, H head size.
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array, Int
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
 
-from semicot_jax.model.attention import KV, attend, join, visible
+from semicot_jax.model.attention import KV, visible
 from semicot_jax.model.decoder import Decoder, Weights, as_cache
-from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas
-from semicot_jax.sampling.shapes import questions_at_once
+from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas, put
+from semicot_jax.sampling.attention import prefix_mask
+from semicot_jax.sampling.pages import abstract_layers, zeros
+from semicot_jax.sampling.shapes import Shape, ceil_div
 
 
-class Level(NamedTuple):
-    """One level of the cache. Padding has the position -1."""
+class Packed(NamedTuple):
+    """[A L] each. Padding has the position and the segment -1."""
 
-    layers: list[KV]
-    positions: Int[Array, "*B T"]
+    tokens: Any
+    positions: Any
+    segments: Any
+    shared: Any  # tokens of the prefix that come before the segment
+
+
+class Piece(NamedTuple):
+    """Tokens that follow the first `shared` of the prefix."""
+
+    name: int
+    tokens: np.ndarray
+    shared: int
+
+
+def pack(pieces: Sequence[Sequence[Piece]], length: int, page: int) -> Packed:
+    """Each replica's pieces in a row, each on pages of its own."""
+    packed = Packed(*(np.full((len(pieces), length), fill, np.int32) for fill in (0, -1, -1, 0)))
+    for replica, row in enumerate(pieces):
+        start = 0
+        for name, tokens, shared in row:
+            span = replica, slice(start, start + len(tokens))
+            packed.tokens[span], packed.positions[span] = tokens, shared + np.arange(len(tokens))
+            packed.segments[span], packed.shared[span] = name, shared
+            start += page * ceil_div(len(tokens), page)
+    return packed
 
 
 def _attention(
-    decoder: Decoder,
-    window: int,
-    prefix: KV | None,
-    context: tuple[Array, Array | None],
-    q: Array,
-    k: Array,
-    v: Array,
+    decoder: Decoder, window: int, prefix: KV, packed: Packed, q: Array, k: Array, v: Array
 ) -> tuple[Array, KV]:
-    positions, prefix_positions = context
-    own, cap = as_cache(k, v), decoder.arch.score_cap
-    parts = [attend(q, own, visible(positions, positions, window), cap)]
-    if prefix is not None and prefix_positions is not None:
-        parts.append(attend(q, prefix, visible(positions, prefix_positions, window), cap))
-    return join(*parts), own
+    own, positions = as_cache(k, v), packed.positions
+    together = packed.segments[:, :, None] == packed.segments[:, None, :]
+    masks = [
+        prefix_mask(positions, packed.shared, prefix.keys.shape[1], window),
+        together & visible(positions, positions, window),
+    ]
+    both = jax.tree.map(
+        lambda first, then: jnp.concatenate(
+            [jnp.broadcast_to(first, (len(q), *first.shape)), then], 2
+        ),
+        prefix,
+        own,
+    )
+    return decoder.attend_whole(q, both, jnp.concatenate(masks, -1)), own
 
 
 @functools.partial(jax.jit, static_argnums=0)
+def prefill(decoder: Decoder, weights: Weights, prefix: list[KV], packed: Packed) -> list[KV]:
+    """[A N L H] per array."""
+    _, own = decoder.run_cached(
+        weights, packed.tokens, packed.positions, _attention, prefix, packed
+    )
+    return constrain(own, decoder.mesh, BATCH, "model")
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnames="prefix")
+def _extend(decoder: Decoder, prefix: KV, new: KV, start: Array) -> KV:
+    places = start + jnp.arange(new.keys.shape[2])
+    extended = jax.tree.map(lambda old, x: old.at[:, places].set(x[0], mode="drop"), prefix, new)
+    return constrain(extended, decoder.mesh, "model")
+
+
+def abstract_prefix(decoder: Decoder, length: int) -> list[KV]:
+    shape = (decoder.cache_heads, length, decoder.arch.head_size)
+    return abstract_layers(decoder, shape, "model")
+
+
 def prefill_prefix(
-    decoder: Decoder, weights: Weights, tokens: Int[Array, " P"], positions: Int[Array, " P"]
-) -> Level:
-    nothing = [None] * decoder.arch.num_layers
-    _, layers = decoder.run_cached(
-        weights, tokens[None], positions[None], _attention, nothing, (positions[None], None)
-    )
-    layers = jax.tree.map(lambda x: x[0], layers)
-    return Level(constrain(layers, decoder.mesh, "model"), constrain(positions, decoder.mesh))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def prefill_questions(
-    decoder: Decoder,
-    weights: Weights,
-    prefix: Level,
-    tokens: Int[Array, "Q S"],
-    positions: Int[Array, "Q S"],
-) -> Level:
-    replicas, (total, length) = num_replicas(decoder.mesh), tokens.shape
-    count = questions_at_once(total // replicas, length)
-
-    def prefill(group: tuple[Array, Array]) -> list[KV]:
-        tokens, positions = constrain(group, decoder.mesh, BATCH)
-        context = positions, prefix.positions
-        return decoder.run_cached(weights, tokens, positions, _attention, prefix.layers, context)[1]
-
-    def split(x: Array) -> Array:
-        """Into groups that take `count` questions from each replica."""
-        return jax.lax.collapse(x.reshape(replicas, -1, count, length).swapaxes(0, 1), 1, 3)
-
-    def unsplit(x: Array) -> Array:
-        return jax.lax.collapse(
-            x.reshape(len(x), replicas, count, *x.shape[2:]).swapaxes(0, 1), 0, 3
-        )
-
-    layers = jax.tree.map(unsplit, jax.lax.map(prefill, (split(tokens), split(positions))))
-    return Level(
-        constrain(layers, decoder.mesh, BATCH, "model"),
-        constrain(positions, decoder.mesh, BATCH),
-    )
+    decoder: Decoder, weights: Weights, tokens: np.ndarray, shape: Shape
+) -> list[KV]:
+    """[N T H] per array, on every replica."""
+    mesh, prefix = decoder.mesh, zeros(abstract_prefix(decoder, shape.prefix))
+    for start in range(0, len(tokens), shape.prefill):
+        piece = Piece(0, tokens[start : start + shape.prefill], start)
+        packed = pack([[piece]] * num_replicas(mesh), shape.prefill, decoder.platform.page)
+        new = prefill(decoder, weights, prefix, put(packed, mesh, BATCH))
+        at = put(np.int32(start), mesh)
+        prefix = [_extend(decoder, old, layer, at) for old, layer in zip(prefix, new, strict=True)]
+    return prefix

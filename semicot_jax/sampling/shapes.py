@@ -1,34 +1,84 @@
-"""The few array sizes that the sampler compiles for."""
+"""The sizes of a batch's arrays. Each new set of them costs a compilation, so they are few."""
 
-FEWEST_ROWS = 8
-FIRST_SLOTS = 64
-PREFILL_TOKENS = 2048  # per replica at once: their scores against the prefix are held in float32
+import dataclasses
+
+from semicot_jax.runtime.platforms import Platform
+
+_FIRST_CHAIN_TOKENS = 96  # per row in pages; the mean live chain is seldom longer
+_LINGERING = 2  # questions held per question's worth of rows: each waits for its slowest chain
 
 
-def bucket(size: int, smallest: int = 1) -> int:
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """Of one replica."""
+
+    rows: int  # chains decoded at once
+    lanes: int  # of those, chains of one question
+    prefix: int  # tokens
+    prefill: int  # tokens prefilled at once
+    question_pages: int
+    chain_pages: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Demand:
+    """The work of one replica, in tokens where it is no count."""
+
+    questions: int
+    num_chains: int
+    stops_early: bool
+    prefix: int
+    usual_question: int
+    longest_question: int
+    longest_chain: int  # with its follow-up
+
+
+def ceil_div(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def power_of_two(size: int) -> int:
+    return 1 << max(0, size - 1).bit_length()
+
+
+def bucket(size: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ...: at most a third of it is padding."""
-    size = max(size, smallest)
-    power = 1 << (size - 1).bit_length()
-    return power * 3 // 4 if power * 3 // 4 >= size else power
+    power = power_of_two(size)
+    return power * 3 // 4 if power * 3 // 4 >= max(1, size) else power
 
 
-def questions_at_once(questions: int, length: int) -> int:
-    """The most questions per prefill pass that divide the batch, and at least one."""
-    most = max(1, PREFILL_TOKENS // length)
-    return next(n for n in range(min(most, questions), 0, -1) if questions % n == 0)
+def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
+    page, chains = platform.page, demand.num_chains
+    rows = min(most_rows, bucket(demand.questions * chains))
+    # Fewer lanes waste less on a question that stops early, or that waits for one slow chain.
+    lanes = max(2, chains // 4) if demand.stops_early else max(8, chains // 2)
+    lanes = min(chains, rows, max(lanes, ceil_div(rows, demand.questions)))
+    pages, most = (ceil_div(n, page) for n in (demand.usual_question, demand.longest_question))
+    prefill = min(
+        platform.prefill_tokens,
+        page * power_of_two(demand.questions * most + demand.prefix // page),
+    )
+    prefill = max(prefill, page * power_of_two(most))
+    held = ceil_div(rows * min(lanes, _LINGERING), lanes)
+    question_pages = min(demand.questions * most, held * pages + prefill // page)
+    unit = max(page, power_of_two(demand.prefix) // 16)
+    return Shape(
+        rows=rows,
+        lanes=lanes,
+        prefix=unit * ceil_div(max(1, demand.prefix), unit),
+        prefill=prefill,
+        question_pages=bucket(question_pages),
+        chain_pages=rows * ceil_div(min(_FIRST_CHAIN_TOKENS, demand.longest_chain), page),
+    )
 
 
-def fewer_rows(rows: int) -> int:
-    """The next size down for a batch whose chains are finishing; 0 after the last."""
-    if rows <= FEWEST_ROWS:
-        return 0
-    # Small batches are bound by reading the weights, so halving them would gain little.
-    if rows <= 128:
-        return FEWEST_ROWS if rows <= 32 else 32
-    return 1 << ((rows - 1).bit_length() - 1)
+def pages_per_chain(longest_chain: int, page: int) -> int:
+    """At most: a chain may begin late in a page, and wait in another for its follow-up."""
+    return ceil_div(longest_chain, page) + 1
 
 
-def more_slots(used: int, limit: int) -> int:
-    """Cache slots for a batch that has written `used`. Short chains never pay for `limit`."""
-    slots = max(FIRST_SLOTS, 1 << used.bit_length())
-    return limit if slots * 3 // 2 > limit else slots
+def fewer_rows(rows: int, wanted: int, platform: Platform) -> int:
+    """The size for a batch that is running out of chains."""
+    while rows >= 2 * platform.fewest_rows and wanted <= max(platform.fewest_rows, rows // 4):
+        rows = max(platform.fewest_rows, rows // 4)
+    return rows

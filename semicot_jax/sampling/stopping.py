@@ -13,7 +13,7 @@ MATCHED = -1
 class StopTables(NamedTuple):
     """Indexed by token."""
 
-    known: np.ndarray  # an embedding table may have more rows than the tokenizer has tokens
+    known: np.ndarray | None  # where the embedding table has more rows than there are tokens
     ends_turn: np.ndarray
     ends_line: np.ndarray
     transitions: np.ndarray  # [state, token] → state or MATCHED; a state is a stop text's prefix
@@ -23,7 +23,7 @@ def stop_tables(tokenizer: Tokenizer, vocab_size: int, stop_texts: Sequence[str]
     pieces = (tokenizer.pieces + [""] * vocab_size)[:vocab_size]
     tokens = np.arange(vocab_size)
     return StopTables(
-        known=tokens < tokenizer.size,
+        known=tokens < tokenizer.size if tokenizer.size < vocab_size else None,
         ends_turn=np.isin(tokens, list(tokenizer.stop_tokens)),
         ends_line=np.array(["\n" in piece for piece in pieces]),
         transitions=transitions(pieces, stop_texts),

@@ -28,7 +28,7 @@ def largest_floor(
     return jax.lax.bitcast_convert_type(low, jnp.float32)
 
 
-def distribution(
+def truncated(
     logits: Float[Array, " V"], temperature: Array, top_k: Array, top_p: Array
 ) -> Float[Array, " V"]:
     """Unnormalized probabilities after temperature, then top-k, then top-p. Ties stay in."""
@@ -36,18 +36,9 @@ def distribution(
     def keep(p: Array, weights: Array, total: Array) -> Array:
         return jnp.where(p >= largest_floor(p, weights, total), p, 0)
 
-    p = jnp.exp((logits - logits.max()) / jnp.maximum(temperature, 1e-6))
+    p = jnp.exp((logits - logits.max()) / temperature)
     p = jax.lax.cond(top_k > 0, lambda p: keep(p, jnp.ones_like(p), top_k), lambda p: p, p)
     return jax.lax.cond(top_p < 1, lambda p: keep(p, p, top_p * p.sum()), lambda p: p, p)
-
-
-def draw(key: Array, weights: Float[Array, " V"]) -> Int[Array, ""]:
-    """Draws a block of tokens and then a token in it: exact, from 2√V random numbers, not V."""
-    size = 1 << math.ceil(math.log2(weights.size) / 2)
-    blocks = jnp.pad(weights, (0, -weights.size % size)).reshape(-1, size)
-    first, second = jax.random.split(key)
-    block = jax.random.categorical(first, jnp.log(blocks.sum(-1)))
-    return block * size + jax.random.categorical(second, jnp.log(blocks[block]))
 
 
 def choose(
@@ -55,10 +46,29 @@ def choose(
     logits: Float[Array, " V"],
     greedy: Array,
     temperature: Array,
-    top_k: Array,
-    top_p: Array,
+    limits: tuple[Array, Array] | None,
 ) -> tuple[Int[Array, ""], Float[Array, ""]]:
-    """A token, and its log-probability under the model itself, before temperature."""
-    drawn = draw(key, distribution(logits, temperature, top_k, top_p))
-    token = jnp.where(greedy | (temperature == 0), logits.argmax(), drawn)
-    return token, logits[token] - jax.nn.logsumexp(logits)
+    """A token, and its log-probability under the model itself, before temperature.
+
+    `limits` are top-k and top-p. It draws a block of tokens and then a token in it, which is exact
+    and takes 2√V random numbers, not V.
+    """
+    greedy, temperature = greedy | (temperature == 0), jnp.maximum(temperature, 1e-6)
+    size = 1 << math.ceil(math.log2(logits.size) / 2)
+
+    def in_blocks(values: Array, fill: float) -> Array:
+        return jnp.pad(values, (0, -values.size % size), constant_values=fill).reshape(-1, size)
+
+    blocks = in_blocks(logits, -jnp.inf)
+    peaks = blocks.max(-1)
+    peak = peaks.max()
+    noise = jax.random.gumbel(key, (len(blocks) + size,))
+    if limits is None:
+        weights = jnp.exp((blocks - peak) * (1 / temperature))
+    else:
+        weights = in_blocks(truncated(logits, temperature, *limits), 0)
+    block = jnp.where(greedy, peaks, jnp.log(weights.sum(-1)) + noise[size:]).argmax()
+    within = blocks[block] - peak
+    drawn = within / temperature if limits is None else jnp.log(weights[block])
+    place = jnp.where(greedy, within, drawn + noise[:size]).argmax()
+    return block * size + place, within[place] - jnp.log(jnp.exp(blocks - peak).sum(-1).sum())

@@ -5,6 +5,7 @@ Letters: M microbatches, R rows over all replicas, L tokens per row.
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from semicot_jax.records import Prompt
 
 
 class Example(NamedTuple):
-    tokens: tuple[int, ...]
+    tokens: np.ndarray
     prompt_length: int  # the tokens after it are learned
 
 
@@ -33,7 +34,8 @@ def encode(tokenizer: Tokenizer, prompt: Prompt, completion: str) -> Example:
     """Tokenizes the parts apart, as sampling sees them: joined, a token could straddle them."""
     given = tokenizer.encode_prompt(prompt)
     end = tokenizer.end_token(chat=not isinstance(prompt, str))
-    return Example((*given, *tokenizer.encode_continuation(completion), end), len(given))
+    tokens = [*given, *tokenizer.encode_continuation(completion), end]
+    return Example(np.array(tokens, np.int32), len(given))
 
 
 @functools.lru_cache(maxsize=8)
@@ -70,6 +72,12 @@ class Mixture:
     def used(self, draws: int) -> float:
         """The share of all unlabeled questions that so many draws of kept chains reach."""
         return min(draws, len(self.pseudo)) / max(1, self.pool_size)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for chains in (*self.labeled, *self.pseudo):
+            digest.update(b"".join(example.tokens.tobytes() for example in chains))
+        return digest.hexdigest()
 
     @functools.cached_property
     def longest(self) -> int:

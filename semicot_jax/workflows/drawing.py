@@ -2,10 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 from etils import epath
 
 from semicot_jax import answers
@@ -16,24 +15,42 @@ from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import Source, open_model
 from semicot_jax.records import Question, Sampled
-from semicot_jax.runtime import hosts
+from semicot_jax.runtime import hosts, platforms
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.runtime.progress import progress, say
-from semicot_jax.sampling.sampler import Cost, Request, Sampler
-from semicot_jax.settings import Sampling, Settings
+from semicot_jax.runtime.progress import say
+from semicot_jax.sampling.request import Cost, Request
+from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.settings import Settings
+from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.stocking import stock
 
 POOL = "unlabeled"
 _ANY_QUESTION = Question("", "{question}", ("{choice}",))
 
 
 def compute_dtype(settings: Settings) -> str:
-    if settings.model.dtype != "auto":
-        return settings.model.dtype
-    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    return platforms.current().dtype if settings.model.dtype == "auto" else settings.model.dtype
 
 
 def uses_chat(settings: Settings, source: Source) -> bool:
     return settings.model.chat and source.tokenizer.has_chat_template
+
+
+def request(
+    settings: Settings, source: Source, demonstrations: Sequence[Question], trained: bool = False
+) -> Request:
+    kind, chat = settings.data.answer_type, uses_chat(settings, source)
+    instruct = not (demonstrations or trained)
+    return Request(
+        prompt=functools.partial(
+            prompts.prompt, demonstrations=demonstrations, chat=chat, instruct=instruct
+        ),
+        sampling=settings.sampling,
+        seed=settings.seed,
+        stop_texts=prompts.new_question_marks(chat=chat),
+        cue=answers.FOLLOW_UP,
+        needs_follow_up=lambda text, question: answers.needs_follow_up(text, question, kind),
+    )
 
 
 def open_models(settings: Settings) -> tuple[Source, Source]:
@@ -68,10 +85,6 @@ class Reasoner:
         weights = load_weights(source.folder, decoder, decoder.dtype)
         return cls(settings, workdir, source, Sampler(decoder, weights, source.tokenizer, cost))
 
-    @property
-    def chat(self) -> bool:
-        return uses_chat(self.settings, self.source)
-
     def shown(self, demonstrations: Sequence[Question]) -> "Reasoner":
         return dataclasses.replace(self, demonstrations=tuple(demonstrations))
 
@@ -83,74 +96,27 @@ class Reasoner:
         greedy: bool = False,
         chains: int | None = None,
         round: int = 0,
-    ) -> list[Sampled]:
-        """Chains for each question, in order, on every host. Each host draws its share."""
+        stopper: Stopper | None = None,
+    ) -> Iterator[Sampled]:
+        """Draws what the workdir lacks, then streams each question's chains in order."""
         sampling = self.settings.sampling
         sampling = dataclasses.replace(sampling, num_chains=chains or sampling.num_chains)
         if greedy:
             sampling = dataclasses.replace(sampling, num_chains=1, temperature=0, top_k=0, top_p=1)
-        request = self._request(sampling, round)
-        recipe, count = self._recipe(request), request.sampling.num_chains
+        asked = request(self.settings, self.source, self.demonstrations, bool(self.training))
+        asked = dataclasses.replace(asked, sampling=sampling, round=round)
+        recipe, count = self._recipe(asked), sampling.num_chains
         if name == POOL:
             store = ChainStore.of_pool(self.workdir, recipe, count)
         else:
             recipe["questions"] = fingerprint([content(question) for question in questions])
             store = ChainStore.named(self.workdir, name, recipe, count)
-        stored = store.read(questions)
-        hosts.barrier(f"read {name}")  # no host writes until all have seen the same shards
-        if len(stored) < len(questions):
-            if hosts.is_leader():
-                store.write_recipe()
-            hosts.barrier(f"recipe {name}")
-            self._draw_rest(name, request, questions, frozenset(stored), store)
-            hosts.barrier(f"drew {name}")
-            stored = store.read(questions)
-            hosts.require(
-                len(stored) == len(questions),
-                f"A host does not see all the chains in {store.folder} yet. Run the command again.",
-            )
-        return [Sampled(question, stored[question.id]) for question in questions]
-
-    def _draw_rest(
-        self,
-        name: str,
-        request: Request,
-        questions: Sequence[Question],
-        done: frozenset[str | int],
-        store: ChainStore,
-    ) -> None:
-        mesh, by_id = self.sampler.decoder.mesh, {question.id: question for question in questions}
-        share = hosts.share_of(mesh)
-        blind = [question.without_gold() for question in questions]
-        left = len(questions) - len(done)
-        with progress(name, len(done), len(questions), "questions") as advance:
-            for batch in self.sampler.sample(request, blind, done, share):
-                if hosts.speaks_for(mesh):
-                    store.write([Sampled(by_id[s.question.id], s.chains) for s in batch])
-                count = min(left, len(batch) * share[1])  # the other hosts keep about our pace
-                advance(count)
-                left -= count
-
-    def _request(self, sampling: Sampling, round: int) -> Request:
-        kind = self.settings.data.answer_type
-        return Request(
-            prompt=functools.partial(
-                prompts.prompt,
-                demonstrations=self.demonstrations,
-                chat=self.chat,
-                instruct=not (self.demonstrations or self.training),
-            ),
-            sampling=sampling,
-            seed=self.settings.seed,
-            round=round,
-            stop_texts=prompts.new_question_marks(chat=self.chat),
-            cue=answers.FOLLOW_UP,
-            needs_follow_up=lambda text, question: answers.needs_follow_up(text, question, kind),
-        )
+        return stock(name, store, self.sampler, asked, questions, stopper)
 
     def _recipe(self, request: Request) -> dict[str, Any]:
         sampling = dataclasses.asdict(request.sampling)
-        del sampling["batch_size"], sampling["num_chains"]  # neither changes a chain's draws
+        for name in ("batch_size", "num_chains", "early_stop"):  # none changes a chain's draws
+            del sampling[name]
         return {
             "model": self.source.revision,
             "model.dtype": self.sampler.decoder.dtype,

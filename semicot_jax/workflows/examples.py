@@ -10,7 +10,6 @@ from semicot_jax import answers
 from semicot_jax.records import AnswerType, Question
 from semicot_jax.runtime.progress import say
 from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.gating import Decision
 
 _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
 _ATTEMPTS = 8  # not K, or another K would change the prompt and void the stored chains
@@ -57,9 +56,11 @@ def with_answer_line(example: Question, kind: AnswerType) -> Question:
     return dataclasses.replace(example, chain=chain)
 
 
-def pseudo_demonstrations(decisions: Sequence[Decision], count: int, seed: int) -> list[Question]:
-    """One chain each from the accepted questions of lowest entropy; ties fall at random."""
-    accepted = [decision for decision in decisions if decision.accepted and decision.examples()]
-    random.Random(seed).shuffle(accepted)
-    accepted.sort(key=lambda decision: round(decision.entropy, 5))
-    return [decision.examples()[0] for decision in accepted[:count]]
+def pseudo_demonstrations(
+    candidates: Sequence[tuple[float, Question]], count: int, seed: int
+) -> list[Question]:
+    """The examples of lowest entropy; ties fall at random."""
+    ranked = list(candidates)
+    random.Random(seed).shuffle(ranked)
+    ranked.sort(key=lambda candidate: round(candidate[0], 5))
+    return [example for _, example in ranked[:count]]

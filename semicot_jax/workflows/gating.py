@@ -9,13 +9,14 @@ from etils import epath
 
 from semicot_jax import answers
 from semicot_jax.consensus.gate import ROUNDING, STRICT, Reason, gate_all
+from semicot_jax.consensus.stopping import Outlook, outlook
 from semicot_jax.data import prompts
 from semicot_jax.data.workdir import atomic, json_line
 from semicot_jax.evaluation.scores import THRESHOLDS, GateTally
-from semicot_jax.records import AnswerType, Chain, Question, Sampled
+from semicot_jax.records import AnswerType, Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
 
-_CHUNK = 1024  # questions in memory at once
+_CHUNK = 256  # questions in memory at once
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Decision:
     entropy: float
     leader: int  # the first chain of a largest cluster, or -1
     reason: Reason
+    early_stop: EarlyStop | None = None
+    outlook: Outlook | None = None  # after a lossless stop; `entropy` is its deciding bound
 
     @property
     def accepted(self) -> bool:
@@ -41,7 +44,10 @@ class Decision:
         """The most voted answer; of tied ones, the first drawn."""
         return self.answers[self.leader] if self.leader >= 0 else None
 
-    def passes(self, max_entropy: float) -> bool:
+    def passes(self, max_entropy: float) -> bool | None:
+        """None where that would take chains that were not drawn."""
+        if self.outlook:
+            return self.outlook.passes(max_entropy)
         clear = self.reason in (Reason.ACCEPTED, Reason.HIGH_ENTROPY)
         return clear and self.entropy <= max_entropy + ROUNDING
 
@@ -69,6 +75,10 @@ def _own_part(chain: Chain, question: Question, kind: AnswerType) -> str:
     return answers.own_part(chain.text, question, kind).strip()
 
 
+def audit(chain: Chain, question: Question, kind: AnswerType) -> bool | None:
+    return answers.arithmetic_ok(_own_part(chain, question, kind))
+
+
 def max_entropy(gate: Gate) -> float:
     return STRICT if gate.max_entropy is None else gate.max_entropy
 
@@ -79,7 +89,20 @@ def decide(pool: Iterable[Sampled], kind: AnswerType, gate: Gate) -> Iterator[De
         read = [_read(sampled, kind, gate) for sampled in chunk]
         verdicts = gate_all([clusters for _, _, clusters in read], max_entropy(gate))
         for sampled, found, verdict in zip(chunk, read, verdicts, strict=True):
-            yield Decision(sampled.question, sampled.chains, kind, *found, *verdict)
+            stop = sampled.early_stop
+            decision = Decision(sampled.question, sampled.chains, kind, *found, *verdict, stop)
+            if stop and stop.rule == "lossless":
+                decision = _of_all_chains(decision, stop.undrawn, gate)
+            yield decision
+
+
+def _of_all_chains(decision: Decision, undrawn: int, gate: Gate) -> Decision:
+    """The decision that all K chains would give."""
+    ahead = outlook(decision.clusters, undrawn)
+    entropy, reason = ahead.lowest, Reason.HIGH_ENTROPY if ahead.can_win else decision.reason
+    if (passes := ahead.passes(max_entropy(gate))) is not False:
+        entropy, reason = ahead.highest, Reason.ACCEPTED if passes else Reason.UNDECIDED
+    return dataclasses.replace(decision, entropy=entropy, reason=reason, outlook=ahead)
 
 
 def _read(
@@ -90,7 +113,7 @@ def _read(
     texts = [answers.read_answer(chain, question, kind) for chain in chains]
     sound: list[bool | None] = [None] * len(chains)
     if gate.audit != "off":
-        sound = [answers.arithmetic_ok(_own_part(chain, question, kind)) for chain in chains]
+        sound = [audit(chain, question, kind) for chain in chains]
     abstain = gate.audit == "before_vote"
     votes = [
         None if abstain and ok is False else text for text, ok in zip(texts, sound, strict=True)
@@ -98,29 +121,29 @@ def _read(
     return texts, sound, answers.cluster_ids(votes, kind)
 
 
-def score(decisions: Iterable[Decision], kind: AnswerType, threshold: float) -> dict[str, Any]:
+def score(decisions: Iterable[Decision], threshold: float) -> dict[str, Any]:
     """The gate's figures: the one use of the pool's gold answers."""
     tally = GateTally(threshold)
     for decision in decisions:
+        kind = decision.kind
         gold = answers.read_gold(decision.question, kind)
         right = {
             answer: None if gold is None else answers.matches_gold(answer, gold, kind)
             for answer in {*decision.answers, None}
         }
-        passes = [t for t in (*THRESHOLDS, threshold) if decision.passes(t)]
+        passes = {t: decision.passes(t) for t in (*THRESHOLDS, threshold)}
         tally.add_question(decision.reason.name.lower(), passes, right[decision.majority])
         tally.add_chains(
             [right[answer] for answer in decision.answers],
             unreadable=decision.answers.count(None),
             truncated=sum(chain.truncated for chain in decision.chains),
             faulty=decision.sound.count(False),
+            undrawn=decision.early_stop.undrawn if decision.early_stop else 0,
         )
     return tally.scores()
 
 
-def record(
-    decisions: Iterable[Decision], kind: AnswerType, threshold: float, workdir: epath.Path
-) -> dict[str, Any]:
+def record(decisions: Iterable[Decision], threshold: float, workdir: epath.Path) -> dict[str, Any]:
     """Writes `decisions.jsonl` and `selected.jsonl`, and returns the gate's figures."""
     with atomic(workdir / "decisions.jsonl") as log, atomic(workdir / "selected.jsonl") as kept:
 
@@ -130,18 +153,20 @@ def record(
                 kept.write(json_line(_selected_row(example, decision.entropy)))
             return decision
 
-        return score(map(written, decisions), kind, threshold)
+        return score(map(written, decisions), threshold)
 
 
 def _decision_row(decision: Decision) -> dict[str, Any]:
+    unknown = not decision.outlook.has_won if decision.outlook else decision.reason == Reason.TIE
     return {
         "id": decision.question.id,
         "answers": decision.answers,
         "entropy": round(decision.entropy, 6),
-        "answer": None if decision.reason == Reason.TIE else decision.majority,
+        "answer": None if unknown else decision.majority,
         "accepted": decision.accepted,
         "reason": decision.reason.name.lower(),
         "arithmetic_ok": decision.sound,
+        **({"early_stop": dataclasses.asdict(decision.early_stop)} if decision.early_stop else {}),
     }
 
 

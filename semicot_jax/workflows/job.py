@@ -1,5 +1,7 @@
 """The whole job: sample, gate, demonstrate, train, evaluate."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
@@ -7,19 +9,23 @@ from etils import epath
 from semicot_jax.data.chains_file import read_chains
 from semicot_jax.data.workdir import atomic, json_line, write_config
 from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
+from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
-from semicot_jax.sampling.sampler import Cost
-from semicot_jax.settings import Settings
+from semicot_jax.sampling.request import Cost
+from semicot_jax.settings import Data, Settings
 from semicot_jax.workflows import arms, examples, gating, questions, students
 from semicot_jax.workflows.drawing import POOL, Reasoner, open_models
+from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.harvest import Harvest
+from semicot_jax.workflows.methods import METHODS, Labels
 from semicot_jax.workflows.student import School
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     data, threshold, cost = settings.data, gating.max_entropy(settings.gate), Cost()
-    given = list(read_chains(data.chains, questions.columns(data))) if data.chains else []
-    splits = questions.load_splits(data, settings.seed, [sampled.question for sampled in given])
+    given = [sampled.question for sampled in _given(data)] if data.chains else []
+    splits = questions.load_splits(data, settings.seed, given)
     for note in splits.notes:
         say(note)
     if not given and (settings.sampling.temperature == 0 or settings.sampling.top_k == 1):
@@ -31,26 +37,33 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     teacher = Reasoner.load(settings, workdir, teacher_source, cost)
     labeled = examples.worked_examples(teacher, splits.labeled)
     teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
+    methods = students.names(settings.train, splits.test)
+    pool: Iterator[Sampled]
     if given:
         chosen = set(map(id, splits.unlabeled))  # the same objects; ids in a file may repeat
-        pool = [sampled for sampled in given if id(sampled.question) in chosen]
+        pool = itertools.compress(_given(data), (id(question) in chosen for question in given))
     else:
-        pool = teacher.draw(POOL, splits.unlabeled)
+        whole = any(METHODS[name].needs_all_chains for name in methods)
+        stopper = None if whole else Stopper.of(settings, len(splits.unlabeled))
+        pool = teacher.draw(POOL, splits.unlabeled, stopper=stopper)
 
-    decisions = list(gating.decide(pool, data.answer_type, settings.gate))
-    results = {}
+    harvest = Harvest(methods, demonstrations=bool(splits.test))
+    decisions = map(harvest.note, gating.decide(pool, data.answer_type, settings.gate))
     if hosts.is_leader():
         (workdir / "results.json").unlink(missing_ok=True)  # it is another config's from here on
         revision, prints = teacher.source.revision, questions.fingerprints(splits)
         write_config(workdir, settings, model_revision=revision, data=prints)
-        results["gate"] = gating.record(decisions, data.answer_type, threshold, workdir)
+        results = {"gate": gating.record(decisions, threshold, workdir)}
+    else:
+        results = {"gate": gating.score(decisions, threshold)}
 
     count = settings.demonstrations.num_pseudo
-    pseudo = examples.pseudo_demonstrations(decisions, count, settings.seed)
+    pseudo = examples.pseudo_demonstrations(harvest.candidates, count, settings.seed)
     outcomes = arms.prompting_arms(teacher, pseudo, splits.test)
     del teacher  # frees the devices for the students
-    if settings.train.steps:
-        school = School(settings, workdir, student_source, splits, labeled, decisions, cost)
+    if methods:
+        taught = {name: Labels(kept, results["gate"]) for name, kept in harvest.kept.items()}
+        school = School(settings, workdir, student_source, splits, labeled, taught, cost)
         trained, results["train"] = students.train_all(school)
         outcomes |= trained
 
@@ -62,6 +75,10 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
         "comparisons": comparisons(outcomes, arms.pairs(outcomes)),
         "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
+
+
+def _given(data: Data) -> Iterator[Sampled]:
+    return read_chains(data.chains, questions.columns(data))
 
 
 def _write_predictions(
@@ -76,9 +93,10 @@ def _write_predictions(
 
 def _cost(cost: Cost, counts: bool) -> dict[str, Any]:
     """What this invocation drew, over all hosts; stored chains cost nothing again."""
-    mine = (cost.prompt_tokens, cost.useful_tokens, cost.decode_slots)
-    prompt, useful, slots = hosts.total(*(count * counts for count in mine))
+    mine = (cost.prompt_tokens, cost.useful_tokens, cost.decode_slots, cost.chains)
+    prompt, useful, slots, chains = hosts.total(*(count * counts for count in mine))
     return {
+        "chains": chains,
         "prompt_tokens": prompt,
         "useful_tokens": useful,
         "occupancy": useful / slots if slots else None,

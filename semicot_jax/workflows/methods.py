@@ -2,37 +2,46 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from semicot_jax import answers
 from semicot_jax.data import prompts
-from semicot_jax.records import AnswerType, Prompt, Question
+from semicot_jax.records import Prompt, Question
 from semicot_jax.training.losses import Loss, cross_entropy
 from semicot_jax.workflows.examples import with_answer_line
 from semicot_jax.workflows.gating import Decision
 
-Votes = Callable[[], list[Decision]]  # a model's decisions on the pool, drawn when asked for
+
+class Labels(NamedTuple):
+    """What a method's gate lets through of one model's chains for the pool."""
+
+    kept: Sequence[Sequence[Question]] = ()  # examples, by question
+    figures: dict[str, Any] | None = None  # of the entropy gate
 
 
-def nobody(round: int, teacher: Votes, student: Votes) -> list[Decision]:
-    return []
+Votes = Callable[[], Labels]  # drawn when asked for
 
 
-def frozen_teacher(round: int, teacher: Votes, student: Votes) -> list[Decision]:
+def nobody(round: int, teacher: Votes, student: Votes) -> Labels:
+    return Labels()
+
+
+def frozen_teacher(round: int, teacher: Votes, student: Votes) -> Labels:
     return teacher()
 
 
-def teacher_then_self(round: int, teacher: Votes, student: Votes) -> list[Decision]:
+def teacher_then_self(round: int, teacher: Votes, student: Votes) -> Labels:
     return student() if round else teacher()
 
 
-def entropy_gate(decision: Decision, kind: AnswerType) -> list[Question]:
+def entropy_gate(decision: Decision) -> list[Question]:
     return decision.examples() if decision.accepted else []
 
 
-def open_gate(decision: Decision, kind: AnswerType) -> list[Question]:
+def open_gate(decision: Decision) -> list[Question]:
     """The plain majority: no threshold, and no audit."""
-    clusters = answers.cluster_ids(decision.answers, kind)
+    clusters = answers.cluster_ids(decision.answers, decision.kind)
     votes = collections.Counter(cluster for cluster in clusters if cluster >= 0)
     if not votes:
         return []
@@ -40,8 +49,9 @@ def open_gate(decision: Decision, kind: AnswerType) -> list[Question]:
     return unaudited.examples(clusters.index(votes.most_common(1)[0][0]))
 
 
-def gold_gate(decision: Decision, kind: AnswerType) -> list[Question]:
+def gold_gate(decision: Decision) -> list[Question]:
     """The question's own worked chain, or else the drawn chains that reach its gold answer."""
+    kind = decision.kind
     gold = answers.read_gold(decision.question, kind)
     if gold is None:
         return []
@@ -61,17 +71,18 @@ def constant(done: float) -> float:
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    labeler: Callable[[int, Votes, Votes], list[Decision]] = teacher_then_self
-    gate: Callable[[Decision, AnswerType], list[Question]] = entropy_gate
+    labeler: Callable[[int, Votes, Votes], Labels] = teacher_then_self
+    gate: Callable[[Decision], list[Question]] = entropy_gate
     view: Callable[[Question, bool], Prompt] = weak_view  # of a pseudo-labeled question
     loss: Loss = cross_entropy
     schedule: Callable[[float], float] = constant
+    needs_all_chains: bool = False  # its gate looks at rejected questions, so none may stop early
 
 
 METHODS = {
     "semicot": Method(),
     "supervised": Method(labeler=nobody),
     # Controls only: `train.method` cannot name them, so they are never exported.
-    "ungated": Method(gate=open_gate),
-    "gold": Method(labeler=frozen_teacher, gate=gold_gate),
+    "ungated": Method(gate=open_gate, needs_all_chains=True),
+    "gold": Method(labeler=frozen_teacher, gate=gold_gate, needs_all_chains=True),
 }

@@ -7,17 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 from etils import epath
-from jax.sharding import AbstractMesh
 
 from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.loader import abstract_weights
 from semicot_jax.model.source import read_config
-from semicot_jax.runtime.mesh import AXES, mesh_shape
-from semicot_jax.sampling.shapes import questions_at_once
-from semicot_jax.settings import Plan, Sampling, Settings
+from semicot_jax.runtime.platforms import PLATFORMS
+from semicot_jax.runtime.mesh import abstract_mesh
+from semicot_jax.sampling.memory import batch_bytes, largest_shape, layer_bytes
+from semicot_jax.settings import Settings
 from semicot_jax.training.losses import CHUNK
 from semicot_jax.training.step import Trainer
-from semicot_jax.workflows.programs import sampling_programs, training_program
+from semicot_jax.workflows.programs import demand, training_program
 
 _FLOAT32 = 4
 
@@ -28,11 +29,12 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
         settings.mesh,
         settings.train,
     )
-    dtype = "bfloat16" if settings.model.dtype == "auto" else settings.model.dtype
+    platform = PLATFORMS[settings.plan.platform]
+    dtype = platform.dtype if settings.model.dtype == "auto" else settings.model.dtype
 
     def decoder(name: str, revision: str, fsdp: int) -> Decoder:
-        mesh: Any = AbstractMesh(mesh_shape(devices, axes.model, fsdp), AXES)
-        return Decoder(from_config(read_config(name, revision).to_dict()), mesh, dtype)
+        mesh = abstract_mesh(devices, axes.model, fsdp)
+        return Decoder(from_config(read_config(name, revision).to_dict()), mesh, dtype, platform)
 
     teacher = (settings.model.name, settings.model.revision)
     phases = {"sampling": sampling_bytes(decoder(*teacher, 1), settings)}
@@ -56,37 +58,15 @@ def bytes_per_device(tree: Any) -> int:
     )
 
 
-def _layer_bytes(decoder: Decoder, tokens: int, keys: int) -> int:
-    """Working memory of one layer: float32 scores with their exponentials, and the MLP's."""
-    arch = decoder.arch
-    split = 3 * arch.num_heads * keys + 3 * arch.mlp_width
-    return tokens * _FLOAT32 * (split // decoder.mesh.shape["model"] + 4 * arch.width)
-
-
 def sampling_bytes(decoder: Decoder, settings: Settings) -> dict[str, int]:
     """For greedy decoding, whose batches hold the most questions, unless K chains need more."""
+    rows = settings.sampling.batch_size or decoder.platform.most_rows
     greedy = dataclasses.replace(settings.sampling, num_chains=1)
-    plans = [_batch_bytes(decoder, each, settings.plan) for each in (greedy, settings.sampling)]
-    return max(plans, key=lambda parts: sum(parts.values()))
-
-
-def _batch_bytes(decoder: Decoder, sampling: Sampling, plan: Plan) -> dict[str, int]:
-    held = sampling_programs(decoder, sampling, plan)["decode"].arguments
-    prefix, question = (held[name].positions.shape[-1] for name in ("prefix", "questions"))
-    (_, rows, slots), questions = held["rows"].cached.shape, held["grid"].shape[1]
-    logits = 4 * rows * decoder.arch.vocab_size * _FLOAT32
+    demands = [demand(sampling, settings.plan) for sampling in (greedy, settings.sampling)]
+    batches = [batch_bytes(decoder, largest_shape(decoder, each, rows)) for each in demands]
     return {
-        "weights": bytes_per_device(held["weights"]),
-        "prompt cache": bytes_per_device((held["prefix"], held["questions"])),
-        "completion cache": bytes_per_device(held["completions"]),
-        "working memory (estimate)": max(
-            _layer_bytes(decoder, prefix, prefix),
-            _layer_bytes(
-                decoder, questions_at_once(questions, question) * question, prefix + question
-            )
-            + bytes_per_device(held["questions"]),  # reordered after the passes
-            _layer_bytes(decoder, rows, prefix + question + slots) + logits,
-        ),
+        "weights": bytes_per_device(abstract_weights(decoder, decoder.dtype)),
+        **max(batches, key=lambda parts: sum(parts.values())),
     }
 
 
@@ -103,5 +83,5 @@ def training_bytes(trainer: Trainer) -> dict[str, int]:
         "frozen weights": bytes_per_device(held["frozen"]),
         "trained weights and Adam": bytes_per_device(held["state"]),
         "gradients": 2 * bytes_per_device(held["state"].trained),  # the sum, and a microbatch's
-        "working memory (estimate)": layers * _layer_bytes(decoder, tokens, length) + inputs + head,
+        "working memory (estimate)": layers * layer_bytes(decoder, tokens, length) + inputs + head,
     }

@@ -1,6 +1,7 @@
 """The job's programs, traced on abstract arrays: for planning and lowering without weights."""
 
 import dataclasses
+import sys
 from typing import Any
 
 import jax
@@ -8,16 +9,16 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from semicot_jax import settings
-from semicot_jax.model.attention import KV
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import abstract_weights
 from semicot_jax.model.sharding import weight_shardings
 from semicot_jax.runtime.mesh import BATCH, num_replicas
-from semicot_jax.sampling import shapes
-from semicot_jax.sampling.batch import SHORTEST_PROMPT, completion_cache, first_rows
-from semicot_jax.sampling.decode import Controls, decode
-from semicot_jax.sampling.prefill import Level, prefill_prefix, prefill_questions
-from semicot_jax.sampling.sampler import max_slots, questions_per_replica
+from semicot_jax.sampling.decode import Controls, Paged, decode
+from semicot_jax.sampling.pages import abstract_pages
+from semicot_jax.sampling.prefill import Packed, abstract_prefix, prefill
+from semicot_jax.sampling.rows import empty_table
+from semicot_jax.sampling.sampler import longest_chain
+from semicot_jax.sampling.shapes import Demand, Shape
 from semicot_jax.sampling.stopping import StopTables
 from semicot_jax.training.batches import Microbatches
 from semicot_jax.training.loop import microbatch_shape
@@ -48,58 +49,40 @@ def _ints(*shape: int) -> np.ndarray:
     return np.zeros(shape, np.int32)
 
 
-def _level(decoder: Decoder, lead: tuple[int, ...], length: int) -> Level:
-    arch, mesh, spec = decoder.arch, decoder.mesh, [BATCH] * len(lead)
-    array = jax.ShapeDtypeStruct(
-        (*lead, decoder.cache_heads, length, arch.head_size), decoder.dtype
+def demand(sampling: settings.Sampling, plan: settings.Plan) -> Demand:
+    """Of a pool with no end."""
+    length, longest = plan.question_tokens, longest_chain(sampling, _CUE_TOKENS)
+    return Demand(
+        sys.maxsize, sampling.num_chains, False, plan.prefix_tokens, length, length, longest
     )
-    layer = KV(*_abstract((array, array), mesh, *spec, "model"))
-    return Level([layer] * arch.num_layers, _abstract(_ints(*lead, length), mesh, *spec))
 
 
-def sampling_programs(
-    decoder: Decoder, sampling: settings.Sampling, plan: settings.Plan
-) -> dict[str, Program]:
-    """At their largest: a full batch in which every chain runs to the length limit."""
-    mesh, replicas, count = (
-        decoder.mesh,
-        num_replicas(decoder.mesh),
-        questions_per_replica(sampling),
-    )
-    shape, slots = (replicas, count * sampling.num_chains), max_slots(sampling, _CUE_TOKENS)
-    weights = abstract_weights(decoder, decoder.dtype)
-    prefix = _level(decoder, (), shapes.bucket(plan.prefix_tokens, SHORTEST_PROMPT))
-    own = _level(decoder, (replicas * count,), shapes.bucket(plan.question_tokens, SHORTEST_PROMPT))
-    rows = first_rows(_ints(*shape), _ints(*shape), np.zeros((*shape, 2), np.uint32), slots)
+def sampling_programs(decoder: Decoder, shape: Shape) -> dict[str, Program]:
+    mesh, replicas, page = decoder.mesh, num_replicas(decoder.mesh), decoder.platform.page
+
+    def paged(count: int, lanes: int) -> Paged:
+        directory = _abstract(_ints(replicas, count, page + lanes), mesh, BATCH)
+        return Paged(abstract_pages(decoder, count), directory)
+
     flags, number = np.zeros(decoder.arch.vocab_size, bool), np.float32(0)
     stops = StopTables(flags, flags, flags, np.zeros((_STOP_STATES, flags.size), np.int8))
-    controls = Controls(number, number, number, _ints(), _ints(_CUE_TOKENS), stops)
-    shared = {"weights": weights, "prefix": prefix}
+    controls = Controls(number, (number, number), _ints(), _ints(_CUE_TOKENS), stops)
+    shared = {
+        "weights": abstract_weights(decoder, decoder.dtype),
+        "prefix": abstract_prefix(decoder, shape.prefix),
+    }
+    packed = Packed(*[_abstract(_ints(replicas, shape.prefill), mesh, BATCH)] * 4)
+    decoding = {
+        "questions": paged(shape.question_pages, shape.lanes),
+        "chains": paged(shape.chain_pages, 1),
+        "newest": abstract_pages(decoder, shape.rows),
+        "table": _abstract(empty_table(replicas, shape.rows, page), mesh, BATCH),
+        "slot": _abstract(_ints(), mesh),
+        "controls": _abstract(controls, mesh),
+    }
     return {
-        "prefix": Program(
-            prefill_prefix,
-            decoder,
-            {"weights": weights, "tokens": prefix.positions, "positions": prefix.positions},
-        ),
-        "questions": Program(
-            prefill_questions,
-            decoder,
-            {**shared, "tokens": own.positions, "positions": own.positions},
-        ),
-        "decode": Program(
-            decode,
-            decoder,
-            {
-                **shared,
-                "questions": own,
-                "completions": completion_cache(decoder, shape[1], slots),
-                "rows": _abstract(rows, mesh, BATCH),
-                "grid": _abstract(_ints(replicas, count, sampling.num_chains), mesh, BATCH),
-                "slot": _abstract(_ints(), mesh),
-                "few": _abstract(_ints(), mesh),
-                "controls": _abstract(controls, mesh),
-            },
-        ),
+        "prefill": Program(prefill, decoder, {**shared, "packed": packed}),
+        "decode": Program(decode, decoder, shared | decoding),
     }
 
 

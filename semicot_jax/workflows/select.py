@@ -32,6 +32,6 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
             yield sampled
 
     decisions = gating.decide(pool(), data.answer_type, settings.gate)
-    gate = gating.record(decisions, data.answer_type, threshold, workdir)
+    gate = gating.record(decisions, threshold, workdir)
     write_config(workdir, settings, data={"chains": digest.hexdigest()[:16]})
     return {"gate": gate}

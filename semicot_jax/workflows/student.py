@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -20,7 +20,8 @@ from semicot_jax.records import Prompt, Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import say
-from semicot_jax.sampling.sampler import Cost, Sampler
+from semicot_jax.sampling.request import Cost
+from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.settings import Settings
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Example, Mixture, encode
@@ -29,19 +30,21 @@ from semicot_jax.training.metrics import MetricFiles
 from semicot_jax.training.step import Trainer, sampling_weights, start
 from semicot_jax.workflows import arms, gating
 from semicot_jax.workflows.drawing import Reasoner, compute_dtype, uses_chat
-from semicot_jax.workflows.methods import METHODS, weak_view
+from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.harvest import Harvest
+from semicot_jax.workflows.methods import METHODS, Labels, nobody, weak_view
 
 
 @dataclasses.dataclass(frozen=True)
 class School:
-    """What all students of a job share: first weights, labels and the teacher's decisions."""
+    """What all students of a job share: first weights, labels and the teacher's chains."""
 
     settings: Settings
     workdir: epath.Path
     source: Source
     splits: Splits
     labeled: Sequence[Question]  # with chains
-    decisions: list[gating.Decision]
+    taught: Mapping[str, Labels]  # by the teacher, per method
     cost: Cost
 
     def train(self, name: str) -> tuple[Reasoner, dict[str, Any]]:
@@ -83,31 +86,35 @@ class School:
         method, kind = METHODS[name], self.settings.data.answer_type
         threshold, pool = gating.max_entropy(self.settings.gate), self.splits.unlabeled
 
-        def own_votes() -> list[gating.Decision]:
-            drawn = student().draw(f"{name}-round{round + 1}", _with_own_ids(pool), round=round)
-            return list(gating.decide(drawn, kind, self.settings.gate))
+        def own_votes() -> Labels:
+            stop = None if method.needs_all_chains else Stopper.of(self.settings, len(pool))
+            folder, harvest = f"{name}-round{round + 1}", Harvest([name])
+            drawn = student().draw(folder, _with_own_ids(pool), round=round, stopper=stop)
+            decisions = gating.decide(drawn, kind, self.settings.gate)
+            return Labels(harvest.kept[name], gating.score(map(harvest.note, decisions), threshold))
 
         unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
-        decisions = [] if unlabeled else method.labeler(round, lambda: self.decisions, own_votes)
+        labeler = nobody if unlabeled else method.labeler
+        labels = labeler(round, lambda: self.taught[name], own_votes)
         cap = self.settings.train.chains_per_question
         mixture = Mixture(
             self._encode([[example] for example in self.labeled], weak_view),
-            self._encode([method.gate(d, kind)[:cap] for d in decisions], method.view),
+            self._encode([examples[:cap] for examples in labels.kept], method.view),
             len(pool),
         )
         # Hosts that read the answers differently must fail here, not hang in a step.
-        hosts.barrier(fingerprint([mixture.labeled, mixture.pseudo]))
+        hosts.barrier(mixture.digest())
         if not (mixture.labeled or mixture.pseudo):
             raise UserError(
                 f"{name} has nothing to learn from: no labeled chain and no kept one. Add labeled "
                 "examples, raise gate.max_entropy, or set train.steps=0."
             )
-        if decisions:
+        if labels.figures:
             say(
                 f"{name}, round {round + 1}: learns from {len(mixture.pseudo)} of {len(pool)} "
                 "unlabeled questions." + " Raise gate.max_entropy." * (not mixture.pseudo)
             )
-        return mixture, {"gate": gating.score(decisions, kind, threshold) if decisions else None}
+        return mixture, {"gate": labels.figures}
 
     def _encode(
         self, questions: Sequence[Sequence[Question]], view: Callable[[Question, bool], Prompt]
@@ -139,17 +146,19 @@ class School:
         ):
             del train[unrelated]
         del sampling["batch_size"]
+        if sampling["early_stop"] not in ("adaptive", "esc"):  # the others accept the same answers
+            del sampling["early_stop"]
         kind = settings.data.answer_type
-        voters = method.labeler(0, lambda: self.decisions, list)
+        labels = method.labeler(0, lambda: self.taught[name], Labels)
         examples = [*self.labeled, *self.splits.validation]
-        examples += [example for decision in voters for example in method.gate(decision, kind)]
+        examples += [example for kept in labels.kept for example in kept]
+        pool = [dataclasses.asdict(settings.gate), *map(content, self.splits.unlabeled)]
         return fingerprint(
             [
                 *(self.source.revision, compute_dtype(settings), settings.model.chat),
                 *(settings.seed, kind, train, sampling),
                 [(*content(example), example.answer, example.chain) for example in examples],
-                voters
-                and [dataclasses.asdict(settings.gate), *map(content, self.splits.unlabeled)],
+                pool if labels.figures else [],
             ]
         )
 

@@ -1,5 +1,6 @@
 """Trains the student and its controls alike, tests each, and exports the student."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
@@ -8,17 +9,25 @@ from semicot_jax.data.workdir import atomic
 from semicot_jax.evaluation.scores import Outcome
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.source import Source
+from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Train
 from semicot_jax.training.export import export_files
 from semicot_jax.workflows import arms
 from semicot_jax.workflows.student import School
 
 
+def names(train: Train, test: Sequence[Question]) -> list[str]:
+    """The methods that a job trains: the exported one, then the controls if they can be tested."""
+    controls = [name for name in train.controls if name != train.method] if test else []
+    return [train.method, *controls] if train.steps else []
+
+
 def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]:
     """The students' test outcomes by method, and `results.json`'s `train`."""
     train, test = school.settings.train, school.splits.test
-    controls = [name for name in train.controls if name != train.method] if test else []
+    controls = names(train, test)[1:]
     if "supervised" in controls and not school.labeled:
         say("The supervised control is left out: there is no labeled chain.")
         controls.remove("supervised")

@@ -19,7 +19,7 @@ from semicot_jax.model.source import Source, open_model
 from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.sampling.sampler import Cost
+from semicot_jax.sampling.request import Cost
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import students
 from semicot_jax.workflows.student import School
@@ -43,7 +43,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     source = _untrained(examples, settings.seed, workdir / "untrained")
     splits = Splits(examples, (), (), test, ())
     outcomes, train = students.train_all(
-        School(settings, workdir, source, splits, examples, [], Cost())
+        School(settings, workdir, source, splits, examples, {}, Cost())
     )
     return {"arms": {name: arm_scores(arm) for name, arm in outcomes.items()}, "train": train}
 

@@ -1,3 +1,4 @@
+import dataclasses
 import types
 
 import jax
@@ -6,53 +7,50 @@ import pytest
 from scipy import special
 
 from semicot_jax.model.attention import KV
-from semicot_jax.sampling.decode import Layout, shared_attention
+from semicot_jax.runtime.platforms import CPU, TPU
+from semicot_jax.sampling.attention import Directory, Layout, Levels, as_pages, shared_attention
 from tests import tiny
 
-P, Q, K, S, T, N, G, H = 6, 2, 3, 4, 5, 2, 2, 8
+R, B, N, G, H = 4, 3, 2, 2, 8
+SHARED, SLOT = [5, 5, 2, 5], 1
+# Each page's positions and readers; R is no reader. Pages lie in no order, and some are stale.
+QUESTIONS = [([8, -1, -1], [3, 0]), ([2, 3, 4], [2, R]), ([5, 6, 7], [0, 3]), ([5, 6, 7], [R, R])]
+CHAINS = [([-1, 9, 10], [0]), ([9, 10, 11], [R]), ([5, 6, 7], [1]), ([11, 12, 13], [0])]
+NEWEST = [[14, 15, -1], [8, 9, -1], [-1, 5, -1], [9, 10, -1]]
 
 
+@pytest.mark.parametrize("platform", [dataclasses.replace(CPU, narrow=4), TPU], ids=["cpu", "tpu"])
 @pytest.mark.parametrize(("window", "cap"), [(100, None), (7, 2.0)])
-def test_shared_attention_equals_naive_attention(window, cap):
+def test_shared_attention_equals_naive_attention(window, cap, platform):
     rng = np.random.default_rng(0)
 
-    def normal(*shape):
-        return rng.normal(size=shape).astype(np.float32)
+    def pair(*shape):
+        return KV(*rng.normal(size=(2, *shape)).astype(np.float32))
 
-    cells = np.array([4, 0, 5, 2])  # some chains have finished, and the rest are in no order
-    rows, slot, lengths = len(cells), 2, np.array([4, 1])
-    prefix = KV(normal(N, P, H), normal(N, P, H))
-    questions = KV(normal(Q, N, S, H), normal(Q, N, S, H))
-    own = KV(normal(rows, N, T, H), normal(rows, N, T, H))
-    q, new = normal(1, rows, N, G, H), (normal(1, rows, N, H), normal(1, rows, N, H))
-    starts = P - 1 + lengths[cells // K]
-    cached = (
-        np.array([*range(P - 1), -1]),
-        np.where(np.arange(S) < lengths[:, None], P - 1 + np.arange(S), -1),
-        np.where(np.arange(T) <= slot, starts[:, None] + np.arange(T), -1),
-    )
-    grid = np.zeros(Q * K, int)
-    grid[cells] = range(rows)
-    layout = Layout((starts + slot)[None], cells[None], grid.reshape(1, Q, K), slot, cached)
-    decoder = types.SimpleNamespace(
-        mesh=tiny.one_device(), arch=types.SimpleNamespace(score_cap=cap)
-    )
+    prefix, questions, chains, newest = pair(N, 6, H), *(pair(4, N, B, H) for _ in range(3))
+    q, new = pair(1, R, N, G, H).keys, pair(1, R, N, H)
+    arch = types.SimpleNamespace(score_cap=cap)
+    decoder = types.SimpleNamespace(mesh=tiny.one_device(), arch=arch, platform=platform)
+    levels = Levels(prefix, *(as_pages(decoder, kv) for kv in (questions, chains, newest)))
+    directories = [
+        Directory(*(np.array([column]) for column in zip(*pages, strict=True)))
+        for pages in (QUESTIONS, CHAINS)
+    ]
+    cached = np.array([NEWEST])
+    layout = Layout(cached[..., SLOT], np.array([SHARED]), cached, SLOT, *directories)
     attention = jax.jit(lambda *arrays: shared_attention(decoder, window, *arrays))
-    out, _ = attention((prefix, questions, own), layout, q, *new)
+    out, _ = attention(levels, layout, q, *new)
 
-    for row, question in enumerate(cells // K):
-        keys, values = (
-            np.concatenate(
-                [
-                    a[:, : P - 1],
-                    b[question, :, : lengths[question]],
-                    c[row, :, :slot],
-                    d[0, row, :, None],
-                ],
-                axis=1,
-            )[:, -window:]
-            for a, b, c, d in zip(prefix, questions, own, new, strict=True)
-        )
+    for row in range(R):
+        seen = {at: [x[:, at] for x in prefix] for at in range(SHARED[row])}
+        own = [(positions, [page]) for page, positions in enumerate(NEWEST)]
+        for kv, pages in ((questions, QUESTIONS), (chains, CHAINS), (newest, own)):
+            for page, (positions, readers) in enumerate(pages):
+                if row in readers:
+                    seen |= {at: [x[page, :, i] for x in kv] for i, at in enumerate(positions)}
+        now = NEWEST[row][SLOT]
+        seen[now] = [x[0, row] for x in new]
+        keys, values = np.stack([seen[at] for at in range(now + 1)][-window:], 2)
         scores = np.einsum("ngh,nth->ngt", q[0, row], keys)
         scores = cap * np.tanh(scores / cap) if cap else scores
         expected = np.einsum("ngt,nth->ngh", special.softmax(scores, -1), values)

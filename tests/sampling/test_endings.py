@@ -10,7 +10,7 @@ from semicot_jax import answers, settings
 from semicot_jax.data import prompts
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.records import Question
-from semicot_jax.sampling.sampler import Request
+from semicot_jax.sampling.request import Request
 from tests import tiny
 
 QUESTION = Question(1, "How many?")
@@ -51,7 +51,7 @@ def say(tiny_llama):
             script[at : at + len(encode(reply))] = encode(reply)
         weights = {**real.weights, "script": jnp.asarray(script)}
         sampler = dataclasses.replace(real, decoder=decoder, weights=weights)
-        return next(sampler.sample(request, [QUESTION]))[0].chains[0]
+        return next(sampler.sample(request, [QUESTION])).chains[0]
 
     return say
 

@@ -4,7 +4,7 @@ import transformers
 
 from semicot_jax import settings
 from semicot_jax.data import generated, prompts
-from semicot_jax.sampling.sampler import Request
+from semicot_jax.sampling.request import Request
 from tests import tiny
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -17,10 +17,9 @@ def test_greedy_text_matches_transformers():
         prompt=lambda question: prompts.prompt(question, [shown], chat=True, instruct=True),
         sampling=settings.Sampling(num_chains=1, temperature=0, max_new_tokens=48),
     )
-    (batch,) = tiny.sampler(NAME).sample(request, questions)
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     model = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
-    for sampled in batch:
+    for sampled in tiny.sampler(NAME).sample(request, questions):
         inputs = tokenizer.apply_chat_template(
             request.prompt(sampled.question), add_generation_prompt=True, return_tensors="pt"
         )

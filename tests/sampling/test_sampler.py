@@ -8,10 +8,11 @@ import torch
 from semicot_jax import settings
 from semicot_jax.data import generated, prompts
 from semicot_jax.errors import UserError
-from semicot_jax.records import Question
+from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime import platforms
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.sampling import collect
-from semicot_jax.sampling.sampler import Request, chain_keys
+from semicot_jax.sampling.batch import Batch
+from semicot_jax.sampling.request import Cost, Request, chain_keys
 from tests import tiny
 
 SHOWN, *QUESTIONS = generated.generate(7, 1, "sampler")
@@ -29,8 +30,7 @@ def request(seed=0, follow_up=False, **sampling):
 
 
 def draw(sampler, request, questions=QUESTIONS, **options):
-    batches = sampler.sample(request, questions, **options)
-    return {sampled.question.id: sampled.chains for batch in batches for sampled in batch}
+    return {s.question.id: s.chains for s in sampler.sample(request, questions, **options)}
 
 
 def texts(drawn):
@@ -49,20 +49,28 @@ def eager_to_stop(sampler):
     return dataclasses.replace(sampler, tokenizer=tokenizer)
 
 
+def tuned(sampler, platform):
+    """With the layouts of that platform, and pages so small that every chain spans several."""
+    changes = {"name": "cpu", "page": 8, "prefill_tokens": 128, "fewest_rows": 8}
+    small = dataclasses.replace(platforms.PLATFORMS[platform], **changes)
+    small = dataclasses.replace(small, narrow=small.narrow // 8)
+    decoder = dataclasses.replace(sampler.decoder, platform=small)
+    return dataclasses.replace(sampler, decoder=decoder, cost=Cost())
+
+
 @pytest.fixture
 def finished_rows(monkeypatch):
     """The tokens and log-probabilities of each row that ends, by (question, chain)."""
-    seen, original = {}, collect.Collector.collect
+    seen, original = {}, Batch.wait
 
-    def spy(self, batch):
-        rows = batch.rows
-        for row in map(tuple, np.argwhere(np.isin(rows.status, [1, 2, 3]))):
-            drew = rows.tokens[row] >= 0
-            place = batch.question[row], rows.cell[row] % batch.num_chains
-            seen.setdefault(place, []).append((rows.tokens[row][drew], rows.logprobs[row][drew]))
-        return original(self, batch)
+    def spy(batch):
+        steps, endings = original(batch)
+        for place, _, tokens, logprobs in endings:
+            chain = batch.seats.question[place], batch.seats.chain[place]
+            seen.setdefault(chain, []).append((tokens, logprobs))
+        return steps, endings
 
-    monkeypatch.setattr(collect.Collector, "collect", spy)
+    monkeypatch.setattr(Batch, "wait", spy)
     return seen
 
 
@@ -71,17 +79,16 @@ def reference_logprobs(model, given, drawn):
     return logits.log_softmax(-1).detach().numpy()[np.arange(len(drawn)), drawn]
 
 
-@pytest.mark.parametrize("family", ["llama3", "gemma3"])
-def test_cached_decoding_equals_a_full_forward_pass(family, tmp_path, finished_rows):
-    """Through shrinking batches, a growing cache, and follow-ups on the cache that is there."""
+@pytest.mark.parametrize(("family", "platform"), [("llama3", "cpu"), ("gemma3", "gpu")])
+def test_cached_decoding_equals_a_full_forward_pass(family, platform, tmp_path, finished_rows):
+    """Through refilled and shrinking batches, and follow-ups on the cache that is there."""
     model = tiny.save(tmp_path, family)
-    sampler = eager_to_stop(tiny.sampler(tmp_path))
-    asked = request(follow_up=True, num_chains=2, temperature=3.0, max_new_tokens=70)
-    questions = generated.generate(50, 1, "many")  # enough for two prefill passes
+    sampler = tuned(eager_to_stop(tiny.sampler(tmp_path)), platform)
+    asked = request(follow_up=True, num_chains=2, temperature=3.0, max_new_tokens=70, batch_size=32)
+    questions = generated.generate(50, 1, "many")
     drawn = draw(sampler, asked, questions)
     tokenizer, cue = sampler.tokenizer, sampler.tokenizer.encode_continuation(CUE)
     encoded = [tokenizer.encode_prompt(asked.prompt(question)) for question in questions]
-    encoded.sort(key=len, reverse=True)
     assert len(finished_rows) == 100
     assert sum(chain.followed_up for chains in drawn.values() for chain in chains) > 30
     checked = 0
@@ -116,7 +123,7 @@ def test_devices_and_hosts_with_one_seed_draw_different_chains(tiny_llama):
     sampler = tiny.sampler(tiny_llama[0], make_mesh())
     twins = [Question(i, "The same?") for i in range(16)]
     asked = request(num_chains=1, temperature=2.0, batch_size=1)
-    hosts = [texts(draw(sampler, asked, twins, share=(host, 2))) for host in range(2)]
+    hosts = [texts(draw(sampler, asked, twins[host::2])) for host in range(2)]
     assert sorted([*hosts[0], *hosts[1]]) == list(range(16))
     assert len({chains[0] for host in hosts for chains in host.values()}) == 16
 
@@ -145,7 +152,7 @@ def test_a_second_call_or_another_temperature_compiles_nothing(sampler):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        draw(sampler, request(num_chains=3), QUESTIONS[:2])
+        draw(sampler, request(num_chains=3, top_p=0.9), QUESTIONS[:2])
         first = len(compiled)
         draw(sampler, request(1, num_chains=3, temperature=0.2, top_p=0.5, top_k=3), QUESTIONS[:2])
     finally:
@@ -163,3 +170,53 @@ def test_rows_beyond_the_tokenizer_are_never_drawn(sampler, finished_rows):
     draw(sampler, request(temperature=100.0))
     tokens = np.concatenate([rows[0][0] for rows in finished_rows.values()])
     assert 350 < tokens.max() < 360 < sampler.decoder.arch.vocab_size
+
+
+def test_rows_are_refilled_as_their_chains_end(sampler):
+    sampler = dataclasses.replace(eager_to_stop(sampler), cost=Cost())
+    asked = request(num_chains=16, temperature=9.0, max_new_tokens=64, batch_size=32)
+    drawn = draw(sampler, asked, generated.generate(40, 1, "refill"))
+    lengths = [len(chain.logprobs) for chains in drawn.values() for chain in chains]
+    assert sum(lengths) == sampler.cost.useful_tokens
+    assert np.mean(lengths) / max(lengths) < 0.25  # what one batch after another would reach
+    assert sampler.cost.useful_tokens / sampler.cost.decode_slots > 0.75
+
+
+def test_a_question_stops_at_the_first_yes_and_can_be_topped_up(sampler):
+    sampler, asked = eager_to_stop(sampler), request(follow_up=True, temperature=2.0, batch_size=8)
+    whole, counts = draw(sampler, asked), {q.id: n for n, q in enumerate(QUESTIONS, 1)}
+    early = dataclasses.replace(asked, enough=lambda q, chains: len(chains) == counts[q.id])
+    stopped = draw(sampler, early)
+    assert texts(stopped) == {name: texts(whole)[name][: counts[name]] for name in counts}
+    begun = [Sampled(question, stopped[question.id]) for question in QUESTIONS]
+    assert texts(draw(sampler, asked, begun=begun)) == texts(whole)
+
+
+def test_a_prompt_that_the_survey_missed_may_be_long_or_leave_the_prefix(sampler):
+    def prompt(question):
+        return "Other. " * 40 + question.text if question.id == 41 else f"Say this. {question.text}"
+
+    questions = [Question(i, f"What is {100 + i}?") for i in range(70)]
+    asked = dataclasses.replace(request(num_chains=2, batch_size=8), prompt=prompt)
+    drawn = texts(draw(tuned(sampler, "cpu"), asked, questions))
+    for name in (41, 42):
+        assert drawn[name] == texts(draw(sampler, asked, [questions[name]]))[name]
+
+
+def test_the_prompts_cache_does_not_grow_with_k(sampler):
+    shapes = [sampler.plan(request(num_chains=k), QUESTIONS[:2])[1] for k in (1, 8, 64)]
+    assert [shape.rows for shape in shapes] == [2, 16, 128]
+    assert len({(shape.prefix, shape.question_pages) for shape in shapes}) == 1
+
+
+def test_the_default_batch_is_the_largest_that_memory_holds(sampler, monkeypatch):
+    questions, asked = generated.generate(64, 1, "fit"), request(max_new_tokens=512)
+
+    def rows(free):
+        monkeypatch.setattr("semicot_jax.sampling.sampler.free_bytes", lambda mesh: free)
+        return sampler.plan(asked, questions)[1].rows
+
+    chain = 512 * 2 * 2 * 2 * 8 * 4  # tokens, keys and values, layers, heads, head size, bytes
+    assert rows(2**40) == platforms.CPU.most_rows
+    assert 32 <= rows(128 * chain) < 128
+    assert rows(0) == 1

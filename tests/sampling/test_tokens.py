@@ -5,7 +5,7 @@ import torch
 import transformers
 from scipy import special, stats
 
-from semicot_jax.sampling.tokens import choose, distribution
+from semicot_jax.sampling.tokens import choose, truncated
 
 LOGITS = np.random.default_rng(0).normal(0, 1.5, 37).astype(np.float32)
 SETTINGS = [
@@ -27,16 +27,15 @@ def expected(temperature, top_k, top_p):
     return special.softmax(scores[0].double().numpy())
 
 
-def draws(count, *settings, greedy=False):
+def draws(count, temperature, top_k, top_p, greedy=False):
+    logits, limits = jax.numpy.array(LOGITS), (top_k, top_p) if top_k or top_p < 1 else None
     keys = jax.random.split(jax.random.key(0), count)
-    return jax.jit(jax.vmap(lambda key: choose(key, jax.numpy.array(LOGITS), greedy, *settings)))(
-        keys
-    )
+    return jax.jit(jax.vmap(lambda key: choose(key, logits, greedy, temperature, limits)))(keys)
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_temperature_comes_before_top_k_and_top_p(settings):
-    weights = np.asarray(distribution(LOGITS, *settings))
+    weights = np.asarray(truncated(LOGITS, *settings))
     np.testing.assert_allclose(weights / weights.sum(), expected(*settings), atol=1e-6)
 
 

@@ -3,8 +3,8 @@
 import json
 
 
-def rows(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+def rows(*paths):
+    return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
 
 
 def results(workdir):

@@ -83,7 +83,6 @@ def test_another_model_prompt_or_question_never_reuses_them(copy, finished, job,
         ({"model.name": tmp_path / "other"}, "another model"),
         ({"demonstrations.num_labeled": 1}, "another prompt"),
         ({"sampling.temperature": 1}, "sampling.temperature (0.7, now 1.0)"),
-        ({"sampling.num_chains": 5}, "holds 4 chains"),
         ({"data.unlabeled": edited}, "the data has changed"),
     ]:
         assert main(job(copy, change)) == 2

@@ -7,7 +7,6 @@ import jax
 import pytest
 import transformers
 from etils import epath
-from jax.sharding import AbstractMesh
 
 from semicot_jax.config import load_settings
 from semicot_jax.errors import UserError
@@ -15,10 +14,12 @@ from semicot_jax.main import main
 from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.runtime import hosts
-from semicot_jax.runtime.mesh import AXES, make_mesh, mesh_shape
+from semicot_jax.runtime.mesh import abstract_mesh, make_mesh
+from semicot_jax.runtime.platforms import GPU, PLATFORMS
+from semicot_jax.sampling.memory import batch_bytes, largest_shape
 from semicot_jax.training.step import Trainer
 from semicot_jax.workflows import plan, preflight
-from semicot_jax.workflows.programs import sampling_programs, training_program
+from semicot_jax.workflows.programs import demand, sampling_programs, training_program
 from tests import tiny
 from tests.workflows.outputs import results
 
@@ -38,15 +39,34 @@ COLLECTIVE = re.compile(
 )
 
 
+def largest(decoder, settings):
+    rows = settings.sampling.batch_size or decoder.platform.most_rows
+    return largest_shape(decoder, demand(settings.sampling, settings.plan), rows)
+
+
+def largest_programs(decoder, settings):
+    return sampling_programs(decoder, largest(decoder, settings))
+
+
+def test_the_planned_caches_are_those_that_decoding_takes():
+    settings = load_settings("gpu_8")
+    decoder = Decoder(ARCH, abstract_mesh(8, 4, 1), "bfloat16", GPU)
+    held = largest_programs(decoder, settings)["decode"].arguments
+    planned = batch_bytes(decoder, largest(decoder, settings))
+    assert planned["prompt cache"] == plan.bytes_per_device([held["prefix"], held["questions"][0]])
+    assert planned["completion cache"] == plan.bytes_per_device([held["newest"], held["chains"][0]])
+
+
 @pytest.mark.parametrize(("name", "platform", "_"), PODS)
 def test_the_steps_lower_for_the_platform(name, platform, _):
     settings = load_settings(name)
+    tuning = PLATFORMS[settings.plan.platform]
 
     def decoder(fsdp):
-        shape = mesh_shape(settings.plan.devices, settings.mesh.model, fsdp)
-        return Decoder(ARCH, AbstractMesh(shape, AXES), "bfloat16")
+        mesh = abstract_mesh(settings.plan.devices, settings.mesh.model, fsdp)
+        return Decoder(ARCH, mesh, "bfloat16", tuning)
 
-    programs = [*sampling_programs(decoder(1), settings.sampling, settings.plan).values()]
+    programs = [*largest_programs(decoder(1), settings).values()]
     programs.append(training_program(Trainer(decoder(settings.mesh.fsdp), settings.train)))
     for program in programs:
         text = program.trace().lower(lowering_platforms=(platform,)).as_text()
@@ -91,17 +111,19 @@ def test_no_device_holds_all_the_weights_in_the_compiled_programs():
     assert ("9472", "896") in stacks
     assert not stacks & {("9472", "3584"), ("18944", "896"), ("18944", "3584")}
 
-    decoder = Decoder(ARCH, make_mesh(4), "bfloat16")
-    program = sampling_programs(decoder, settings.sampling, settings.plan)["decode"]
+    decoder = Decoder(ARCH, make_mesh(4), "bfloat16", GPU)
+    program = largest_programs(decoder, settings)["decode"]
     text = program.trace().lower().compile().as_text()
     assert "[4736,3584]" in text
     assert not re.search(r"\[(18944,3584|3584,18944|152064,3584)\]", text)
 
 
-def test_data_parallel_decoding_moves_no_cache_between_devices(tiny_llama):
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_data_parallel_decoding_moves_no_cache_between_devices(tiny_llama, platform):
     settings = load_settings("custom", ["plan.prefix_tokens=64", "plan.question_tokens=32"])
     decoder = dataclasses.replace(tiny.sampler(tiny_llama[0]).decoder, mesh=make_mesh())
-    program = sampling_programs(decoder, settings.sampling, settings.plan)["decode"]
+    decoder = dataclasses.replace(decoder, platform=PLATFORMS[platform])
+    program = largest_programs(decoder, settings)["decode"]
     moved = COLLECTIVE.findall(program.trace().lower().compile().as_text())
     ranks = {shape.count(",") + 1 for types in moved for shape in re.findall(r"\[(.*?)\]", types)}
     assert max(ranks) == 3  # the rows' tokens, gathered after the loop; a cache has four axes

@@ -1,0 +1,1 @@
+"""Throughput of sampling and training, beside the roofline and the peers."""

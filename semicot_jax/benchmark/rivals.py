@@ -1,0 +1,85 @@
+"""Gives each peer its best batch, and times it there."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from semicot_jax import settings
+from semicot_jax.benchmark import peers
+from semicot_jax.benchmark.peers import Peer, PeerFailed, Timing, Training, Workload
+from semicot_jax.runtime.progress import say
+
+_TRIAL_TOKENS = 8
+_WORTH_DOUBLING = 1.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Rivals:
+    settings: settings.Peers
+    scratch: Path
+
+    def sampling(self, peer: Peer, work: Workload) -> dict[str, Any]:
+        """`work` holds the most questions that the peer may take at once."""
+
+        def timed() -> dict[str, Any]:
+            count = self._best_batch(peer, work)
+            timing = self._sample(peer, dataclasses.replace(work, prompts=work.prompts[:count]))
+            return {"batch_size": count * work.num_chains, **_figures(timing)}
+
+        return _attempt(peer, timed)
+
+    def training(self, work: Training) -> dict[str, Any]:
+        return _attempt("pytorch", lambda: _figures(peers.time_training(work, **self._limits(""))))
+
+    def _best_batch(self, peer: Peer, work: Workload) -> int:
+        """Doubles from one question, since a peer that copies prompts can exhaust the memory."""
+        best, best_rate, count = 1, 0.0, 1
+        tokens = min(_TRIAL_TOKENS, work.new_tokens)
+        while count <= len(work.prompts) > 1:
+            trial = dataclasses.replace(work, prompts=work.prompts[:count], new_tokens=tokens)
+            try:
+                timing = self._sample(peer, dataclasses.replace(trial, repeats=1))
+            except PeerFailed:
+                if count == 1:
+                    raise
+                break
+            decoding = (timing.decode_seconds or timing.seconds)[0]
+            rate = count / (timing.seconds[0] + decoding * (work.new_tokens / tokens - 1))
+            gain, count = rate / (best_rate or rate / 2), 2 * count
+            if gain > 1:
+                best, best_rate = count // 2, rate
+            if gain < _WORTH_DOUBLING:
+                break
+        return best
+
+    def _sample(self, peer: Peer, work: Workload) -> Timing:
+        say(f"{peer}: {len(work.prompts)} × {work.num_chains} chains of {work.new_tokens} tokens")
+        programs = {"tunix": self.settings.tunix_python, "llama.cpp": self.settings.llama_bench}
+        return peers.time_sampling(peer, work, **self._limits(programs.get(peer, "")))
+
+    def _limits(self, program: str) -> dict[str, Any]:
+        return {
+            "program": program,
+            "memory_bytes": int(self.settings.memory_gib * 2**30),
+            "seconds": self.settings.seconds,
+            "scratch": self.scratch,
+        }
+
+
+def _attempt(name: str, timed: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return timed()
+    except PeerFailed as failure:
+        say(f"{name} is left out: {failure}")
+        return {"failed": str(failure)}
+
+
+def _figures(timing: Timing) -> dict[str, Any]:
+    return {
+        "version": timing.version,
+        "tokens_per_second": timing.tokens / statistics.median(timing.seconds),
+        "repeats": [timing.tokens / seconds for seconds in timing.seconds],
+        "peak_bytes": timing.peak_bytes,
+    }

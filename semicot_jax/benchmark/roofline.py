@@ -1,0 +1,78 @@
+"""The time that a step cannot beat: its useful arithmetic or its memory traffic, at measured rates."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from semicot_jax.model.architecture import Architecture
+
+_TRIES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Roofline:
+    """Of one device. All the cores of a CPU are one."""
+
+    flops_per_second: float
+    bytes_per_second: float
+
+    def seconds(self, flops: float, traffic: float) -> float:
+        return max(flops / self.flops_per_second, traffic / self.bytes_per_second)
+
+
+def measure(dtype: str, side: int) -> Roofline:
+    """The best rates seen in products of matrices up to `side` wide, and in reading a large one."""
+
+    def random(*shape: int) -> jax.Array:  # accelerators multiply constants faster
+        return jax.random.normal(jax.random.key(0), shape, dtype)
+
+    flops = max(2 * n**3 / _fastest(jnp.dot, random(n, n), random(n, n)) for n in (side // 2, side))
+    large = random(16 * side, 2 * side)
+    readers = (jnp.sum, lambda x: x @ x[0], lambda x: x.max(-1))
+    return Roofline(flops, large.nbytes / min(_fastest(read, large) for read in readers))
+
+
+def _fastest(function: Callable[..., Any], *arrays: jax.Array) -> float:
+    compiled, seconds = jax.jit(function).lower(*arrays).compile(), []
+    for _ in range(_TRIES):
+        started = time.perf_counter()
+        jax.block_until_ready([compiled(*arrays) for _ in range(_TRIES)])  # hides the dispatch
+        seconds.append((time.perf_counter() - started) / _TRIES)
+    return min(seconds)
+
+
+def matrix_weights(arch: Architecture) -> int:
+    """Weights that every token is multiplied with: the layers' matrices and the output table."""
+    attention = 2 * (arch.num_heads + arch.num_kv_heads) * arch.head_size
+    return arch.width * (arch.num_layers * (attention + 3 * arch.mlp_width) + arch.vocab_size)
+
+
+def attention_flops(arch: Architecture, contexts: np.ndarray) -> float:
+    """Of a forward pass over tokens that each see so many keys."""
+    seen = sum(float(np.minimum(contexts, window).sum()) for window in arch.windows)
+    return 4 * arch.num_heads * arch.head_size * seen
+
+
+def decode_work(
+    arch: Architecture, itemsize: int, prefix: int, questions: Sequence[int], chains: int, step: int
+) -> tuple[float, float]:
+    """FLOPs and bytes of a batch's step number `step`. Shared keys and values are read once."""
+    own, rows = np.array(questions), len(questions) * chains
+    flops = 2 * matrix_weights(arch) * rows + chains * attention_flops(arch, prefix + own + step)
+    live = 0
+    for window in arch.windows:
+        behind = max(0, window - step)
+        live += rows * min(step, window) + int(np.minimum(own, behind).sum())
+        live += min(prefix, max(0, behind - int(own.min())))
+    return flops, itemsize * (matrix_weights(arch) + 2 * arch.num_kv_heads * arch.head_size * live)
+
+
+def training_flops(arch: Architecture, length: int, frozen: bool) -> float:
+    """Per token. Frozen weights need no gradient, and recomputation is not useful work."""
+    attention = attention_flops(arch, np.arange(1, length + 1)) / length
+    return (4 if frozen else 6) * matrix_weights(arch) + 3 * attention

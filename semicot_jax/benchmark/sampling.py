@@ -1,0 +1,85 @@
+"""Times our sampler. Every host runs the same work, and the figures are those of all together."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from semicot_jax.benchmark.clock import compilations
+from semicot_jax.benchmark.roofline import Roofline, decode_work
+from semicot_jax.records import Question
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.memory import peak_bytes
+from semicot_jax.runtime.mesh import num_replicas
+from semicot_jax.sampling.memory import batch_bytes
+from semicot_jax.sampling.request import Cost, Request
+from semicot_jax.sampling.sampler import Sampler
+
+
+def time_drawing(
+    sampler: Sampler, request: Request, questions: Sequence[Question], repeats: int
+) -> dict[str, Any]:
+    """Medians, from the prompts' text to the chains' text, with compilation apart."""
+    runs = [_run(sampler, request, questions) for _ in range(repeats)]
+    median = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    prefix, shape = sampler.plan(request, questions)
+    return {
+        "batch_size": shape.rows,
+        "num_chains": request.sampling.num_chains,
+        "questions": len(questions) * hosts.share_of(sampler.decoder.mesh)[1],
+        "prefix_tokens": len(prefix),
+        **median,
+        "compile_seconds": runs[0]["compile_seconds"],
+        "tokens_per_second": median["useful_tokens"] / median["seconds"],
+        "chains_per_second": median["chains"] / median["seconds"],
+        "repeats": [run["useful_tokens"] / run["seconds"] for run in runs],
+        "prompt_cache_bytes": batch_bytes(sampler.decoder, shape)["prompt cache"],
+        "peak_bytes": peak_bytes(),
+    }
+
+
+def _run(sampler: Sampler, request: Request, questions: Sequence[Question]) -> dict[str, float]:
+    cost = Cost()
+    hosts.barrier("timing")
+    with compilations() as compiled:
+        started = time.perf_counter()
+        for _ in dataclasses.replace(sampler, cost=cost).sample(request, questions):
+            pass
+        hosts.barrier("timed")
+        seconds = time.perf_counter() - started - compiled.seconds()
+    prefill = max(0.0, cost.prefill_seconds - compiled.seconds() + compiled.seconds("decode"))
+    mine = (cost.useful_tokens, cost.decode_slots, cost.chains)
+    useful, slots, chains = hosts.total(*(n * hosts.speaks_for(sampler.decoder.mesh) for n in mine))
+    return {
+        "useful_tokens": useful,
+        "chains": chains,
+        "occupancy": useful / slots,
+        "seconds": seconds,
+        "prefill_seconds": prefill,
+        "decode_seconds": seconds - prefill,
+        "compile_seconds": compiled.seconds(),
+    }
+
+
+def roofline_seconds(
+    sampler: Sampler, request: Request, questions: Sequence[Question], roofline: Roofline
+) -> float:
+    """For decoding `questions` as one batch whose chains all run to the length limit."""
+    decoder, sampling, prompter = sampler.decoder, request.sampling, sampler.prompter(request)
+    prefix = len(sampler.plan(request, questions)[0])
+    replica = questions[:: num_replicas(decoder.mesh)]
+    own = [len(prompter.encode(question)) - prefix - 1 for question in replica]
+    size = np.dtype(decoder.dtype).itemsize
+    steps = range(1, sampling.max_new_tokens + 1)
+    work = (decode_work(decoder.arch, size, prefix, own, sampling.num_chains, n) for n in steps)
+    return sum(roofline.seconds(*step) for step in work) / decoder.mesh.shape["model"]
+
+
+def trace(sampler: Sampler, request: Request, questions: Sequence[Question], folder: str) -> None:
+    with jax.profiler.trace(folder):
+        for _ in sampler.sample(request, questions):
+            pass

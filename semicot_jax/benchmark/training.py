@@ -1,0 +1,47 @@
+"""Times our training step, on full rows of random tokens that are all learned."""
+
+import statistics
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from semicot_jax.benchmark.clock import compilations
+from semicot_jax.benchmark.roofline import Roofline, training_flops
+from semicot_jax.model.decoder import Weights
+from semicot_jax.runtime.memory import peak_bytes
+from semicot_jax.runtime.mesh import BATCH, num_replicas, put
+from semicot_jax.training.batches import Microbatches
+from semicot_jax.training.step import Trainer, start, train_step
+
+
+def time_steps(
+    trainer: Trainer, weights: Weights, rows: int, length: int, repeats: int, roofline: Roofline
+) -> dict[str, Any]:
+    """`rows` are per replica."""
+    decoder, mesh = trainer.decoder, trainer.decoder.mesh
+    shape = (1, rows * num_replicas(mesh), length)
+    tokens, targets = np.random.default_rng(0).integers(
+        0, decoder.arch.vocab_size, (2, *shape), "i4"
+    )
+    positions = np.broadcast_to(np.arange(length, dtype=np.int32), shape)
+    learned = np.full(shape, 1 / tokens.size, np.float32)
+    batch = Microbatches(tokens, targets, positions, np.ones_like(tokens), learned)
+    inputs = put(batch, mesh, None, BATCH), *put((np.int32(1), np.zeros(2, np.uint32)), mesh)
+    seconds = []
+    with compilations() as compiled:
+        frozen, state = start(trainer, weights, 0)
+        for _ in range(1 + repeats):
+            started = time.perf_counter()
+            state, _ = jax.block_until_ready(train_step(trainer, frozen, state, *inputs))
+            seconds.append(time.perf_counter() - started)
+    rate = tokens.size / statistics.median(seconds[1:])
+    flops = training_flops(decoder.arch, length, frozen=bool(trainer.train.lora_rank))
+    return {
+        "tokens_per_second": rate,
+        "repeats": [tokens.size / step for step in seconds[1:]],
+        "mfu": rate * flops / (roofline.flops_per_second * mesh.size),
+        "compile_seconds": compiled.seconds(),
+        "peak_bytes": peak_bytes(),
+    }

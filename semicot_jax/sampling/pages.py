@@ -1,0 +1,138 @@
+"""A level of the cache that lies in pages: their keys on the devices, their owners on the host.
+
+Letters: A replicas, P pages per replica, X new pages per replica, B tokens per page, N KV heads,
+H head size. An owner is a question or a chain, named by a number that is unique in the batch.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from semicot_jax.model.attention import KV
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas, put
+from semicot_jax.sampling.attention import Page, as_pages, take
+from semicot_jax.sampling.decode import Paged
+
+NOBODY = -1
+
+
+def abstract_layers(decoder: Decoder, shape: tuple[int, ...], *spec: Any) -> list[KV]:
+    sharding = NamedSharding(decoder.mesh, PartitionSpec(*spec))
+    array: Any = jax.ShapeDtypeStruct(shape, decoder.dtype, sharding=sharding)
+    return [KV(array, array)] * decoder.arch.num_layers
+
+
+def abstract_pages(decoder: Decoder, count: int) -> list[Page]:
+    """Of `count` pages per replica."""
+    shape = (decoder.cache_heads, decoder.platform.page, decoder.arch.head_size)
+    layers = abstract_layers(decoder, (num_replicas(decoder.mesh) * count, *shape), BATCH, "model")
+    page = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=layers[0].keys.sharding),
+        jax.eval_shape(functools.partial(as_pages, decoder), layers[0]),
+    )
+    return [page] * len(layers)
+
+
+def zeros(layers: list[Any]) -> list[Any]:
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype, device=x.sharding), layers)
+
+
+def _by_replica(x: Array, replicas: int) -> Array:
+    return x.reshape(replicas, -1, *x.shape[1:])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _pick(decoder: Decoder, layer: Page, picked: Array) -> Page:
+    def one(x: Array) -> Array:
+        return jax.lax.collapse(take(_by_replica(x, len(picked)), picked), 0, 2)
+
+    return constrain(jax.tree.map(one, layer), decoder.mesh, BATCH, "model")
+
+
+def pick(decoder: Decoder, layers: list[Page], picked: np.ndarray) -> None:
+    """Replaces each layer by its `picked` pages [A P], so that only one is held twice."""
+    on_devices = put(picked.astype(np.int32), decoder.mesh, BATCH)
+    for index, layer in enumerate(layers):
+        layers[index] = _pick(decoder, layer, on_devices)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def paginate(decoder: Decoder, layer: KV) -> Page:
+    """[A N X*B H] to [A*X N B H]."""
+
+    def cut(x: Array) -> Array:
+        x = x.reshape(*x.shape[:2], -1, decoder.platform.page, x.shape[-1])
+        return jax.lax.collapse(x.swapaxes(1, 2), 0, 2)
+
+    return constrain(as_pages(decoder, jax.tree.map(cut, layer)), decoder.mesh, BATCH, "model")
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnames="layer")
+def _store(decoder: Decoder, layer: Page, new: Page, places: Array) -> Page:
+    store = jax.vmap(lambda old, new, places: old.at[places].set(new, mode="drop"))
+
+    def one(old: Array, new: Array) -> Array:
+        stored = store(_by_replica(old, len(places)), _by_replica(new, len(places)), places)
+        return jax.lax.collapse(stored, 0, 2)
+
+    return constrain(jax.tree.map(one, layer, new), decoder.mesh, BATCH, "model")
+
+
+class Pages:
+    def __init__(self, decoder: Decoder, count: int) -> None:
+        shape = (num_replicas(decoder.mesh), count)
+        self.decoder, self.layers = decoder, zeros(abstract_pages(decoder, count))
+        self.owners = np.full(shape, NOBODY)
+        self.positions = np.full((*shape, decoder.platform.page), -1, np.int32)
+
+    @property
+    def count(self) -> int:
+        return self.owners.shape[1]
+
+    @property
+    def used(self) -> np.ndarray:
+        """Per replica."""
+        return (self.owners != NOBODY).sum(1)
+
+    def add(self, layers: Sequence[Page], owners: np.ndarray, positions: np.ndarray) -> None:
+        """Copies in those of the pages [A*X ...] that have an owner [A X]. There must be room."""
+        places = np.full(owners.shape, self.count, np.int32)
+        for replica, wanted in enumerate(owners != NOBODY):
+            free = np.flatnonzero(self.owners[replica] == NOBODY)[: wanted.sum()]
+            places[replica, wanted] = free
+            self.owners[replica, free] = owners[replica, wanted]
+            self.positions[replica, free] = positions[replica, wanted]
+        on_devices = put(places, self.decoder.mesh, BATCH)
+        for index, new in enumerate(layers):
+            self.layers[index] = _store(self.decoder, self.layers[index], new, on_devices)
+
+    def release(self, owner: int) -> None:
+        self.owners[self.owners == owner] = NOBODY
+
+    def resize(self, count: int) -> None:
+        if count == self.count:
+            return
+        order = np.argsort(self.owners == NOBODY, axis=1, kind="stable")
+        picked = order[:, np.arange(count) % self.count]
+        replica, before = np.arange(len(order))[:, None], self.count
+        self.owners, self.positions = self.owners[replica, picked], self.positions[replica, picked]
+        self.owners[:, before:] = NOBODY
+        pick(self.decoder, self.layers, picked)
+
+    def read_by(self, rows: np.ndarray, lanes: int) -> Paged:
+        """For decoding rows [A R] that name the owner whose pages they read, `lanes` at most."""
+        order = np.argsort(rows, axis=None)
+        names = np.pad(rows.flat[order], (0, lanes), constant_values=NOBODY)
+        places = np.searchsorted(names[:-lanes], self.owners)[..., None] + np.arange(lanes)
+        found = (names[places] == self.owners[..., None]) & (names[places] != NOBODY)
+        count = rows.shape[1]
+        readers = np.where(found, np.take(order, places, mode="clip") % count, count)
+        directory = np.concatenate([self.positions, readers], -1, dtype=np.int32)
+        return Paged(self.layers, put(directory, self.decoder.mesh, BATCH))

@@ -1,0 +1,44 @@
+"""What a caller asks of the sampler, and what that costs."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from semicot_jax import settings
+from semicot_jax.records import Chain, Prompt, Question
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """How to draw chains, whatever the questions."""
+
+    prompt: Callable[[Question], Prompt]
+    sampling: settings.Sampling
+    seed: int = 0
+    round: int = 0
+    stop_texts: tuple[str, ...] = ()  # with which the model would begin another question
+    cue: str = "\n"  # the follow-up, and which finished chains get it
+    needs_follow_up: Callable[[str, Question], bool] = lambda text, question: False
+    # Asked about a question's first 1, 2, ... chains; at the first yes it gets no more.
+    enough: Callable[[Question, Sequence[Chain]], bool] | None = None
+    endless: bool = False  # ignore stop tokens, as a benchmark must
+
+
+@dataclasses.dataclass
+class Cost:
+    """Running totals. Useful tokens are those of the chains delivered, end tokens included."""
+
+    prompt_tokens: int = 0
+    useful_tokens: int = 0
+    decode_slots: int = 0
+    chains: int = 0
+    seconds: float = 0.0
+    prefill_seconds: float = 0.0
+
+
+def chain_keys(seed: int, round: int, question_id: str | int, num_chains: int) -> np.ndarray:
+    """Threefry keys [K 2] that depend on nothing else: not on K, the batch or the host."""
+    name = f"{seed} {round} {question_id}".encode()
+    return np.frombuffer(hashlib.shake_128(name).digest(8 * num_chains), "<u4").reshape(-1, 2)

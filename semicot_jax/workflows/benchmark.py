@@ -1,0 +1,222 @@
+"""Throughput on the hardware at hand, beside its roofline and the peers."""
+
+import dataclasses
+import itertools
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+from etils import epath
+
+from semicot_jax.benchmark import roofline, sampling, training
+from semicot_jax.benchmark.peers import Training, Workload
+from semicot_jax.benchmark.rivals import Rivals
+from semicot_jax.data.workdir import atomic, write_config
+from semicot_jax.errors import UserError
+from semicot_jax.evaluation.throughput import plot
+from semicot_jax.model.decoder import Decoder, Weights
+from semicot_jax.model.loader import load_weights, random_weights
+from semicot_jax.model.source import Source, open_model
+from semicot_jax.records import Question
+from semicot_jax.runtime import hosts, platforms
+from semicot_jax.runtime.mesh import make_mesh, num_replicas
+from semicot_jax.runtime.progress import say
+from semicot_jax.sampling.prompting import Prompter
+from semicot_jax.sampling.request import Request
+from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.settings import Settings
+from semicot_jax.training.step import Trainer
+from semicot_jax.workflows import drawing, examples, questions
+from semicot_jax.workflows.early_stop import Stopper
+
+Figures = dict[str, Any]
+
+
+class Point(NamedTuple):
+    shots: int
+    num_chains: int
+    batch_size: int
+
+
+def points(settings: Settings) -> list[Point]:
+    """The base point at each prompt length, then other batches and K at the first length."""
+    bench, rows = settings.benchmark, settings.sampling.batch_size or platforms.current().most_rows
+    bases = [Point(shots, settings.sampling.num_chains, rows) for shots in bench.shots]
+    others = [base._replace(batch_size=n) for base in bases[:1] for n in bench.batch_sizes]
+    others += [base._replace(num_chains=k) for base in bases[:1] for k in bench.num_chains]
+    return list(dict.fromkeys([*bases, *others]))
+
+
+def run(settings: Settings, workdir: epath.Path) -> Figures:
+    bench, dtype = settings.benchmark, drawing.compute_dtype(settings)
+    if settings.peers.names and jax.process_count() > 1:
+        raise UserError("The peers run on one host. Leave out peers.names, or use one host.")
+    splits = questions.load_splits(settings.data, settings.seed)
+    shown = [
+        examples.with_answer_line(q, settings.data.answer_type) for q in splits.labeled if q.chain
+    ]
+    if len(shown) < max(bench.shots, default=0):
+        raise UserError(
+            f"benchmark.shots needs more than the {len(shown)} labeled chains there are."
+        )
+    make_mesh(settings.mesh.model, settings.mesh.fsdp)
+    source = open_model(settings.model.name, settings.model.revision, not bench.random_weights)
+    stand = Stand(settings, source, dtype, shown, [q.without_gold() for q in splits.unlabeled])
+
+    # Peers go first, while this process holds no memory on the devices.
+    sampling_peers, training_peers = stand.time_peers()
+    limits = roofline.measure(dtype, platforms.current().matrix_side)
+    found = {
+        "model": source.name,
+        "dtype": dtype,
+        "random_weights": bench.random_weights,
+        "new_tokens": settings.sampling.max_new_tokens,
+        "hardware": _hardware(),
+        **stand.time_sampling(limits, workdir),
+        "training": [stand.time_training(kind, limits) for kind in bench.training],
+    }
+    for ours, theirs in zip(found["sampling"], sampling_peers, strict=False):
+        _compare(ours, theirs, jax.device_count())
+    for ours, theirs in zip(found["training"], training_peers, strict=False):
+        _compare(ours, theirs, jax.device_count())
+    if hosts.is_leader():
+        write_config(workdir, settings, model_revision=source.revision)
+        with atomic(workdir / "throughput.svg", "wb") as file:
+            file.write(plot(found).encode())
+    return {"benchmark": found, "roofline": dataclasses.asdict(limits)}
+
+
+def _hardware() -> Figures:
+    return {
+        "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "hosts": jax.process_count(),
+        "cores": len(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else os.cpu_count(),
+    }
+
+
+def _compare(ours: Figures, peers: dict[str, Figures], devices: int) -> None:
+    """Per device, since a peer uses one."""
+    for theirs in peers.values():
+        if rate := theirs.get("tokens_per_second"):
+            theirs["ratio"] = ours["tokens_per_second"] / devices / rate
+    ours["peers"] = peers
+
+
+@dataclasses.dataclass(frozen=True)
+class Stand:
+    """One model and its prompts, as every timing gets them."""
+
+    settings: Settings
+    source: Source
+    dtype: str
+    demonstrations: Sequence[Question]
+    pool: Sequence[Question]
+
+    def time_sampling(self, limits: roofline.Roofline, workdir: epath.Path) -> Figures:
+        settings, bench = self.settings, self.settings.benchmark
+        mesh, timed, pooled = hosts.sampling_mesh(settings.mesh.model), [], []
+        decoder = Decoder(self.source.arch, mesh, self.dtype)
+        sampler = Sampler(decoder, self._weights(decoder, self.dtype), self.source.tokenizer)
+        for point in points(settings):
+            say("Sampling: {} shots, K={}, batch {}".format(*point))
+            request, asked = self._endless(point), self._batch(point, num_replicas(mesh))
+            figures = sampling.time_drawing(sampler, request, asked, bench.repeats)
+            ideal = sampling.roofline_seconds(sampler, request, asked, limits)
+            share = ideal / figures["decode_seconds"]
+            timed.append({"shots": point.shots, **figures, "roofline_share": share})
+            if bench.trace and len(timed) == 1:
+                sampling.trace(sampler, request, asked, os.fspath(workdir / "trace"))
+        number, shares = hosts.share_of(mesh)
+        pool = self._questions(bench.pool_questions * shares)[number::shares]
+        for rule in bench.early_stops if pool else ():
+            say(f"Sampling {len(pool) * shares} questions to their real ends, early_stop={rule}")
+            request = self._request(
+                min(settings.demonstrations.num_labeled, len(self.demonstrations))
+            )
+            if rule != "off":
+                stopper = Stopper(
+                    rule, request.sampling.num_chains, settings.data.answer_type, settings.gate
+                )
+                request = dataclasses.replace(request, enough=stopper.enough)
+            pooled.append({"early_stop": rule, **sampling.time_drawing(sampler, request, pool, 1)})
+        return {"sampling": timed, "pool": pooled}
+
+    def time_training(self, kind: str, limits: roofline.Roofline) -> Figures:
+        say(f"Training: {kind}")
+        settings, work = self.settings, self._training(kind)
+        decoder = Decoder(
+            self.source.arch, make_mesh(settings.mesh.model, settings.mesh.fsdp), self.dtype
+        )
+        train = dataclasses.replace(
+            settings.train, lora_rank=work.lora_rank, steps=work.repeats + 1
+        )
+        trainer = Trainer(decoder, train)
+        weights = self._weights(decoder, trainer.weight_dtype, for_training=True)
+        figures = training.time_steps(
+            trainer, weights, work.rows, work.length, work.repeats, limits
+        )
+        return {"kind": kind, **figures}
+
+    def time_peers(self) -> tuple[list[dict[str, Figures]], list[dict[str, Figures]]]:
+        """At the base points, and for each kind of training."""
+        names, bench = self.settings.peers.names, self.settings.benchmark
+        with tempfile.TemporaryDirectory() as scratch:
+            rivals = Rivals(self.settings.peers, Path(scratch))
+            works = [self._workload(point) for point in points(self.settings)[: len(bench.shots)]]
+            trainings = map(self._training, bench.training if "pytorch" in names else ())
+            return (
+                [{n: rivals.sampling(n, work) for n in names if n != "pytorch"} for work in works],
+                [{"pytorch": rivals.training(work)} for work in trainings],
+            )
+
+    def _weights(self, decoder: Decoder, dtype: str, for_training: bool = False) -> Weights:
+        if self.settings.benchmark.random_weights:
+            return random_weights(decoder, dtype, for_training=for_training)
+        return load_weights(self.source.folder, decoder, dtype, for_training=for_training)
+
+    def _request(self, shots: int) -> Request:
+        return drawing.request(self.settings, self.source, self.demonstrations[:shots])
+
+    def _endless(self, point: Point) -> Request:
+        request = self._request(point.shots)
+        sizes = {"num_chains": point.num_chains, "batch_size": point.batch_size}
+        fixed = dataclasses.replace(request.sampling, follow_up=False, **sizes)
+        return dataclasses.replace(request, sampling=fixed, stop_texts=(), endless=True)
+
+    def _questions(self, count: int) -> list[Question]:
+        cycled = zip(range(count), itertools.cycle(self.pool))
+        return [dataclasses.replace(question, id=number) for number, question in cycled]
+
+    def _batch(self, point: Point, replicas: int) -> list[Question]:
+        return self._questions(replicas * max(1, point.batch_size // point.num_chains))
+
+    def _workload(self, point: Point) -> Workload:
+        request, source, bench = self._endless(point), self.source, self.settings.benchmark
+        asked, length = self._batch(point, 1), request.sampling.max_new_tokens
+        prompter = Prompter(source.tokenizer, source.arch, request.prompt, length)
+        return Workload(
+            *(os.fspath(source.folder), bench.random_weights, self.dtype),
+            prompts=[prompter.encode(question).tolist() for question in asked],
+            shared=len(prompter.survey(asked)[0]),
+            num_chains=point.num_chains,
+            new_tokens=length,
+            temperature=request.sampling.temperature,
+            repeats=bench.repeats,
+        )
+
+    def _training(self, kind: str) -> Training:
+        train, bench = self.settings.train, self.settings.benchmark
+        return Training(
+            *(os.fspath(self.source.folder), bench.random_weights, self.dtype),
+            rows=max(1, train.microbatch_tokens // bench.training_length),
+            length=bench.training_length,
+            lora_rank=0 if kind == "full" else train.lora_rank or 16,
+            remat=train.remat,
+            repeats=bench.repeats,
+        )
