@@ -53,7 +53,7 @@ def gate_all(answer_ids: Sequence[Sequence[int]], max_entropy: float) -> list[Ve
         by_width[max(8, 1 << (len(ids) - 1).bit_length())].append(index)
     verdicts = {}
     for width, indices in by_width.items():
-        size = max(1, min(1024, _COMPARISONS // width**2))
+        size = max(1, min(64, _COMPARISONS // width**2))
         for start in range(0, len(indices), size):
             block = np.full((size, width), NO_CHAIN, np.int32)
             chunk = indices[start : start + size]

@@ -10,6 +10,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from semicot_jax.model.products import product
+from semicot_jax.runtime.platforms import Platform
+
 MASKED = -1e30  # finite, so that a query that sees no key gives no NaN
 
 
@@ -46,17 +49,30 @@ def score(
     kv: KV | Narrow,
     mask: Bool[Array, "*B L T"],
     cap: float | None,
-) -> Float[Array, "*B L N G T"]:
-    scores = _product(queries, kv.keys, over=-2 if isinstance(kv, Narrow) else -1)
+    platform: Platform,
+) -> Float[Array, "*B N L G T"]:
+    """Scores are large, so they stay as the product leaves them: N where the keys have it."""
+    heads = kv.keys.ndim - 3
+    queries = jnp.moveaxis(queries, -3, heads)
+    scores = product(queries, kv.keys, platform, isinstance(kv, KV), jnp.float32)
     if cap:
         scores = cap * jnp.tanh(scores / cap)
-    return jnp.where(mask[..., None, None, :], scores, MASKED)
+    return jnp.where(jnp.expand_dims(mask, (heads, -2)), scores, MASKED)
 
 
-def weigh(scores: Float[Array, "*B L N G T"], peak: Array, kv: KV | Narrow) -> Partial:
-    weights = jnp.exp(scores - peak[..., None])
-    parts = [_product(weights.astype(v.dtype), v, over=-2) for v in jax.tree.leaves(kv.values)]
-    return Partial(jnp.concatenate(parts, -1), peak, weights.sum(-1))
+def weigh(
+    scores: Float[Array, "*B N L G T"],
+    peak: Float[Array, "*B N L G"],
+    kv: KV | Narrow,
+    platform: Platform,
+) -> Partial:
+    heads, weights = kv.keys.ndim - 3, jnp.exp(scores - peak[..., None])
+    parts = [
+        product(weights.astype(values.dtype), values, platform, dtype=jnp.float32)
+        for values in jax.tree.leaves(kv.values)
+    ]
+    weighted = jnp.moveaxis(jnp.concatenate(parts, -1), heads, -3)
+    return Partial(weighted, *(jnp.moveaxis(x, heads, -2) for x in (peak, weights.sum(-1))))
 
 
 def attend(
@@ -64,19 +80,11 @@ def attend(
     kv: KV | Narrow,
     mask: Bool[Array, "*B L T"],
     cap: float | None,
+    platform: Platform,
 ) -> Partial:
     """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
-    scores = score(queries, kv, mask, cap)
-    return weigh(scores, jax.lax.stop_gradient(scores.max(-1)), kv)
-
-
-def _product(x: Float[Array, "*B L N G X"], cache: Float[Array, "*B N T H"], over: int) -> Array:
-    """Sums X against the cache's axis `over`. Unlike `einsum`, it never transposes the cache."""
-    batch = tuple(range(cache.ndim - 2))
-    x = jnp.moveaxis(x, -3, batch[-1])
-    axes = ((x.ndim - 1,), (cache.ndim + over,)), (batch, batch)
-    product = jax.lax.dot_general(x, cache, axes, preferred_element_type=jnp.float32)
-    return jnp.moveaxis(product, batch[-1], -3)
+    scores = score(queries, kv, mask, cap, platform)
+    return weigh(scores, jax.lax.stop_gradient(scores.max(-1)), kv, platform)
 
 
 def join(*parts: Partial) -> Float[Array, "*B L N G H"]:

@@ -20,7 +20,8 @@ from jaxtyping import Array, Float, Int
 from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.attention import KV, visible
 from semicot_jax.model.fused import attend_whole
-from semicot_jax.model.layers import Layer, Norm, Rotation, multiply
+from semicot_jax.model.layers import Layer, Norm, Rotation
+from semicot_jax.model.products import multiply
 from semicot_jax.runtime import platforms
 from semicot_jax.runtime.mesh import BATCH, constrain
 
@@ -60,7 +61,7 @@ class Decoder:
         x = jnp.zeros((1, 1, arch.width))
         turn = rotation(jnp.zeros((1, 1)), arch.rope_frequencies[0])
         keys = jax.random.split(key, arch.num_layers + 2)
-        layer = Layer(arch, arch.num_kv_heads)
+        layer = Layer(arch, arch.num_kv_heads, self.platform)
         init_layer = jax.jit(lambda key: layer.init(key, x, turn, lambda q, k, v: (q, None)))
         weights: Weights = {
             "layers": [init_layer(key)["params"] for key in keys[2:]],
@@ -78,7 +79,7 @@ class Decoder:
     def logits(self, weights: Weights, hidden: Float[Array, "*B D"]) -> Float[Array, "*B V"]:
         hidden = jnp.asarray(Norm(self.arch).apply({"params": weights["norm"]}, hidden))
         table = weights[self.head]["weight"]
-        logits = multiply(hidden, table, self.platform.few_tokens, jnp.float32)
+        logits = multiply(hidden, table, self.platform, jnp.float32)
         cap = self.arch.logit_cap
         return cap * jnp.tanh(logits / cap) if cap else logits
 
@@ -121,7 +122,7 @@ class Decoder:
     ) -> Float[Array, "B L D"]:
         """Runs stacked layers on whole sequences; a token sees only its own segment."""
         arch = self.arch
-        layer = Layer(arch, self.cache_heads, dropout)
+        layer = Layer(arch, self.cache_heads, self.platform, dropout)
         together = segments[:, :, None] == segments[:, None, :]
 
         def step(x: Array, inputs: tuple[Any, Array, Array, Array]) -> tuple[Array, None]:
@@ -155,7 +156,7 @@ def _layer(
     context: Any,
 ) -> Any:
     bound = functools.partial(attention, decoder, window, cache, context)
-    layer = Layer(decoder.arch, decoder.cache_heads, few_tokens=decoder.platform.few_tokens)
+    layer = Layer(decoder.arch, decoder.cache_heads, decoder.platform)
     return layer.apply({"params": params}, x, turn, bound)
 
 

@@ -18,10 +18,11 @@ from jaxtyping import Array, Bool, Float
 from semicot_jax.model import kernels
 from semicot_jax.model.attention import KV, attend, join, visible
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.runtime.platforms import Platform
+from semicot_jax.runtime.platforms import PLATFORMS, Platform
 
 KERNELS: dict[str, kernels.Kernel] = {"gpu": kernels.flash, "tpu": kernels.splash}
 
+_BLOCKS = 4  # of queries in the plain attention, each of which skips the keys after it
 _TOLERANCE = 0.03  # of an array's largest entry; rounding to bfloat16 causes up to 0.01
 _WAIT_MILLISECONDS = 1_800_000  # for another host, which may still be loading weights
 
@@ -43,6 +44,7 @@ def attend_whole(
     mesh: Mesh,
     platform: Platform,
 ) -> Float[Array, "B L N G H"]:
+    """The queries' own keys are the last L, and `mask` hides those after each query."""
     case = Case(platform.name, queries.shape[-2], queries.shape[-1], cap)
     fits = (
         platform.name in KERNELS
@@ -52,7 +54,13 @@ def attend_whole(
     )
     if fits and _works_on_all(case, _hosts(mesh)):
         return kernels.run(KERNELS[platform.name], queries, kv, mask, cap, mesh)
-    return join(attend(queries, kv, mask, cap))
+    length = mask.shape[1]
+    block, parts = max(kernels.SMALLEST_BLOCK, -(-length // _BLOCKS)), []
+    for start in range(0, length, block):
+        rows, end = slice(start, start + block), mask.shape[2] - length + start + block
+        seen = KV(kv.keys[:, :, :end], kv.values[:, :, :end])
+        parts.append(join(attend(queries[:, rows], seen, mask[:, rows, :end], cap, platform)))
+    return jnp.concatenate(parts, 1)
 
 
 def _hosts(mesh: Mesh) -> frozenset[int]:
@@ -104,7 +112,7 @@ def _compare(case: Case) -> None:
         results = []
         for attention in (
             lambda q, kv: kernels.run(KERNELS[case.platform], q, kv, mask, cap, mesh),
-            lambda q, kv: join(attend(q, kv, mask, cap)),
+            lambda q, kv: join(attend(q, kv, mask, cap, PLATFORMS[case.platform])),
         ):
             out, pull = jax.vjp(attention, queries, KV(keys, values))
             results.append(jax.tree.leaves((out, pull(cotangent.astype(out.dtype)))))

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from semicot_jax.model.architecture import Architecture
+from semicot_jax.model.products import multiply
+from semicot_jax.runtime.platforms import Platform
 
 # Scaled queries [B L N G H] and the tokens' own keys and values [B L N H] in; the attention's
 # output, and whatever the caller keeps of the keys and values, out.
@@ -26,28 +28,16 @@ _ACTIVATIONS = {
 }
 
 
-def multiply(
-    x: Float[Array, "*B I"], matrix: Float[Array, "O I"], few_tokens: int, dtype: Any = None
-) -> Float[Array, "*B O"]:
-    matrix = matrix.astype(x.dtype)
-    if x.size > few_tokens * x.shape[-1]:
-        return jnp.einsum("...i,oi->...o", x, matrix, preferred_element_type=dtype)
-    # The barriers keep XLA from folding the transposes back into the product.
-    columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)
-    product = jax.lax.optimization_barrier(jnp.dot(matrix, columns, preferred_element_type=dtype))
-    return product.T.reshape(*x.shape[:-1], -1)
-
-
 class Linear(nn.Module):
     """y = x Wᵀ + b, plus x Aᵀ Bᵀ where the parameters hold a LoRA pair."""
 
     features: int
     bias: bool
-    few_tokens: int  # see `Platform`
+    platform: Platform
 
     @nn.compact
     def __call__(self, x: Float[Array, "*B I"]) -> Float[Array, "*B O"]:
-        project = functools.partial(multiply, few_tokens=self.few_tokens)
+        project = functools.partial(multiply, platform=self.platform)
         shape = (self.features, x.shape[-1])
         y = project(x, self.param("weight", nn.initializers.normal(0.02), shape))
         if self.has_variable("params", "lora_a"):
@@ -79,14 +69,14 @@ def rotate(x: Float[Array, "B L heads H"], rotation: Rotation) -> Float[Array, "
 class SelfAttention(nn.Module):
     arch: Architecture
     cache_heads: int
-    few_tokens: int
+    platform: Platform
 
     @nn.compact
     def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
         arch, lead = self.arch, x.shape[:-1]
 
         def heads(name: str, count: int) -> Array:
-            projected = Linear(count * arch.head_size, arch.qkv_bias, self.few_tokens, name=name)(x)
+            projected = Linear(count * arch.head_size, arch.qkv_bias, self.platform, name=name)(x)
             return projected.reshape(*lead, count, arch.head_size)
 
         q = heads("q_proj", arch.num_heads)
@@ -98,20 +88,20 @@ class SelfAttention(nn.Module):
         k, v = (jnp.repeat(part, self.cache_heads // arch.num_kv_heads, -2) for part in (k, v))
         out, kept = attend(q.reshape(*lead, self.cache_heads, -1, arch.head_size), k, v)
         out = out.astype(x.dtype).reshape(*lead, -1)
-        return Linear(arch.width, arch.output_bias, self.few_tokens, name="o_proj")(out), kept
+        return Linear(arch.width, arch.output_bias, self.platform, name="o_proj")(out), kept
 
 
 class Mlp(nn.Module):
     arch: Architecture
-    few_tokens: int
+    platform: Platform
 
     @nn.compact
     def __call__(self, x: Float[Array, "B L D"]) -> Float[Array, "B L D"]:
         arch = self.arch
-        gate = Linear(arch.mlp_width, arch.mlp_bias, self.few_tokens, name="gate_proj")(x)
-        up = Linear(arch.mlp_width, arch.mlp_bias, self.few_tokens, name="up_proj")(x)
+        gate = Linear(arch.mlp_width, arch.mlp_bias, self.platform, name="gate_proj")(x)
+        up = Linear(arch.mlp_width, arch.mlp_bias, self.platform, name="up_proj")(x)
         hidden = _ACTIVATIONS[arch.activation](gate) * up
-        return Linear(arch.width, arch.mlp_bias, self.few_tokens, name="down_proj")(hidden)
+        return Linear(arch.width, arch.mlp_bias, self.platform, name="down_proj")(hidden)
 
 
 class Layer(nn.Module):
@@ -119,8 +109,8 @@ class Layer(nn.Module):
 
     arch: Architecture
     cache_heads: int
+    platform: Platform
     dropout: float = 0.0
-    few_tokens: int = 0
 
     @nn.compact
     def __call__(self, x: Array, rotation: Rotation, attend: Attend) -> tuple[Array, Any]:
@@ -130,8 +120,8 @@ class Layer(nn.Module):
         def norm(name: str, x: Array) -> Array:
             return Norm(arch, name=f"{name}_layernorm")(x)
 
-        attention = SelfAttention(arch, self.cache_heads, self.few_tokens, name="self_attn")
-        mlp = Mlp(arch, self.few_tokens, name="mlp")
+        attention = SelfAttention(arch, self.cache_heads, self.platform, name="self_attn")
+        mlp = Mlp(arch, self.platform, name="mlp")
         attended, kept = attention(norm("input", x), rotation, attend)
         if arch.gemma:
             x += drop(norm("post_attention", attended))

@@ -16,16 +16,42 @@ class Platform:
     prefill_tokens: int  # per replica at once
     most_rows: int  # beyond which a larger batch is no faster
     fewest_rows: int  # below which a step takes as long, since it reads all weights
+    compile_steps: int  # the decode steps that make a smaller batch worth compiling
     patience: float  # batch-steps that ended chains may idle before the host refills their rows
     matrix_side: int  # of square matrices that are multiplied at the full rate
     narrow: int = 0  # pages hold matrices of so many columns, which XLA:CPU need not repack
     scatter: bool = False  # sum pages by scatter: slow on TPUs, and unordered on GPUs
     few_tokens: int = 0  # up to so many, compute W xᵀ: XLA:CPU repacks the right-hand matrix
+    copies_transposes: bool = False  # so a gradient should transpose its narrower factor
 
 
-CPU = Platform("cpu", "float32", 32, 256, 256, 8, 0.125, 2048, 32, True, 64)
-GPU = Platform("gpu", "bfloat16", 64, 1024, 768, 64, 0.5, 8192)
-TPU = Platform("tpu", "bfloat16", 128, 1024, 512, 64, 0.5, 8192)
+CPU = Platform(
+    name="cpu",
+    dtype="float32",
+    page=32,
+    prefill_tokens=256,
+    most_rows=256,
+    fewest_rows=12,
+    compile_steps=32,
+    patience=0.125,
+    matrix_side=2048,
+    narrow=32,
+    scatter=True,
+    few_tokens=64,
+    copies_transposes=True,
+)
+GPU = Platform(
+    name="gpu",
+    dtype="bfloat16",
+    page=64,
+    prefill_tokens=1024,
+    most_rows=768,
+    fewest_rows=64,
+    compile_steps=2048,
+    patience=0.5,
+    matrix_side=8192,
+)
+TPU = dataclasses.replace(GPU, name="tpu", page=128, most_rows=512)
 PLATFORMS = {platform.name: platform for platform in (CPU, GPU, TPU)}
 
 

@@ -30,7 +30,6 @@ from semicot_jax.model.attention import (
 from semicot_jax.model.decoder import Decoder, as_cache
 from semicot_jax.runtime.mesh import BATCH, constrain
 
-
 Page = KV | Narrow
 
 
@@ -81,7 +80,7 @@ def shared_attention(
     decoder: Decoder, window: int, levels: Levels, layout: Layout, q: Array, k: Array, v: Array
 ) -> tuple[Array, Page]:
     """Returns the output [A R N G H], and the newest pages with this step's token."""
-    cap = decoder.arch.score_cap
+    cap, platform = decoder.arch.score_cap, decoder.platform
 
     def per_row(x: Array) -> Array:
         return x.reshape(-1, 1, *x.shape[2:])
@@ -94,10 +93,10 @@ def shared_attention(
     )
     newest = constrain(newest, decoder.mesh, BATCH, "model")
     mask = visible(per_row(layout.positions), jax.lax.collapse(layout.cached, 0, 2), window)
-    on_newest = attend(per_row(q), newest, mask, cap)
+    on_newest = attend(per_row(q), newest, mask, cap, platform)
     mask = prefix_mask(layout.positions, layout.shared, levels.prefix.keys.shape[1], window)
     return join(
-        attend(q, levels.prefix, mask, cap),
+        attend(q, levels.prefix, mask, cap, platform),
         _over_pages(decoder, window, levels.questions, layout.questions, q, layout.positions),
         _over_pages(decoder, window, levels.chains, layout.chains, q, layout.positions),
         jax.tree.map(lambda x: x.reshape(*q.shape[:2], *x.shape[2:]), on_newest),
@@ -120,9 +119,9 @@ def _over_pages(
 
     mask = visible(to_pages(positions), jax.lax.collapse(directory.positions, 0, 2), window)
     mask &= jax.lax.collapse(directory.readers < rows, 0, 2)[..., None]
-    scores = score(to_pages(q), pages, mask, decoder.arch.score_cap)
-    peak = to_rows(scores.max(-1), largest=True)
-    weighted, _, mass = weigh(scores, to_pages(peak), pages)
+    scores = score(to_pages(q), pages, mask, decoder.arch.score_cap, platform)
+    peak = to_rows(scores.max(-1).swapaxes(1, 2), largest=True)
+    weighted, _, mass = weigh(scores, to_pages(peak).swapaxes(1, 2), pages, platform)
     return Partial(to_rows(weighted), peak, to_rows(mass))
 
 

@@ -25,7 +25,8 @@ Place = tuple[int, int]  # replica, row
 class Ending(NamedTuple):
     """A chain, or the reply to its follow-up, as it ended."""
 
-    place: Place
+    question: int
+    chain: int
     status: Status
     tokens: list[int]
     logprobs: np.ndarray
@@ -87,9 +88,13 @@ class Batch:
         rows.shared[place], rows.key[place] = question.shared, key.view(np.int32)
         self._begin(place, last, question.shared + len(question.tokens), cue_step=-1)
 
-    def follow_up(self, place: Place, kept: int, first_token: int) -> None:
+    def _place(self, ending: Ending) -> Place:
+        found = (self.seats.question == ending.question) & (self.seats.chain == ending.chain)
+        return tuple(np.argwhere(found)[0])
+
+    def follow_up(self, ending: Ending, kept: int, first_token: int) -> None:
         """Hides the chain's cache after its first `kept` tokens, and begins the cue there."""
-        rows, chains = self.rows, self.chains
+        rows, chains, place = self.rows, self.chains, self._place(ending)
         position = rows.position[place] - rows.drawn[place] + 1 + kept
         rows.cached[place][rows.cached[place] >= position] = -1
         own = chains.owners == self.seats.owner[place]
@@ -103,7 +108,16 @@ class Batch:
         rows.status[place], rows.token[place], rows.position[place] = Status.LIVE, token, position
         rows.drawn[place], rows.stop_state[place], rows.cue_step[place] = 0, 0, cue_step
 
-    def release(self, place: Place) -> None:
+    def release(self, ending: Ending) -> None:
+        self._free(self._place(ending))
+
+    def remove_question(self, name: int) -> None:
+        """With any chains that it still has running."""
+        for place in np.argwhere(self.seats.question == name):
+            self._free(tuple(place))
+        self.questions.release(name)
+
+    def _free(self, place: Place) -> None:
         self.chains.release(self.seats.owner[place])
         self.rows.status[place], self.rows.cached[place] = Status.FREE, -1
         self.seats.question[place] = self.seats.owner[place] = NOBODY
@@ -140,7 +154,8 @@ class Batch:
         for a, r in np.argwhere((rows.status > Status.LIVE) & (rows.status != Status.HELD)):
             own = a, r, slice(rows.drawn[a, r])
             tokens, logprobs = seats.tokens[own].tolist(), seats.logprobs[own].copy()
-            endings.append(Ending((a, r), Status(rows.status[a, r]), tokens, logprobs))
+            names = int(seats.question[a, r]), int(seats.chain[a, r])
+            endings.append(Ending(*names, Status(rows.status[a, r]), tokens, logprobs))
             rows.status[a, r] = Status.HELD
         return steps, endings
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.sampling import shapes
-from semicot_jax.sampling.batch import Batch, Ending, Place
+from semicot_jax.sampling.batch import Batch, Ending
 from semicot_jax.sampling.collect import Collector
 from semicot_jax.sampling.decode import Controls
 from semicot_jax.sampling.prefill import Piece
@@ -72,9 +72,7 @@ class Scheduler:
         while self.open or self._look_ahead(1):
             self._refill()
             batch.start(controls)
-            changes = [
-                change for draft, k, ending in ended for change in self._read(draft, k, ending)
-            ]
+            changes = [change for draft, ending in ended for change in self._read(draft, ending)]
             finished = [draft for draft in self.open.values() if draft.done]
             yield from (Sampled(draft.question, tuple(draft.chains)) for draft in finished)
             self._look_ahead(batch.seats.question.size // batch.shape.lanes)
@@ -84,7 +82,8 @@ class Scheduler:
             for change in changes:
                 change()
             for draft in finished:
-                self._close(draft)
+                batch.remove_question(draft.piece.name)
+                del self.open[draft.piece.name]
 
     def _look_ahead(self, count: int) -> bool:
         self.waiting += itertools.islice(self.upcoming, max(0, count - len(self.waiting)))
@@ -92,7 +91,10 @@ class Scheduler:
 
     def _wanted(self, draft: Draft) -> int:
         """Further rows that the question could use now."""
-        return min(self.batch.shape.lanes - draft.seated, len(draft.keys) - draft.begun)
+        lanes, wave = self.batch.shape.lanes, len(draft.keys)
+        if self.request.enough:  # chains far ahead of those that it has seen may be in vain
+            wave = min(wave, max(lanes, 2 * len(draft.chains)))
+        return min(lanes - draft.seated, wave - draft.begun)
 
     def _demand(self) -> np.ndarray:
         """Rows that each replica's questions could fill, those they have included."""
@@ -105,11 +107,8 @@ class Scheduler:
         batch, count = self.batch, self.batch.table.shape[1]
         while (demand := self._demand()).min() < count and self._admit(demand):
             pass
-        # Rows move only while none is held: an ending names its row's place.
-        if not self._look_ahead(1) and not (batch.rows.status == Status.HELD).any():
-            fewer = shapes.fewer_rows(count, demand.max(), batch.decoder.platform)
-            if fewer < count:
-                batch.shrink(fewer)
+        if not self._look_ahead(1):
+            self._shrink()
         free = [np.flatnonzero(row == Status.FREE).tolist() for row in batch.rows.status]
         for draft in self.open.values():
             for _ in range(min(self._wanted(draft), len(free[draft.replica]))):
@@ -119,6 +118,20 @@ class Scheduler:
                 )
                 draft.begun, draft.seated = draft.begun + 1, draft.seated + 1
 
+    def _shrink(self) -> None:
+        batch, limit = self.batch, self.request.sampling.max_new_tokens
+        (replicas, count), rows = batch.rows.status.shape, batch.rows
+        wanted = np.zeros(replicas, int)
+        steps = limit - rows.drawn[(rows.status == Status.LIVE) & (rows.cue_step < 0)].min(
+            initial=limit
+        )
+        for draft in self.open.values():
+            unbegun = len(draft.keys) - draft.begun
+            wanted[draft.replica] += min(batch.shape.lanes, draft.seated + unbegun)
+            steps = max(steps, limit * shapes.ceil_div(unbegun, batch.shape.lanes))
+        if (fewer := shapes.fewer_rows(count, wanted.max(), steps, batch.decoder.platform)) < count:
+            batch.shrink(fewer)
+
     def _admit(self, demand: np.ndarray) -> bool:
         """Prefills waiting questions, each on the replica with the least to do that has room."""
         batch, page = self.batch, self.batch.decoder.platform.page
@@ -127,13 +140,13 @@ class Scheduler:
         pages = batch.shape.prefill // page
         pages = max(pages, shapes.power_of_two(self._pages(self.waiting[0])))
         room = np.minimum(batch.questions.count - batch.questions.used, pages)
-        # A pass costs the same however little is in it, so it waits for room, unless rows run dry.
+        # A pass costs the same however little is in it, so it waits until it can be full.
         short = demand < batch.table.shape[1]
-        if not (short & (room == min(pages, batch.questions.count))).any() and demand.all():
+        if not (short & (room == min(pages, batch.questions.count))).any():
             return False
         pieces: list[list[Piece]] = [[] for _ in room]
-        room[demand == 0] = np.maximum(room[demand == 0], self._pages(self.waiting[0]))
-        demand = demand.copy()
+        # A question that is larger than all the pages together makes them grow.
+        room = np.where(batch.questions.used, room, np.maximum(room, self._pages(self.waiting[0])))
         while self._look_ahead(1) and (fits := room >= self._pages(self.waiting[0])).any():
             draft = self.waiting.popleft()
             draft.replica = int(np.where(fits, demand, np.inf).argmin())
@@ -151,34 +164,33 @@ class Scheduler:
     def _pages(self, draft: Draft) -> int:
         return shapes.ceil_div(len(draft.piece.tokens), self.batch.decoder.platform.page)
 
-    def _take(self, ending: Ending) -> tuple[Draft, int, Ending]:
+    def _take(self, ending: Ending) -> tuple[Draft, Ending]:
         """Frees the row at once, unless its chain may be followed up."""
-        draft = self.open[self.batch.seats.question[ending.place]]
-        number = int(self.batch.seats.chain[ending.place])
-        if not self._may_follow_up(draft, number, ending):
-            self._release(draft, ending.place)
-        return draft, number, ending
+        draft = self.open[ending.question]
+        if not self._may_follow_up(draft, ending):
+            self._release(draft, ending)
+        return draft, ending
 
-    def _may_follow_up(self, draft: Draft, number: int, ending: Ending) -> bool:
+    def _may_follow_up(self, draft: Draft, ending: Ending) -> bool:
         # A chain cut by the length limit has reached no answer: asking would invent one.
-        unasked = self.request.sampling.follow_up and number not in draft.asked
+        unasked = self.request.sampling.follow_up and ending.chain not in draft.asked
         return unasked and ending.status != Status.LENGTH
 
-    def _read(self, draft: Draft, number: int, ending: Ending) -> list[Callable[[], None]]:
+    def _read(self, draft: Draft, ending: Ending) -> list[Callable[[], None]]:
         """Takes in an ended chain. Returns what to do with its row once the devices are idle."""
         if draft.done:
             return []
-        held, collector, tokens = self._may_follow_up(draft, number, ending), self.collector, 0
-        if asked := draft.asked.pop(number, None):
+        held, collector, tokens = self._may_follow_up(draft, ending), self.collector, 0
+        if asked := draft.asked.pop(ending.chain, None):
             chain, tokens = collector.with_reply(asked, ending), len(asked.logprobs)
         else:
             chain = collector.chain(ending)
         if held and self.request.needs_follow_up(chain.text, draft.question):
-            draft.asked[number], kept = chain, collector.cached_tokens(ending)
-            return [functools.partial(self.batch.follow_up, ending.place, kept, collector.cue[0])]
-        draft.ahead[number] = chain, tokens + len(ending.tokens)
+            draft.asked[ending.chain], kept = chain, collector.cached_tokens(ending)
+            return [functools.partial(self.batch.follow_up, ending, kept, collector.cue[0])]
+        draft.ahead[ending.chain] = chain, tokens + len(ending.tokens)
         self._advance(draft)
-        return [functools.partial(self._release, draft, ending.place)] * held
+        return [functools.partial(self._release, draft, ending)] * held
 
     def _advance(self, draft: Draft) -> None:
         """In the chains' own order, so that where a question stops does not depend on the batch."""
@@ -192,12 +204,6 @@ class Scheduler:
                 draft.question, draft.chains
             )
 
-    def _release(self, draft: Draft, place: Place) -> None:
-        self.batch.release(place)
+    def _release(self, draft: Draft, ending: Ending) -> None:
+        self.batch.release(ending)
         draft.seated -= 1
-
-    def _close(self, draft: Draft) -> None:
-        for replica, row in np.argwhere(self.batch.seats.question == draft.piece.name):
-            self.batch.release((replica, row))
-        self.batch.questions.release(draft.piece.name)
-        del self.open[draft.piece.name]

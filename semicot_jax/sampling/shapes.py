@@ -1,11 +1,11 @@
 """The sizes of a batch's arrays. Each new set of them costs a compilation, so they are few."""
 
 import dataclasses
+import math
 
 from semicot_jax.runtime.platforms import Platform
 
 _FIRST_CHAIN_TOKENS = 96  # per row in pages; the mean live chain is seldom longer
-_LINGERING = 2  # questions held per question's worth of rows: each waits for its slowest chain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,27 +47,30 @@ def bucket(size: int) -> int:
     return power * 3 // 4 if power * 3 // 4 >= max(1, size) else power
 
 
+def _rounded(size: int, unit: int) -> int:
+    """Up by at most an eighth, or to `unit`."""
+    unit = max(unit, power_of_two(size) // 16)
+    return unit * ceil_div(max(1, size), unit)
+
+
 def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
     page, chains = platform.page, demand.num_chains
     rows = min(most_rows, bucket(demand.questions * chains))
     # Fewer lanes waste less on a question that stops early, or that waits for one slow chain.
-    lanes = max(2, chains // 4) if demand.stops_early else max(8, chains // 2)
+    lanes = max(2, chains // 8) if demand.stops_early else max(8, chains // 2)
     lanes = min(chains, rows, max(lanes, ceil_div(rows, demand.questions)))
+    # A question keeps its pages until its slowest chain ends, so more are held than fill the rows.
+    lingering = 1.5 if demand.stops_early else 1 + (lanes - 1) / chains
     pages, most = (ceil_div(n, page) for n in (demand.usual_question, demand.longest_question))
-    prefill = min(
-        platform.prefill_tokens,
-        page * power_of_two(demand.questions * most + demand.prefix // page),
-    )
-    prefill = max(prefill, page * power_of_two(most))
-    held = ceil_div(rows * min(lanes, _LINGERING), lanes)
-    question_pages = min(demand.questions * most, held * pages + prefill // page)
-    unit = max(page, power_of_two(demand.prefix) // 16)
+    everything = page * power_of_two(max(demand.questions * most, demand.prefix // page))
+    prefill = max(min(platform.prefill_tokens, everything), page * power_of_two(most))
+    held = math.ceil(lingering * rows / lanes) * pages + prefill // page
     return Shape(
         rows=rows,
         lanes=lanes,
-        prefix=unit * ceil_div(max(1, demand.prefix), unit),
+        prefix=_rounded(demand.prefix, page),
         prefill=prefill,
-        question_pages=bucket(question_pages),
+        question_pages=_rounded(min(held, demand.questions * most), 4),
         chain_pages=rows * ceil_div(min(_FIRST_CHAIN_TOKENS, demand.longest_chain), page),
     )
 
@@ -77,8 +80,8 @@ def pages_per_chain(longest_chain: int, page: int) -> int:
     return ceil_div(longest_chain, page) + 1
 
 
-def fewer_rows(rows: int, wanted: int, platform: Platform) -> int:
-    """The size for a batch that is running out of chains."""
-    while rows >= 2 * platform.fewest_rows and wanted <= max(platform.fewest_rows, rows // 4):
-        rows = max(platform.fewest_rows, rows // 4)
+def fewer_rows(rows: int, wanted: int, steps: int, platform: Platform) -> int:
+    """The size for a batch that is running out of chains, with at most `steps` to go."""
+    while steps > platform.compile_steps and rows // 4 >= max(wanted, platform.fewest_rows):
+        rows //= 4
     return rows

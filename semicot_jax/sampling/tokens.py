@@ -71,4 +71,6 @@ def choose(
     within = blocks[block] - peak
     drawn = within / temperature if limits is None else jnp.log(weights[block])
     place = jnp.where(greedy, within, drawn + noise[:size]).argmax()
-    return block * size + place, within[place] - jnp.log(jnp.exp(blocks - peak).sum(-1).sum())
+    # XLA would merge the two sums into one that is slower.
+    masses = jax.lax.optimization_barrier(jnp.exp(blocks - peak).sum(-1))
+    return block * size + place, within[place] - jnp.log(masses.sum())

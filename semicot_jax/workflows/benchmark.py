@@ -24,6 +24,7 @@ from semicot_jax.records import Question
 from semicot_jax.runtime import hosts, platforms
 from semicot_jax.runtime.mesh import make_mesh, num_replicas
 from semicot_jax.runtime.progress import say
+from semicot_jax.runtime.workers import cores
 from semicot_jax.sampling.prompting import Prompter
 from semicot_jax.sampling.request import Request
 from semicot_jax.sampling.sampler import Sampler
@@ -94,9 +95,7 @@ def _hardware() -> Figures:
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "hosts": jax.process_count(),
-        "cores": len(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else os.cpu_count(),
+        "cores": cores(),
     }
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Literal
 
-from semicot_jax import answers
+from semicot_jax.answers import votes
 from semicot_jax.consensus import stopping
 from semicot_jax.records import AnswerType, Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate, Settings
@@ -16,10 +16,7 @@ LARGE_POOL = 500  # below it, seeing what every threshold would keep is worth mo
 Rule = Literal["lossless", "adaptive", "esc"]
 
 
-@functools.lru_cache(maxsize=4096)  # a chain is asked about again with each later one
-def _vote(chain: Chain, question: Question, kind: AnswerType, audit: bool) -> str | None:
-    faulty = audit and gating.audit(chain, question, kind) is False
-    return None if faulty else answers.read_answer(chain, question, kind)
+_read_vote = functools.lru_cache(maxsize=1024)(votes.read_vote)  # asked again with each later chain
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +35,10 @@ class Stopper:
         return cls(chosen, sampling.num_chains, settings.data.answer_type, settings.gate)
 
     def enough(self, question: Question, chains: Sequence[Chain]) -> bool:
-        blind, audit = question.without_gold(), self.gate.audit == "before_vote"
-        votes = [_vote(chain, blind, self.kind, audit) for chain in chains]
-        ids = answers.cluster_ids(votes, self.kind)
+        # An audit after the vote changes no decision.
+        audit: votes.Audit = "before_vote" if self.gate.audit == "before_vote" else "off"
+        read = [_read_vote(chain, question.without_gold(), self.kind, audit) for chain in chains]
+        ids = votes.cluster(read, self.kind, audit).clusters
         if self.rule == "adaptive":
             return stopping.adaptive_consistency(ids)
         if self.rule == "esc":

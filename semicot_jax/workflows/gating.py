@@ -1,6 +1,7 @@
 """From chains to decisions: read answers, cluster, gate, and write down what was kept."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,15 +9,18 @@ from typing import Any
 from etils import epath
 
 from semicot_jax import answers
+from semicot_jax.answers.votes import read_votes
 from semicot_jax.consensus.gate import ROUNDING, STRICT, Reason, gate_all
 from semicot_jax.consensus.stopping import Outlook, outlook
 from semicot_jax.data import prompts
 from semicot_jax.data.workdir import atomic, json_line
 from semicot_jax.evaluation.scores import THRESHOLDS, GateTally
 from semicot_jax.records import AnswerType, Chain, EarlyStop, Question, Sampled
+from semicot_jax.runtime.workers import parallel_map
 from semicot_jax.settings import Gate
 
-_CHUNK = 256  # questions in memory at once
+_CHUNK = 64  # questions that a process reads at once
+_ALONE = 16  # chunks that take less time than starting more processes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,19 +68,12 @@ class Decision:
             if cluster == self.clusters[chain] >= 0 and not member.truncated and sound is not False
         ]
         members.sort(key=lambda member: member.followed_up)
-        texts = dict.fromkeys(_own_part(member, self.question, self.kind) for member in members)
+        own = (answers.own_part(member.text, self.question, self.kind) for member in members)
+        texts = dict.fromkeys(text.strip() for text in own)
         return [
             dataclasses.replace(self.question, answer=self.answers[chain], chain=text)
             for text in texts
         ]
-
-
-def _own_part(chain: Chain, question: Question, kind: AnswerType) -> str:
-    return answers.own_part(chain.text, question, kind).strip()
-
-
-def audit(chain: Chain, question: Question, kind: AnswerType) -> bool | None:
-    return answers.arithmetic_ok(_own_part(chain, question, kind))
 
 
 def max_entropy(gate: Gate) -> float:
@@ -85,9 +82,10 @@ def max_entropy(gate: Gate) -> float:
 
 def decide(pool: Iterable[Sampled], kind: AnswerType, gate: Gate) -> Iterator[Decision]:
     lines = iter(pool)
-    while chunk := list(itertools.islice(lines, _CHUNK)):
-        read = [_read(sampled, kind, gate) for sampled in chunk]
-        verdicts = gate_all([clusters for _, _, clusters in read], max_entropy(gate))
+    chunks = iter(lambda: list(itertools.islice(lines, _CHUNK)), [])
+    reader = functools.partial(read_votes, kind=kind, audit=gate.audit)
+    for chunk, read in parallel_map(reader, chunks, _ALONE):
+        verdicts = gate_all([votes.clusters for votes in read], max_entropy(gate))
         for sampled, found, verdict in zip(chunk, read, verdicts, strict=True):
             stop = sampled.early_stop
             decision = Decision(sampled.question, sampled.chains, kind, *found, *verdict, stop)
@@ -103,22 +101,6 @@ def _of_all_chains(decision: Decision, undrawn: int, gate: Gate) -> Decision:
     if (passes := ahead.passes(max_entropy(gate))) is not False:
         entropy, reason = ahead.highest, Reason.ACCEPTED if passes else Reason.UNDECIDED
     return dataclasses.replace(decision, entropy=entropy, reason=reason, outlook=ahead)
-
-
-def _read(
-    sampled: Sampled, kind: AnswerType, gate: Gate
-) -> tuple[list[str | None], list[bool | None], list[int]]:
-    """Each chain's answer, audit and cluster."""
-    question, chains = sampled.question.without_gold(), sampled.chains
-    texts = [answers.read_answer(chain, question, kind) for chain in chains]
-    sound: list[bool | None] = [None] * len(chains)
-    if gate.audit != "off":
-        sound = [audit(chain, question, kind) for chain in chains]
-    abstain = gate.audit == "before_vote"
-    votes = [
-        None if abstain and ok is False else text for text, ok in zip(texts, sound, strict=True)
-    ]
-    return texts, sound, answers.cluster_ids(votes, kind)
 
 
 def score(decisions: Iterable[Decision], threshold: float) -> dict[str, Any]:

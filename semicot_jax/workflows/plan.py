@@ -12,8 +12,8 @@ from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import abstract_weights
 from semicot_jax.model.source import read_config
-from semicot_jax.runtime.platforms import PLATFORMS
 from semicot_jax.runtime.mesh import abstract_mesh
+from semicot_jax.runtime.platforms import PLATFORMS
 from semicot_jax.sampling.memory import batch_bytes, largest_shape, layer_bytes
 from semicot_jax.settings import Settings
 from semicot_jax.training.losses import CHUNK

@@ -43,7 +43,7 @@ def example(batch=2, length=128, keys=128, dtype=np.float32, size=8):
 
 
 def plain(queries, kv, mask, cap=None):
-    return join(attend(queries, kv, mask, cap))
+    return join(attend(queries, kv, mask, cap, TPU))
 
 
 def as_in_training(attention):

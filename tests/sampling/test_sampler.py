@@ -51,8 +51,8 @@ def eager_to_stop(sampler):
 
 def tuned(sampler, platform):
     """With the layouts of that platform, and pages so small that every chain spans several."""
-    changes = {"name": "cpu", "page": 8, "prefill_tokens": 128, "fewest_rows": 8}
-    small = dataclasses.replace(platforms.PLATFORMS[platform], **changes)
+    changes = {"name": "cpu", "page": 8, "prefill_tokens": 128, "fewest_rows": 2}
+    small = dataclasses.replace(platforms.PLATFORMS[platform], **changes, compile_steps=0)
     small = dataclasses.replace(small, narrow=small.narrow // 8)
     decoder = dataclasses.replace(sampler.decoder, platform=small)
     return dataclasses.replace(sampler, decoder=decoder, cost=Cost())
@@ -65,9 +65,8 @@ def finished_rows(monkeypatch):
 
     def spy(batch):
         steps, endings = original(batch)
-        for place, _, tokens, logprobs in endings:
-            chain = batch.seats.question[place], batch.seats.chain[place]
-            seen.setdefault(chain, []).append((tokens, logprobs))
+        for question, chain, _, tokens, logprobs in endings:
+            seen.setdefault((question, chain), []).append((tokens, logprobs))
         return steps, endings
 
     monkeypatch.setattr(Batch, "wait", spy)

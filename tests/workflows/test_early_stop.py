@@ -8,7 +8,7 @@ from semicot_jax.workflows import gating
 from semicot_jax.workflows.early_stop import LARGE_POOL, Stopper
 from tests.workflows.outputs import chains, results, rows
 
-POOL = {"data.test": "", "sampling.num_chains": 8, "sampling.temperature": 1}
+POOL = {"data.test": "", "sampling.num_chains": 8}
 LOSSLESS = POOL | {"sampling.early_stop": "lossless"}
 
 
@@ -36,11 +36,11 @@ def test_fewer_chains_give_the_same_decisions_and_are_topped_up_on_demand(job, w
         assert gate["chains"] == 22 * 8 - gate["undrawn"] < 22 * 8
         assert sum(r.get("early_stop", {}).get("undrawn", 0) for r in lines) == gate["undrawn"]
         assert 0.3 not in [row["max_entropy"] for row in gate["thresholds"]]
-        drawn += results(run)["cost"]["useful_tokens"]
+        drawn += results(run)["cost"]["chains"]
     assert main(job(run, POOL)) == 0
     assert chains(run) == chains(full)
-    drawn += results(run)["cost"]["useful_tokens"]
-    assert drawn == sum(len(p) for r in rows(*full.glob("chains/*.jsonl")) for p in r["logprobs"])
+    drawn += results(run)["cost"]["chains"]
+    assert drawn == 22 * 8
 
 
 def test_select_never_takes_stopped_chains_for_all(job, whole, tmp_path, capsys):
