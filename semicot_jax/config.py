@@ -126,7 +126,8 @@ def _convert(raw: Any, kind: Any) -> Any:
     if origin is tuple:
         items = raw if isinstance(raw, list | tuple) else str(raw).strip("()[]").split(",")
         words = [str(item).strip(" '\"") for item in items]
-        return tuple(dict.fromkeys(_convert(word, args[0]) for word in words if word))
+        values = [_convert(word, args[0]) for word in words if word]
+        return tuple(values if args[0] is int else dict.fromkeys(values))
     try:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[str(raw).lower()]

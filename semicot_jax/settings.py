@@ -167,6 +167,12 @@ class Peers:
     names: tuple[Literal["transformers", "tunix", "llama.cpp", "pytorch"], ...] = field(
         (), "other libraries for the benchmark to time; pytorch is the one for training"
     )
+    questions: tuple[int, ...] = field(
+        (), "per batch, for each of those names in turn; empty finds each one's best", ALL_POSITIVE
+    )
+    repeats: tuple[int, ...] = field(
+        (), "for each of those names in turn; empty is benchmark.repeats", ALL_POSITIVE
+    )
     tunix_python: str = field("", "the Python that has Tunix; empty is this one")
     llama_bench: str = field("", "the path of llama-batched-bench; empty looks on the PATH")
     memory_gib: float = field(12.0, "host memory at which a peer is stopped", POSITIVE)

@@ -24,19 +24,25 @@ class Rivals:
         """`work` holds the most questions that the peer may take at once."""
 
         def timed() -> dict[str, Any]:
-            count = self._best_batch(peer, work)
-            timing = self._sample(peer, dataclasses.replace(work, prompts=work.prompts[:count]))
-            return {"batch_size": count * work.num_chains, **_figures(timing)}
+            count = self._chosen(peer, self.settings.questions) or self._best_batch(peer, work)
+            repeats = self._chosen(peer, self.settings.repeats) or work.repeats
+            batch = dataclasses.replace(work, prompts=work.prompts[:count], repeats=repeats)
+            figures = _figures(self._sample(peer, batch))
+            return {"batch_size": len(batch.prompts) * work.num_chains, **figures}
 
         return _attempt(peer, timed)
 
     def training(self, work: Training) -> dict[str, Any]:
         return _attempt("pytorch", lambda: _figures(peers.time_training(work, **self._limits(""))))
 
+    def _chosen(self, peer: Peer, values: tuple[int, ...]) -> int | None:
+        return dict(zip(self.settings.names, values, strict=False)).get(peer)
+
     def _best_batch(self, peer: Peer, work: Workload) -> int:
         """Doubles from one question, since a peer that copies prompts can exhaust the memory."""
         best, best_rate, count = 1, 0.0, 1
-        tokens = min(_TRIAL_TOKENS, work.new_tokens)
+        # llama.cpp's best cache depends on the chains' length, so a short trial would mislead.
+        tokens = work.new_tokens if peer == "llama.cpp" else min(_TRIAL_TOKENS, work.new_tokens)
         while count <= len(work.prompts) > 1:
             trial = dataclasses.replace(work, prompts=work.prompts[:count], new_tokens=tokens)
             try:

@@ -1,6 +1,7 @@
-"""The time that a step cannot beat: its useful arithmetic or its memory traffic, at measured rates."""
+"""The time that a step cannot beat: its arithmetic or its memory traffic, at measured rates."""
 
 import dataclasses
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,24 +27,24 @@ class Roofline:
 
 
 def measure(dtype: str, side: int) -> Roofline:
-    """The best rates seen in products of matrices up to `side` wide, and in reading a large one."""
+    """Median rates of the fastest of several square products, and ways to read a large array."""
 
     def random(*shape: int) -> jax.Array:  # accelerators multiply constants faster
         return jax.random.normal(jax.random.key(0), shape, dtype)
 
-    flops = max(2 * n**3 / _fastest(jnp.dot, random(n, n), random(n, n)) for n in (side // 2, side))
+    flops = max(2 * n**3 / _seconds(jnp.dot, random(n, n), random(n, n)) for n in (side // 2, side))
     large = random(16 * side, 2 * side)
     readers = (jnp.sum, lambda x: x @ x[0], lambda x: x.max(-1))
-    return Roofline(flops, large.nbytes / min(_fastest(read, large) for read in readers))
+    return Roofline(flops, large.nbytes / min(_seconds(read, large) for read in readers))
 
 
-def _fastest(function: Callable[..., Any], *arrays: jax.Array) -> float:
+def _seconds(function: Callable[..., Any], *arrays: jax.Array) -> float:
     compiled, seconds = jax.jit(function).lower(*arrays).compile(), []
     for _ in range(_TRIES):
         started = time.perf_counter()
         jax.block_until_ready([compiled(*arrays) for _ in range(_TRIES)])  # hides the dispatch
         seconds.append((time.perf_counter() - started) / _TRIES)
-    return min(seconds)
+    return statistics.median(seconds)
 
 
 def matrix_weights(arch: Architecture) -> int:

@@ -58,7 +58,7 @@ class ChainStore:
             self._check_recipe()
         wanted, index = {question.id: question for question in questions}, Index()
         counts: collections.Counter[Id] = collections.Counter()
-        for shard, stored in ((shard, line) for shard in shards for line in read_chains(shard)):
+        for shard, stored in ((path, line) for path in shards for line in read_chains(path)):
             if (question := wanted.get(name := stored.question.id)) is None:
                 continue
             if content(question) != content(stored.question):

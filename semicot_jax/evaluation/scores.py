@@ -62,7 +62,7 @@ class GateTally:
                 self.counts[threshold, correct] += 1
 
     def add_chains(self, correct: Sequence[bool | None], **counts: int) -> None:
-        """One question's: whether each is correct, and the unreadable, truncated, faulty, undrawn."""
+        """One question's: whether each is correct; how many are unreadable, faulty and so on."""
         for verdict in set(correct):
             self.counts["chain", verdict] += correct.count(verdict)
         self.counts.update(("first", verdict) for verdict in correct[:1])

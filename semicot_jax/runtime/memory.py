@@ -1,11 +1,11 @@
 """How much memory the devices have left, and how much they have used."""
 
-import os
 import resource
 import sys
 
 import jax
 import numpy as np
+import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -23,9 +23,8 @@ def free_bytes(mesh: Mesh) -> int:
 def _free(device: jax.Device) -> int:
     if stats := device.memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     held = sum(array.nbytes for array in jax.live_arrays())
-    return (host - held) // jax.local_device_count()
+    return (psutil.virtual_memory().total - held) // jax.local_device_count()
 
 
 def peak_bytes() -> int:

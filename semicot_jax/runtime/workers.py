@@ -16,6 +16,7 @@ _MOST_WORKERS = 8  # more would wait for the process that feeds them
 
 
 def cores() -> int:
+    """Those that this process may use, which is also how XLA sizes its thread pool."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -53,6 +53,7 @@ def _configure_jax(settings: Settings) -> None:
     if cache := os.path.expanduser(settings.compilation_cache):
         buckets.connect(cache)
         jax.config.update("jax_compilation_cache_dir", cache)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         if "://" in cache:  # XLA's own caches, such as the GPU autotuner's, cannot reach a bucket
             jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     if settings.model.dtype == "float32":  # accelerators would otherwise multiply in fewer bits

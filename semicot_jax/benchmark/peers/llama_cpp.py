@@ -16,8 +16,9 @@ import re
 import statistics
 from pathlib import Path
 
-from semicot_jax.benchmark.peers.process import Limits, num_threads, run, run_script
+from semicot_jax.benchmark.peers.process import Limits, run, run_script
 from semicot_jax.benchmark.peers.work import PeerFailed, Timing, Workload
+from semicot_jax.runtime.workers import cores
 
 _MAX_CHAINS = 256  # LLAMA_MAX_SEQ
 _CACHE_BLOCK = 256  # llama.cpp sizes caches in multiples of this many tokens
@@ -38,7 +39,7 @@ def time_sampling(workload: Workload, program: str, limits: Limits, scratch: Pat
     steps = workload.new_tokens - 1  # a chain's first token comes from the prompt's logits
     options = {
         "--model": convert(workload, limits, scratch),
-        "--threads": num_threads(),
+        "--threads": cores(),
         "--cache-type-k": _TYPES[workload.dtype],
         "--cache-type-v": _TYPES[workload.dtype],
         "--output-format": "jsonl",

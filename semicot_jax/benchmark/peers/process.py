@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from semicot_jax.benchmark.peers.work import PeerFailed
+from semicot_jax.runtime.workers import cores
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 _POLL_SECONDS = 0.2  # the watcher shares the peer's cores
@@ -49,13 +50,6 @@ class Finished:
         return [json.loads(line) for line in self.output.splitlines() if line.startswith('{"')]
 
 
-def num_threads() -> int:
-    """The cores that this process may use, which is how XLA sizes our own thread pool."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def run_script(name: str, work: dict[str, Any], python: str, limits: Limits) -> Finished:
     """Runs a file of `scripts/`, which reads `work` as JSON on its standard input."""
     command = [python or sys.executable, str(_SCRIPTS / name)]
@@ -65,7 +59,7 @@ def run_script(name: str, work: dict[str, Any], python: str, limits: Limits) -> 
 def run(command: list[str], limits: Limits, stdin: str = "") -> Finished:
     if not shutil.which(command[0]):
         raise PeerFailed(f"{command[0]} was not found: install it, or give the program's path")
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(num_threads()))
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(cores()))
     # Files, because a pipe that nobody reads fills up and stalls the peer.
     with (
         tempfile.TemporaryFile("w+") as source,
