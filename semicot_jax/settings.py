@@ -79,7 +79,7 @@ class Sampling:
         None, "chains decoded at once by each copy of the weights; None fits its memory", POSITIVE
     )
     early_stop: Literal["auto", "off", "lossless", "adaptive", "esc"] = field(
-        "auto", "draw fewer than K chains where that settles it; auto is lossless on large pools"
+        "auto", "draw fewer than K chains where that settles it; auto: rejections, in large pools"
     )
     follow_up: bool = field(True, "ask for the answer when a chain ends without stating one")
 
@@ -154,7 +154,7 @@ class Benchmark:
     num_chains: tuple[int, ...] = field((), "to time beside sampling.num_chains", ALL_POSITIVE)
     repeats: int = field(3, "runs of which the median is taken", POSITIVE)
     pool_questions: int = field(0, "per host, sampled once with real stop tokens", NOT_NEGATIVE)
-    early_stops: tuple[Literal["off", "lossless", "adaptive", "esc"], ...] = field(
+    early_stops: tuple[Literal["off", "auto", "lossless", "adaptive", "esc"], ...] = field(
         ("off",), "the rules under which those questions are sampled"
     )
     training: tuple[Literal["lora", "full"], ...] = field(("lora", "full"), "steps to time")

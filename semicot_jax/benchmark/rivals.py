@@ -23,20 +23,27 @@ class Rivals:
     def sampling(self, peer: Peer, work: Workload) -> dict[str, Any]:
         """`work` holds the most questions that the peer may take at once."""
 
-        def timed() -> dict[str, Any]:
-            count = self._chosen(peer, self.settings.questions) or self._best_batch(peer, work)
-            repeats = self._chosen(peer, self.settings.repeats) or work.repeats
+        def timed(count: int) -> dict[str, Any]:
             batch = dataclasses.replace(work, prompts=work.prompts[:count], repeats=repeats)
-            figures = _figures(self._sample(peer, batch))
+            try:
+                figures = _figures(self._sample(peer, batch))
+            except PeerFailed:  # longer chains need more memory than the trial's
+                if count == 1:
+                    raise
+                return timed(count // 2)
             return {"batch_size": len(batch.prompts) * work.num_chains, **figures}
 
-        return _attempt(peer, timed)
+        chosen = self._chosen(peer, self.settings.questions)
+        repeats = self._chosen(peer, self.settings.repeats) or work.repeats
+        return _attempt(peer, lambda: timed(chosen or self._best_batch(peer, work)))
 
     def training(self, work: Training) -> dict[str, Any]:
-        return _attempt("pytorch", lambda: _figures(peers.time_training(work, **self._limits(""))))
+        repeats = self._chosen("pytorch", self.settings.repeats) or work.repeats
+        work, limits = dataclasses.replace(work, repeats=repeats), self._limits("")
+        return _attempt("pytorch", lambda: _figures(peers.time_training(work, **limits)))
 
-    def _chosen(self, peer: Peer, values: tuple[int, ...]) -> int | None:
-        return dict(zip(self.settings.names, values, strict=False)).get(peer)
+    def _chosen(self, peer: str, values: tuple[int, ...]) -> int | None:
+        return dict[str, int](zip(self.settings.names, values, strict=False)).get(peer)
 
     def _best_batch(self, peer: Peer, work: Workload) -> int:
         """Doubles from one question, since a peer that copies prompts can exhaust the memory."""

@@ -13,7 +13,7 @@ from semicot_jax.benchmark.clock import compilations
 from semicot_jax.benchmark.roofline import Roofline, decode_work
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
-from semicot_jax.runtime.memory import peak_bytes
+from semicot_jax.runtime.memory import watch_peak
 from semicot_jax.runtime.mesh import num_replicas
 from semicot_jax.sampling.memory import batch_bytes
 from semicot_jax.sampling.request import Cost, Request
@@ -24,7 +24,8 @@ def time_drawing(
     sampler: Sampler, request: Request, questions: Sequence[Question], repeats: int
 ) -> dict[str, Any]:
     """Medians, from the prompts' text to the chains' text, with compilation apart."""
-    runs = [_run(sampler, request, questions) for _ in range(repeats)]
+    with watch_peak() as peak_bytes:
+        runs = [_run(sampler, request, questions) for _ in range(repeats)]
     median = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
     prefix, shape = sampler.plan(request, questions)
     return {

@@ -10,7 +10,7 @@ import numpy as np
 from semicot_jax.benchmark.clock import compilations
 from semicot_jax.benchmark.roofline import Roofline, training_flops
 from semicot_jax.model.decoder import Weights
-from semicot_jax.runtime.memory import peak_bytes
+from semicot_jax.runtime.memory import watch_peak
 from semicot_jax.runtime.mesh import BATCH, num_replicas, put
 from semicot_jax.training.batches import Microbatches
 from semicot_jax.training.step import Trainer, start, train_step
@@ -30,7 +30,7 @@ def time_steps(
     batch = Microbatches(tokens, targets, positions, np.ones_like(tokens), learned)
     inputs = put(batch, mesh, None, BATCH), *put((np.int32(1), np.zeros(2, np.uint32)), mesh)
     seconds = []
-    with compilations() as compiled:
+    with compilations() as compiled, watch_peak() as peak_bytes:
         frozen, state = start(trainer, weights, 0)
         for _ in range(1 + repeats):
             started = time.perf_counter()

@@ -67,7 +67,7 @@ class ChainStore:
                     f"{name!r}: the data has changed. Use another workdir."
                 )
             longer = len(stored.chains) > counts[name]
-            if name in index.shard:
+            if index.shard.get(name, shard) != shard:
                 index.superseded.setdefault(index.shard[name] if longer else shard, set()).add(name)
             if longer:
                 index.shard[name], counts[name] = shard, len(stored.chains)
@@ -83,7 +83,7 @@ class ChainStore:
             found = {
                 line.question.id: line.chains[: self.num_chains]
                 for shard in set(shard_of.values())
-                for line in read_chains(shard)
+                for line in sorted(read_chains(shard), key=lambda line: len(line.chains))
                 if shard_of.get(line.question.id) == shard
             }
             yield from (Sampled(question, found.get(question.id, ())) for question in window)

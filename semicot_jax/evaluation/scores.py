@@ -18,6 +18,15 @@ class Outcome(NamedTuple):
     truncated: float  # the share of its chains that hit the length limit
 
 
+class Seen(NamedTuple):
+    """One chain of the pool."""
+
+    correct: bool | None
+    unreadable: bool
+    truncated: bool
+    faulty: bool
+
+
 def arm_scores(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     correct, total = sum(outcome.correct for outcome in outcomes), len(outcomes)
     return {
@@ -48,6 +57,9 @@ class GateTally:
     max_entropy: float
     counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
     reasons: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+    chains: collections.Counter[Seen] = dataclasses.field(default_factory=collections.Counter)
+    first_chains: collections.Counter[Seen] = dataclasses.field(default_factory=collections.Counter)
+    undrawn: int = 0
     unknown: set[float] = dataclasses.field(default_factory=set)
 
     def add_question(
@@ -61,36 +73,33 @@ class GateTally:
             elif passed:
                 self.counts[threshold, correct] += 1
 
-    def add_chains(self, correct: Sequence[bool | None], **counts: int) -> None:
-        """One question's: whether each is correct; how many are unreadable, faulty and so on."""
-        for verdict in set(correct):
-            self.counts["chain", verdict] += correct.count(verdict)
-        self.counts.update(("first", verdict) for verdict in correct[:1])
-        self.counts.update(counts)
+    def add_chains(self, chains: Sequence[Seen], undrawn: int) -> None:
+        """Those of one question."""
+        self.chains.update(chains)
+        self.first_chains.update(chains[:1])
+        self.undrawn += undrawn
 
     def scores(self) -> dict[str, Any]:
-        chains = self._split("chain")[2]
         # Early stops leave more chains of some questions than of others, by how they went.
-        right, judged, _ = self._split("first" if self.counts["undrawn"] else "chain")
+        fair = self.first_chains if self.undrawn else self.chains
+
+        def count(name: str, value: bool = True) -> int:
+            return sum(times for seen, times in fair.items() if getattr(seen, name) is value)
+
         return {
             "questions": self.reasons.total(),
             **self._at(self.max_entropy),
-            "chain_accuracy": share(right, judged),
-            "chains": chains,
-            "undrawn": self.counts["undrawn"],
-            "unreadable": share(self.counts["unreadable"], chains),
-            "truncated": share(self.counts["truncated"], chains),
-            "faulty": share(self.counts["faulty"], chains),
+            "chain_accuracy": share(count("correct"), count("correct") + count("correct", False)),
+            "chains": self.chains.total(),
+            "undrawn": self.undrawn,
+            **{flaw: share(count(flaw), fair.total()) for flaw in Seen._fields[1:]},
             "reasons": dict(sorted(self.reasons.items())),
             "thresholds": [self._at(t) for t in THRESHOLDS if t not in self.unknown],
         }
 
-    def _split(self, key: float | str) -> tuple[int, int, int]:
-        right, wrong, unknown = (self.counts[key, correct] for correct in (True, False, None))
-        return right, right + wrong, right + wrong + unknown
-
     def _at(self, threshold: float) -> dict[str, Any]:
-        right, judged, accepted = self._split(threshold)
+        right, wrong, unknown = (self.counts[threshold, correct] for correct in (True, False, None))
+        judged, accepted = right + wrong, right + wrong + unknown
         return {
             "max_entropy": threshold,
             "accepted": accepted,

@@ -56,12 +56,13 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
         )
     if gate["accepted"]:
         return
+    reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
     if gate["undrawn"]:
-        yield "The gate accepted nothing. sampling.early_stop=off shows what other thresholds keep."
+        yield f"The gate accepted nothing ({reasons})."
+        yield "Once most chains have an answer, sampling.early_stop=off shows other thresholds too."
         return
     looser = [row for row in gate["thresholds"] if row["accepted"]]
     if not looser:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
         yield f"The gate accepted nothing, and no threshold would ({reasons})."
         yield "Check data.answer_type, or raise sampling.num_chains or sampling.max_new_tokens."
         return

@@ -69,10 +69,14 @@ def require(passed: bool, failure: str) -> None:
         raise UserError(failure)
 
 
+def model_spans_hosts(model: int) -> bool:
+    return jax.local_device_count() % model != 0
+
+
 def sampling_mesh(model: int) -> Mesh:
     """This host's devices where a copy of the model fits them, so that decoding stays on it."""
-    fits = jax.local_device_count() % model == 0
-    return make_mesh(model, devices=jax.local_devices() if fits else jax.devices())
+    devices = jax.devices() if model_spans_hosts(model) else jax.local_devices()
+    return make_mesh(model, devices=devices)
 
 
 def share_of(mesh: Mesh) -> tuple[int, int]:

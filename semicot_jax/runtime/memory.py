@@ -1,7 +1,9 @@
-"""How much memory the devices have left, and how much they have used."""
+"""How much memory the devices have left, and how much they use."""
 
-import resource
-import sys
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +12,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 _MIB = 2**20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_POLL_SECONDS = 0.05
 
 
 def free_bytes(mesh: Mesh) -> int:
@@ -23,12 +27,32 @@ def free_bytes(mesh: Mesh) -> int:
 def _free(device: jax.Device) -> int:
     if stats := device.memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
-    held = sum(array.nbytes for array in jax.live_arrays())
-    return (psutil.virtual_memory().total - held) // jax.local_device_count()
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # there is no limit, or it reads "max"
+        total = min(total, int(_CONTAINER_LIMIT.read_text()))
+    return (total - sum(array.nbytes for array in jax.live_arrays())) // jax.local_device_count()
 
 
-def peak_bytes() -> int:
-    """So far, of the fullest local device; on CPUs, of this process."""
-    peaks = [(d.memory_stats() or {}).get("peak_bytes_in_use", 0) for d in jax.local_devices()]
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return max(peaks) or resident * (1 if sys.platform == "darwin" else 1024)
+def _used() -> int:
+    used = [(device.memory_stats() or {}).get("bytes_in_use", 0) for device in jax.local_devices()]
+    return max(used) or psutil.Process().memory_info().rss
+
+
+@contextlib.contextmanager
+def watch_peak() -> Iterator[Callable[[], int]]:
+    """The most bytes seen in use on a local device; on CPUs, in this process.
+
+    It is polled, because a device's own peak counter cannot be reset.
+    """
+    peak, done = _used(), threading.Event()
+
+    def poll() -> None:
+        nonlocal peak
+        while not done.wait(_POLL_SECONDS):
+            peak = max(peak, _used())
+
+    threading.Thread(target=poll, daemon=True).start()
+    try:
+        yield lambda: peak
+    finally:
+        done.set()

@@ -20,7 +20,7 @@ class Platform:
     patience: float  # batch-steps that ended chains may idle before the host refills their rows
     matrix_side: int  # of square matrices that are multiplied at the full rate
     narrow: int = 0  # pages hold matrices of so many columns, which XLA:CPU need not repack
-    scatter: bool = False  # sum pages by scatter: slow on TPUs, and unordered on GPUs
+    scatter: bool = False  # sum a row's pages by scatter, which is slow on TPUs
     few_tokens: int = 0  # up to so many, compute W xᵀ: XLA:CPU repacks the right-hand matrix
     copies_transposes: bool = False  # so a gradient should transpose its narrower factor
 
@@ -50,8 +50,9 @@ GPU = Platform(
     compile_steps=2048,
     patience=0.5,
     matrix_side=8192,
+    scatter=True,
 )
-TPU = dataclasses.replace(GPU, name="tpu", page=128, most_rows=512)
+TPU = dataclasses.replace(GPU, name="tpu", page=128, most_rows=512, scatter=False)
 PLATFORMS = {platform.name: platform for platform in (CPU, GPU, TPU)}
 
 

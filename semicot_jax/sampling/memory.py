@@ -26,10 +26,11 @@ def layer_bytes(decoder: Decoder, tokens: int, keys: int) -> int:
 
 
 def largest_shape(decoder: Decoder, demand: Demand, most_rows: int) -> Shape:
-    """The batch once every chain in it has run to the length limit."""
+    """The batch once every chain in it has run to the length limit, at its longest question."""
     shape = shapes.first_shape(demand, most_rows, decoder.platform)
     pages = shapes.pages_per_chain(demand.longest_chain, decoder.platform.page)
-    return dataclasses.replace(shape, chain_pages=shape.rows * pages)
+    prefill = max(shape.prefill, shapes.power_of_two(demand.longest_question))
+    return dataclasses.replace(shape, prefill=prefill, chain_pages=shape.rows * pages)
 
 
 def batch_bytes(decoder: Decoder, shape: Shape) -> dict[str, int]:

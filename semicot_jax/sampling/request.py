@@ -21,8 +21,8 @@ class Request:
     stop_texts: tuple[str, ...] = ()  # with which the model would begin another question
     cue: str = "\n"  # the follow-up, and which finished chains get it
     needs_follow_up: Callable[[str, Question], bool] = lambda text, question: False
-    # Asked about a question's first 1, 2, ... chains; at the first yes it gets no more.
-    enough: Callable[[Question, Sequence[Chain]], bool] | None = None
+    # Makes a question's judge. It sees the first 1, 2, ... chains, and its first yes ends them.
+    stop_early: Callable[[Question], Callable[[Sequence[Chain]], bool]] | None = None
     endless: bool = False  # ignore stop tokens, as a benchmark must
 
 

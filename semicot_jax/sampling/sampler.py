@@ -64,7 +64,8 @@ class Sampler:
         upcoming = drafts(todo, prompter.encode, prefix, request)
         collector = Collector(self.tokenizer, request.stop_texts, cue)
         for sampled in Scheduler(batch, request, collector, cost, upcoming).run(controls):
-            cost.seconds -= started - (started := time.perf_counter())
+            now = time.perf_counter()
+            cost.seconds, started = cost.seconds + now - started, now
             yield sampled
 
     def prompter(self, request: Request) -> Prompter:
@@ -81,7 +82,7 @@ class Sampler:
         demand = shapes.Demand(
             questions=shapes.ceil_div(len(questions), num_replicas(decoder.mesh)),
             num_chains=request.sampling.num_chains,
-            stops_early=request.enough is not None,
+            stops_early=request.stop_early is not None,
             prefix=len(prefix),
             usual_question=sum(page * shapes.ceil_div(n, page) for n in lengths) // len(lengths),
             longest_question=longest,

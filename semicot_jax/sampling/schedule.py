@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -35,6 +35,7 @@ class Draft:
     keys: np.ndarray
     chains: list[Chain]  # the first ones, without a gap
     begun: int
+    enough: Callable[[Sequence[Chain]], bool]
     ahead: dict[int, tuple[Chain, int]] = dataclasses.field(default_factory=dict)  # with its tokens
     asked: dict[int, Chain] = dataclasses.field(default_factory=dict)  # awaiting their replies
     seated: int = 0
@@ -53,7 +54,9 @@ def drafts(
         shared = shared_length(prefix, tokens)
         keys = chain_keys(request.seed, request.round, question.id, request.sampling.num_chains)
         piece = Piece(name, tokens[shared:-1], shared)
-        yield Draft(question, piece, tokens[-1], keys, list(sampled.chains), len(sampled.chains))
+        chains = list(sampled.chains)
+        enough = request.stop_early(question) if request.stop_early else lambda chains: False
+        yield Draft(question, piece, tokens[-1], keys, chains, len(chains), enough)
 
 
 @dataclasses.dataclass
@@ -92,7 +95,7 @@ class Scheduler:
     def _wanted(self, draft: Draft) -> int:
         """Further rows that the question could use now."""
         lanes, wave = self.batch.shape.lanes, len(draft.keys)
-        if self.request.enough:  # chains far ahead of those that it has seen may be in vain
+        if self.request.stop_early:  # chains far ahead of those that it has seen may be in vain
             wave = min(wave, max(lanes, 2 * len(draft.chains)))
         return min(lanes - draft.seated, wave - draft.begun)
 
@@ -113,18 +116,16 @@ class Scheduler:
         for draft in self.open.values():
             for _ in range(min(self._wanted(draft), len(free[draft.replica]))):
                 place = draft.replica, free[draft.replica].pop()
-                batch.seat(
-                    place, draft.piece, draft.last_token, draft.begun, draft.keys[draft.begun]
-                )
+                key = draft.keys[draft.begun]
+                batch.seat(place, draft.piece, draft.last_token, draft.begun, key)
                 draft.begun, draft.seated = draft.begun + 1, draft.seated + 1
 
     def _shrink(self) -> None:
         batch, limit = self.batch, self.request.sampling.max_new_tokens
         (replicas, count), rows = batch.rows.status.shape, batch.rows
         wanted = np.zeros(replicas, int)
-        steps = limit - rows.drawn[(rows.status == Status.LIVE) & (rows.cue_step < 0)].min(
-            initial=limit
-        )
+        chains = (rows.status == Status.LIVE) & (rows.cue_step < 0)
+        steps = limit - rows.drawn[chains].min(initial=limit)
         for draft in self.open.values():
             unbegun = len(draft.keys) - draft.begun
             wanted[draft.replica] += min(batch.shape.lanes, draft.seated + unbegun)
@@ -140,9 +141,11 @@ class Scheduler:
         pages = batch.shape.prefill // page
         pages = max(pages, shapes.power_of_two(self._pages(self.waiting[0])))
         room = np.minimum(batch.questions.count - batch.questions.used, pages)
-        # A pass costs the same however little is in it, so it waits until it can be full.
+        # A pass costs the same however little is in it, so it waits until it is full or the last.
+        self._look_ahead(pages * len(room))
+        left = shapes.ceil_div(sum(map(self._pages, self.waiting)), len(room))
         short = demand < batch.table.shape[1]
-        if not (short & (room == min(pages, batch.questions.count))).any():
+        if not (short & (room >= min(pages, left, batch.questions.count))).any():
             return False
         pieces: list[list[Piece]] = [[] for _ in room]
         # A question that is larger than all the pages together makes them grow.
@@ -194,15 +197,12 @@ class Scheduler:
 
     def _advance(self, draft: Draft) -> None:
         """In the chains' own order, so that where a question stops does not depend on the batch."""
-        enough = self.request.enough or (lambda question, chains: False)
         while not draft.done and len(draft.chains) in draft.ahead:
             chain, tokens = draft.ahead.pop(len(draft.chains))
             draft.chains.append(chain)
             self.cost.useful_tokens += tokens
             self.cost.chains += 1
-            draft.done = len(draft.chains) == len(draft.keys) or enough(
-                draft.question, draft.chains
-            )
+            draft.done = len(draft.chains) == len(draft.keys) or draft.enough(draft.chains)
 
     def _release(self, draft: Draft, ending: Ending) -> None:
         self.batch.release(ending)

@@ -56,21 +56,25 @@ def _rounded(size: int, unit: int) -> int:
 def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
     page, chains = platform.page, demand.num_chains
     rows = min(most_rows, bucket(demand.questions * chains))
-    # Fewer lanes waste less on a question that stops early, or that waits for one slow chain.
-    lanes = max(2, chains // 8) if demand.stops_early else max(8, chains // 2)
-    lanes = min(chains, rows, max(lanes, ceil_div(rows, demand.questions)))
-    # A question keeps its pages until its slowest chain ends, so more are held than fill the rows.
+    if demand.stops_early:  # chains that run side by side may be in vain
+        lanes = max(2, chains // 8, ceil_div(platform.fewest_rows, demand.questions))
+        rows = min(rows, bucket(demand.questions * lanes))
+    else:  # a question with fewer lanes wastes less while it waits for its slowest chain
+        lanes = max(8, chains // 2, ceil_div(rows, demand.questions))
+    lanes = min(lanes, chains, rows)
+    # It keeps its pages all that time, so more questions are held than fill the rows.
     lingering = 1.5 if demand.stops_early else 1 + (lanes - 1) / chains
-    pages, most = (ceil_div(n, page) for n in (demand.usual_question, demand.longest_question))
-    everything = page * power_of_two(max(demand.questions * most, demand.prefix // page))
-    prefill = max(min(platform.prefill_tokens, everything), page * power_of_two(most))
-    held = math.ceil(lingering * rows / lanes) * pages + prefill // page
+    usual, most = demand.usual_question / page, ceil_div(demand.longest_question, page)
+    everything = min(demand.questions * most, math.ceil(demand.questions * usual) + most)
+    prefill = min(platform.prefill_tokens // page, power_of_two(everything + demand.prefix // page))
+    prefill = max(prefill, power_of_two(math.ceil(usual)))
+    held = max(most, math.ceil(lingering * rows / lanes * usual) + prefill)
     return Shape(
         rows=rows,
         lanes=lanes,
         prefix=_rounded(demand.prefix, page),
-        prefill=prefill,
-        question_pages=_rounded(min(held, demand.questions * most), 4),
+        prefill=prefill * page,
+        question_pages=_rounded(min(held, everything), 4),
         chain_pages=rows * ceil_div(min(_FIRST_CHAIN_TOKENS, demand.longest_chain), page),
     )
 

@@ -142,7 +142,7 @@ class Stand:
                 stopper = Stopper(
                     rule, request.sampling.num_chains, settings.data.answer_type, settings.gate
                 )
-                request = dataclasses.replace(request, enough=stopper.enough)
+                request = dataclasses.replace(request, stop_early=stopper.watch)
             pooled.append({"early_stop": rule, **sampling.time_drawing(sampler, request, pool, 1)})
         return {"sampling": timed, "pool": pooled}
 

@@ -14,7 +14,7 @@ from semicot_jax.consensus.gate import ROUNDING, STRICT, Reason, gate_all
 from semicot_jax.consensus.stopping import Outlook, outlook
 from semicot_jax.data import prompts
 from semicot_jax.data.workdir import atomic, json_line
-from semicot_jax.evaluation.scores import THRESHOLDS, GateTally
+from semicot_jax.evaluation.scores import THRESHOLDS, GateTally, Seen
 from semicot_jax.records import AnswerType, Chain, EarlyStop, Question, Sampled
 from semicot_jax.runtime.workers import parallel_map
 from semicot_jax.settings import Gate
@@ -97,7 +97,8 @@ def decide(pool: Iterable[Sampled], kind: AnswerType, gate: Gate) -> Iterator[De
 def _of_all_chains(decision: Decision, undrawn: int, gate: Gate) -> Decision:
     """The decision that all K chains would give."""
     ahead = outlook(decision.clusters, undrawn)
-    entropy, reason = ahead.lowest, Reason.HIGH_ENTROPY if ahead.can_win else decision.reason
+    spread = ahead.can_win and decision.reason != Reason.NO_ANSWER
+    entropy, reason = ahead.lowest, Reason.HIGH_ENTROPY if spread else decision.reason
     if (passes := ahead.passes(max_entropy(gate))) is not False:
         entropy, reason = ahead.highest, Reason.ACCEPTED if passes else Reason.UNDECIDED
     return dataclasses.replace(decision, entropy=entropy, reason=reason, outlook=ahead)
@@ -115,12 +116,10 @@ def score(decisions: Iterable[Decision], threshold: float) -> dict[str, Any]:
         }
         passes = {t: decision.passes(t) for t in (*THRESHOLDS, threshold)}
         tally.add_question(decision.reason.name.lower(), passes, right[decision.majority])
+        chains = zip(decision.chains, decision.answers, decision.sound, strict=True)
         tally.add_chains(
-            [right[answer] for answer in decision.answers],
-            unreadable=decision.answers.count(None),
-            truncated=sum(chain.truncated for chain in decision.chains),
-            faulty=decision.sound.count(False),
-            undrawn=decision.early_stop.undrawn if decision.early_stop else 0,
+            [Seen(right[a], a is None, chain.truncated, ok is False) for chain, a, ok in chains],
+            decision.early_stop.undrawn if decision.early_stop else 0,
         )
     return tally.scores()
 

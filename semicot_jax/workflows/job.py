@@ -1,15 +1,16 @@
 """The whole job: sample, gate, demonstrate, train, evaluate."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etils import epath
 
 from semicot_jax.data.chains_file import read_chains
 from semicot_jax.data.workdir import atomic, json_line, write_config
+from semicot_jax.errors import UserError
 from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
-from semicot_jax.records import Sampled
+from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
@@ -38,15 +39,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     labeled = examples.worked_examples(teacher, splits.labeled)
     teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
     methods = students.names(settings.train, splits.test)
-    pool: Iterator[Sampled]
-    if given:
-        chosen = set(map(id, splits.unlabeled))  # the same objects; ids in a file may repeat
-        pool = itertools.compress(_given(data), (id(question) in chosen for question in given))
-    else:
-        whole = any(METHODS[name].needs_all_chains for name in methods)
-        stopper = None if whole else Stopper.of(settings, len(splits.unlabeled))
-        pool = teacher.draw(POOL, splits.unlabeled, stopper=stopper)
-
+    pool = _pool(teacher, splits.unlabeled, given, methods)
     harvest = Harvest(methods, demonstrations=bool(splits.test))
     decisions = map(harvest.note, gating.decide(pool, data.answer_type, settings.gate))
     if hosts.is_leader():
@@ -79,6 +72,26 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
 
 def _given(data: Data) -> Iterator[Sampled]:
     return read_chains(data.chains, questions.columns(data))
+
+
+def _pool(
+    teacher: Reasoner, unlabeled: Sequence[Question], given: Sequence[Question], methods: list[str]
+) -> Iterator[Sampled]:
+    """The chains of `unlabeled`: from `data.chains`, whose questions are `given`, or drawn."""
+    settings = teacher.settings
+    whole = next((name for name in methods if METHODS[name].needs_all_chains), None)
+    if not given:
+        stopper = Stopper.of(settings, len(unlabeled))
+        if stopper and whole:
+            say(f"No question stops early, since the {whole} control needs all its chains.")
+        return teacher.draw(POOL, unlabeled, stopper=None if whole else stopper)
+    if whole and any(sampled.early_stop for sampled in _given(settings.data)):
+        raise UserError(
+            f"The {whole} control needs all chains, but those of data.chains were stopped early. "
+            "Run their job again with sampling.early_stop=off, or leave the control out."
+        )
+    chosen = set(map(id, unlabeled))  # the same objects; ids in a file may repeat
+    return itertools.compress(_given(settings.data), (id(q) in chosen for q in given))
 
 
 def _write_predictions(

@@ -14,6 +14,8 @@ from semicot_jax.sampling.request import Request
 from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.workflows.early_stop import Stopper
 
+_SHARD_QUESTIONS = 64  # at most
+
 
 def stock(
     name: str,
@@ -62,9 +64,11 @@ def _draw_missing(
 ) -> None:
     decoder, missing = sampler.decoder, [q for q in questions if q.id not in index.complete]
     number, shares = hosts.share_of(decoder.mesh)
-    mine = {question.id: question for question in missing[number::shares]}
+    # Dealt in runs, so that a shard's questions lie together and it is read once.
+    run = max(1, min(_SHARD_QUESTIONS, len(missing) // (8 * shares)))
+    mine = {q.id: q for place, q in enumerate(missing) if place // run % shares == number}
     blind, left = [question.without_gold() for question in mine.values()], len(missing)
-    request = dataclasses.replace(request, enough=stopper.enough if stopper else None)
+    request = dataclasses.replace(request, stop_early=stopper.watch if stopper else None)
     rows = request.sampling.batch_size or decoder.platform.most_rows
     with (
         progress(name, len(index.complete), len(questions), "questions") as advance,
@@ -96,7 +100,7 @@ def _shards(store: ChainStore, chains: int) -> Iterator[Callable[[Sampled], None
 
     def save(sampled: Sampled) -> None:
         gathered.append(sampled)
-        if sum(len(each.chains) for each in gathered) >= chains:
+        if len(gathered) == _SHARD_QUESTIONS or sum(len(s.chains) for s in gathered) >= chains:
             flush()
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:

@@ -146,7 +146,7 @@ class School:
         ):
             del train[unrelated]
         del sampling["batch_size"]
-        if sampling["early_stop"] not in ("adaptive", "esc"):  # the others accept the same answers
+        if sampling["early_stop"] in ("auto", "off"):  # both keep the same chains
             del sampling["early_stop"]
         kind = settings.data.answer_type
         labels = method.labeler(0, lambda: self.taught[name], Labels)

@@ -78,7 +78,7 @@ def reference_logprobs(model, given, drawn):
     return logits.log_softmax(-1).detach().numpy()[np.arange(len(drawn)), drawn]
 
 
-@pytest.mark.parametrize(("family", "platform"), [("llama3", "cpu"), ("gemma3", "gpu")])
+@pytest.mark.parametrize(("family", "platform"), [("llama3", "cpu"), ("gemma3", "tpu")])
 def test_cached_decoding_equals_a_full_forward_pass(family, platform, tmp_path, finished_rows):
     """Through refilled and shrinking batches, and follow-ups on the cache that is there."""
     model = tiny.save(tmp_path, family)
@@ -181,10 +181,19 @@ def test_rows_are_refilled_as_their_chains_end(sampler):
     assert sampler.cost.useful_tokens / sampler.cost.decode_slots > 0.75
 
 
+def test_a_pool_that_fits_the_batch_begins_at_once(sampler):
+    """Its last questions do not fill a prefill pass."""
+    questions = [Question(i, f"{i} " + "?!" * 35) for i in range(8)]
+    asked = dataclasses.replace(request(num_chains=2), prompt=lambda q: q.text, endless=True)
+    sampler = dataclasses.replace(sampler, cost=Cost())
+    draw(sampler, asked, questions)
+    assert sampler.cost.useful_tokens == sampler.cost.decode_slots == 16 * 12
+
+
 def test_a_question_stops_at_the_first_yes_and_can_be_topped_up(sampler):
     sampler, asked = eager_to_stop(sampler), request(follow_up=True, temperature=2.0, batch_size=8)
     whole, counts = draw(sampler, asked), {q.id: n for n, q in enumerate(QUESTIONS, 1)}
-    early = dataclasses.replace(asked, enough=lambda q, chains: len(chains) == counts[q.id])
+    early = dataclasses.replace(asked, stop_early=lambda q: lambda c: len(c) == counts[q.id])
     stopped = draw(sampler, early)
     assert texts(stopped) == {name: texts(whole)[name][: counts[name]] for name in counts}
     begun = [Sampled(question, stopped[question.id]) for question in QUESTIONS]

@@ -1,11 +1,14 @@
 import pytest
+from etils import epath
 
-from semicot_jax.config import load_settings
+from semicot_jax.data.chain_store import ChainStore
 from semicot_jax.data.chains_file import read_chains
+from semicot_jax.data.generated import generate
 from semicot_jax.main import main
+from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import gating
-from semicot_jax.workflows.early_stop import LARGE_POOL, Stopper
+from semicot_jax.workflows import early_stop, gating, students
+from semicot_jax.workflows.early_stop import Stopper
 from tests.workflows.outputs import chains, results, rows
 
 POOL = {"data.test": "", "sampling.num_chains": 8}
@@ -72,16 +75,45 @@ def test_a_lossy_rule_gates_the_chains_that_it_drew(job, whole, tmp_path):
     assert rows(whole[0] / "decisions.jsonl") == decisions
 
 
-def test_an_ungated_control_gets_all_chains(job, tmp_path):
-    changes = {"sampling.early_stop": "lossless", "train.steps": 1, "train.controls": "ungated"}
-    assert main(job(tmp_path, changes)) == 0
-    assert results(tmp_path)["gate"]["undrawn"] == 0
+def test_an_ungated_control_gets_all_chains_or_is_refused(job, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(students, "train_all", lambda school: ({}, None))
+    changes = {"train.steps": 1, "train.controls": "ungated", "evaluation.arms": ""}
+    changes |= {"sampling.num_chains": 8, "sampling.early_stop": "lossless"}
+    assert main(job(tmp_path / "run", LOSSLESS)) == 0
+    given = {"data.unlabeled": "", "data.chains": tmp_path / "run/chains"}
+    assert main(job(tmp_path / "other", changes | given)) == 2
+    assert "were stopped early" in capsys.readouterr().err
+    assert main(job(tmp_path / "run", changes)) == 0
+    assert results(tmp_path / "run")["gate"]["undrawn"] == 0
 
 
-def test_large_pools_stop_losslessly_by_default():
-    settings = load_settings("custom")
-    assert Stopper.of(settings, LARGE_POOL).rule == "lossless"
-    assert Stopper.of(settings, LARGE_POOL - 1) is None
+def test_by_default_large_pools_draw_less_and_keep_the_same_chains(job, tmp_path, monkeypatch):
+    for name, large in (("all", 23), ("fewer", 22)):
+        monkeypatch.setattr(early_stop, "LARGE_POOL", large)
+        assert main(job(tmp_path / name, POOL | {"gate.max_entropy": 0.3})) == 0
+    assert results(tmp_path / "all")["gate"]["undrawn"] == 0
+    assert results(tmp_path / "fewer")["gate"]["undrawn"] > 0
+    assert rows(tmp_path / "fewer/selected.jsonl") == rows(tmp_path / "all/selected.jsonl") != []
+
+
+def test_questions_that_stopped_early_weigh_as_much_as_others():
+    question, cut, good = Question(1, "?", answer="3"), Chain("So", "length"), Chain("Answer: 3")
+    pool = [Sampled(question, (good,) * 16), Sampled(question, (cut,), EarlyStop("lossless", 15))]
+    gate = gating.score(gating.decide(pool, "number", Gate()), 0)
+    assert (gate["truncated"], gate["unreadable"], gate["chain_accuracy"]) == (0.5, 0.5, 0.5)
+    assert gate["reasons"] == {"accepted": 1, "no_answer": 1}
+
+
+def test_an_interrupted_top_up_loses_no_chain(tmp_path):
+    store, (first, second) = ChainStore(epath.Path(tmp_path), {}, 3), generate(2, 1, "store")
+    short, long = (Chain("a"),), (Chain("a"), Chain("b"))
+    store.write_recipe()
+    store.write([Sampled(first, short), Sampled(second, long), Sampled(second, short)])
+    store.write([Sampled(first, long)])
+    index = store.index([first, second], bool)
+    store.drop_superseded(index)
+    assert [sampled.chains for sampled in store.read([first, second], index)] == [long, long]
+    assert [row["id"] for row in rows(*tmp_path.glob("*.jsonl"))].count(first.id) == 1
 
 
 @pytest.mark.parametrize(
@@ -89,11 +121,7 @@ def test_large_pools_stop_losslessly_by_default():
 )
 def test_the_saving_on_recorded_chains(shared, name, kind, count):
     pool = list(read_chains(str(shared / f"data/recorded/{name}.jsonl")))
-    stopper, stopped = Stopper("lossless", count, kind, Gate()), []
-    for sampled in pool:
-        question, drawn = sampled.question, sampled.chains
-        used = next(n for n in range(1, count + 1) if stopper.enough(question, drawn[:n]))
-        stopped.append(stopper.marked(type(sampled)(question, drawn[:used])))
+    stopped = list(map(Stopper("lossless", count, kind, Gate()).stopped, pool))
     early, late = (
         [d.accepted and d.majority for d in gating.decide(each, kind, Gate())]
         for each in (stopped, pool)

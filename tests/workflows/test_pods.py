@@ -118,7 +118,7 @@ def test_no_device_holds_all_the_weights_in_the_compiled_programs():
     assert not re.search(r"\[(18944,3584|3584,18944|152064,3584)\]", text)
 
 
-@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize("platform", ["cpu", "tpu"])
 def test_data_parallel_decoding_moves_no_cache_between_devices(tiny_llama, platform):
     settings = load_settings("custom", ["plan.prefix_tokens=64", "plan.question_tokens=32"])
     decoder = dataclasses.replace(tiny.sampler(tiny_llama[0]).decoder, mesh=make_mesh())

@@ -12,6 +12,7 @@ from etils import epath
 
 from semicot_jax.data import lock
 from tests.workflows.outputs import chains, losses, results
+from tests.workflows.test_benchmark import SMALL
 
 pytestmark = pytest.mark.slow
 
@@ -145,3 +146,11 @@ def test_preflight_on_two_hosts(job, tmp_path):
     statuses, output = two_hosts(job(tmp_path, changes), devices=2)
     assert statuses == [0, 0]
     assert "4 cpu devices on 2 hosts agree" in output
+
+
+def test_the_benchmark_counts_both_hosts(tiny_llama, tmp_path):
+    fields = SMALL | {"model.name": tiny_llama[0], "benchmark.training": "full"}
+    overrides = [f"--config.{name}={value}" for name, value in fields.items()]
+    assert two_hosts(["--config=benchmark", f"--workdir={tmp_path}", *overrides])[0] == [0, 0]
+    found = results(tmp_path)["benchmark"]
+    assert (found["hardware"]["hosts"], found["sampling"][0]["useful_tokens"]) == (2, 2 * 2 * 6)

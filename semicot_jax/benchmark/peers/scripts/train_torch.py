@@ -73,8 +73,7 @@ def main() -> None:
         loss.item()  # waits for the device
 
     tokens = torch.randint(model.config.vocab_size, (work["rows"], work["length"]), device=DEVICE)
-    # On a GPU a whole step is cheap, and the first of each shape picks kernels and reserves memory.
-    step(tokens if DEVICE == "cuda" else tokens[:1, :8])
+    step(tokens)  # the first picks kernels and reserves memory
     version = f"torch {torch.__version__}, transformers {transformers.__version__}, {DEVICE}"
     for _ in range(work["repeats"]):
         start = time.perf_counter()
