@@ -11,7 +11,6 @@ def get_config() -> ConfigDict:
     config.data.update(
         source="generated", difficulty=1, num_labeled=6, num_unlabeled=32, num_test=16
     )
-    # K and the batch are equal for the pool and for self-consistency, which then compile once.
     config.sampling.update(num_chains=8, max_new_tokens=40)
     config.gate.max_entropy = 0.2
     config.demonstrations.num_pseudo = 2

@@ -1,3 +1,3 @@
 """Semi-supervised chain-of-thought learning in JAX."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

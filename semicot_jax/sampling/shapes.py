@@ -69,13 +69,16 @@ def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
     prefill = min(platform.prefill_tokens // page, power_of_two(everything + demand.prefix // page))
     prefill = max(prefill, power_of_two(math.ceil(usual)))
     held = max(most, math.ceil(lingering * rows / lanes * usual) + prefill)
+    # Chains that all begin together end in their newest page, which needs no room among the others.
+    together = demand.questions * chains <= rows and not demand.stops_early
+    stored = max(1, min(_FIRST_CHAIN_TOKENS, demand.longest_chain - page * together))
     return Shape(
         rows=rows,
         lanes=lanes,
         prefix=_rounded(demand.prefix, page),
         prefill=prefill * page,
         question_pages=_rounded(min(held, everything), 4),
-        chain_pages=rows * ceil_div(min(_FIRST_CHAIN_TOKENS, demand.longest_chain), page),
+        chain_pages=rows * ceil_div(stored, page),
     )
 
 

@@ -119,7 +119,7 @@ class Stand:
 
     def time_sampling(self, limits: roofline.Roofline, workdir: epath.Path) -> Figures:
         settings, bench = self.settings, self.settings.benchmark
-        mesh, timed, pooled = hosts.sampling_mesh(settings.mesh.model), [], []
+        mesh, timed = hosts.sampling_mesh(settings.mesh.model), []
         decoder = Decoder(self.source.arch, mesh, self.dtype)
         sampler = Sampler(decoder, self._weights(decoder, self.dtype), self.source.tokenizer)
         for point in points(settings):
@@ -131,30 +131,30 @@ class Stand:
             timed.append({"shots": point.shots, **figures, "roofline_share": share})
             if bench.trace and len(timed) == 1:
                 sampling.trace(sampler, request, asked, os.fspath(workdir / "trace"))
-        number, shares = hosts.share_of(mesh)
-        pool = self._questions(bench.pool_questions * shares)[number::shares]
-        for rule in bench.early_stops if pool else ():
-            say(f"Sampling {len(pool) * shares} questions to their real ends, early_stop={rule}")
-            request = self._request(
-                min(settings.demonstrations.num_labeled, len(self.demonstrations))
-            )
-            if rule != "off":
-                stopper = Stopper(
-                    rule, request.sampling.num_chains, settings.data.answer_type, settings.gate
-                )
-                request = dataclasses.replace(request, stop_early=stopper.watch)
-            pooled.append({"early_stop": rule, **sampling.time_drawing(sampler, request, pool, 1)})
-        return {"sampling": timed, "pool": pooled}
+        rules = bench.early_stops if bench.pool_questions else ()
+        return {"sampling": timed, "pool": [self._time_pool(sampler, rule) for rule in rules]}
+
+    def _time_pool(self, sampler: Sampler, rule: Any) -> Figures:
+        """Questions as a job samples them, with real stop tokens and follow-ups."""
+        settings, (number, shares) = self.settings, hosts.share_of(sampler.decoder.mesh)
+        pool = self._questions(settings.benchmark.pool_questions * shares)
+        say(f"Sampling {len(pool)} questions to their real ends, early_stop={rule}")
+        request, kind = (
+            self._request(settings.demonstrations.num_labeled),
+            settings.data.answer_type,
+        )
+        if rule != "off":
+            stopper = Stopper(rule, settings.sampling.num_chains, kind, settings.gate)
+            request = dataclasses.replace(request, stop_early=stopper.watch)
+        figures = sampling.time_drawing(sampler, request, pool[number::shares], repeats=1)
+        return {"early_stop": rule, **figures}
 
     def time_training(self, kind: str, limits: roofline.Roofline) -> Figures:
         say(f"Training: {kind}")
         settings, work = self.settings, self._training(kind)
-        decoder = Decoder(
-            self.source.arch, make_mesh(settings.mesh.model, settings.mesh.fsdp), self.dtype
-        )
-        train = dataclasses.replace(
-            settings.train, lora_rank=work.lora_rank, steps=work.repeats + 1
-        )
+        mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
+        decoder = Decoder(self.source.arch, mesh, self.dtype)
+        train = dataclasses.replace(settings.train, lora_rank=work.lora_rank, steps=100)
         trainer = Trainer(decoder, train)
         weights = self._weights(decoder, trainer.weight_dtype, for_training=True)
         figures = training.time_steps(

@@ -23,12 +23,16 @@ store.write([Sampled(Question("b", "Why?"), (Chain("theirs"),))])
 def test_a_shard_from_another_process_is_seen(bucket, python):
     questions = [Question("a", "How?"), Question("b", "Why?")]
     store = ChainStore.of_pool(bucket / "run", {"seed": 0}, 1)
-    assert store.read(questions) == {}
+
+    def stored():
+        return [sampled.chains for sampled in store.read(questions, store.index(questions, bool))]
+
+    assert stored() == [(), ()]
     store.write_recipe()
     store.write([Sampled(questions[0], (Chain("½ ours"),))])
-    assert store.read(questions) == {"a": (Chain("½ ours"),)}
+    assert stored() == [(Chain("½ ours"),), ()]
     python("-c", ANOTHER_HOST)
-    assert store.read(questions) == {"a": (Chain("½ ours"),), "b": (Chain("theirs"),)}
+    assert stored() == [(Chain("½ ours"),), (Chain("theirs"),)]
 
 
 def test_a_file_is_replaced_whole_or_not_at_all(server, bucket):

@@ -37,7 +37,7 @@ def test_fewer_chains_give_the_same_decisions_and_are_topped_up_on_demand(job, w
         assert accepted(run) == expected[threshold]
         gate, lines = results(run)["gate"], rows(*run.glob("chains/*.jsonl"))
         assert gate["chains"] == 22 * 8 - gate["undrawn"] < 22 * 8
-        assert sum(r.get("early_stop", {}).get("undrawn", 0) for r in lines) == gate["undrawn"]
+        assert {len(r["chains"]) + r.get("early_stop", {}).get("undrawn", 0) for r in lines} == {8}
         assert 0.3 not in [row["max_entropy"] for row in gate["thresholds"]]
         drawn += results(run)["cost"]["chains"]
     assert main(job(run, POOL)) == 0
