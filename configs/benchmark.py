@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config.data.update(
         source="generated", difficulty=4, num_labeled=8, num_unlabeled=256, num_test=0
     )
-    config.sampling.update(num_chains=16, max_new_tokens=48, batch_size=128)
-    config.benchmark.update(batch_sizes=(32,), num_chains=(4,), pool_questions=8)
+    config.sampling.update(num_chains=16, max_new_tokens=160, batch_size=128)
+    config.benchmark.update(batch_sizes=(32,), num_chains=(4,), new_tokens=48, pool_questions=4)
     config.train.microbatch_tokens = 512
     return config

@@ -152,6 +152,9 @@ class Benchmark:
     shots: tuple[int, ...] = field((8, 0), "prompt lengths, in demonstrations", NONE_NEGATIVE)
     batch_sizes: tuple[int, ...] = field((), "to time beside sampling.batch_size", ALL_POSITIVE)
     num_chains: tuple[int, ...] = field((), "to time beside sampling.num_chains", ALL_POSITIVE)
+    new_tokens: int | None = field(
+        None, "per chain at those points, exactly; None is sampling.max_new_tokens", POSITIVE
+    )
     repeats: int = field(3, "runs of which the median is taken", POSITIVE)
     pool_questions: int = field(0, "per host, sampled once with real stop tokens", NOT_NEGATIVE)
     early_stops: tuple[Literal["off", "auto", "lossless", "adaptive", "esc"], ...] = field(

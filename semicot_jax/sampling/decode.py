@@ -121,6 +121,7 @@ def decode(
         waited += (rows.status > Status.LIVE).sum()
         return newest, constrain(as_table(rows), decoder.mesh, BATCH), slot + 1, waited
 
-    newest, table, slot, _ = jax.lax.while_loop(unfinished, step, (newest, table, slot, 0))
+    first = newest, table, slot, jnp.int32(0)
+    newest, table, slot, _ = jax.lax.while_loop(unfinished, step, first)
     # Replicated, so that each host of a model that spans hosts can read them and decide alike.
-    return newest, *constrain((table, slot), decoder.mesh)
+    return newest, constrain(table, decoder.mesh), constrain(slot, decoder.mesh)

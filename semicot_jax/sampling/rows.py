@@ -47,11 +47,9 @@ def empty_table(replicas: int, rows: int, page: int) -> np.ndarray:
 
 def columns(table: Any) -> Rows:
     first, page = _SCALARS + 2, (table.shape[-1] - _SCALARS - 2) // 3
-    return Rows(
-        *(table[..., column] for column in range(_SCALARS)),
-        table[..., _SCALARS:first],
-        *(table[..., first + part * page : first + (part + 1) * page] for part in range(3)),
-    )
+    scalars = [table[..., column] for column in range(_SCALARS)]
+    slots = [table[..., first + part * page : first + (part + 1) * page] for part in range(3)]
+    return Rows._make([*scalars, table[..., _SCALARS:first], *slots])
 
 
 def as_table(rows: Rows) -> Int[Array, "A R columns"]:

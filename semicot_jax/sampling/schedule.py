@@ -71,7 +71,8 @@ class Scheduler:
 
     def run(self, controls: Controls) -> Iterator[Sampled]:
         """Yields each question as its last chain ends."""
-        batch, ended = self.batch, []
+        batch = self.batch
+        ended: list[tuple[Draft, Ending]] = []
         while self.open or self._look_ahead(1):
             self._refill()
             batch.start(controls)

@@ -74,7 +74,7 @@ def run(settings: Settings, workdir: epath.Path) -> Figures:
         "model": source.name,
         "dtype": dtype,
         "random_weights": bench.random_weights,
-        "new_tokens": settings.sampling.max_new_tokens,
+        "new_tokens": _new_tokens(settings),
         "hardware": _hardware(),
         **stand.time_sampling(limits, workdir),
         "training": [stand.time_training(kind, limits) for kind in bench.training],
@@ -88,6 +88,10 @@ def run(settings: Settings, workdir: epath.Path) -> Figures:
         with atomic(workdir / "throughput.svg", "wb") as file:
             file.write(plot(found).encode())
     return {"benchmark": found, "roofline": dataclasses.asdict(limits)}
+
+
+def _new_tokens(settings: Settings) -> int:
+    return settings.benchmark.new_tokens or settings.sampling.max_new_tokens
 
 
 def _hardware() -> Figures:
@@ -184,8 +188,13 @@ class Stand:
 
     def _endless(self, point: Point) -> Request:
         request = self._request(point.shots)
-        sizes = {"num_chains": point.num_chains, "batch_size": point.batch_size}
-        fixed = dataclasses.replace(request.sampling, follow_up=False, **sizes)
+        fixed = dataclasses.replace(
+            request.sampling,
+            num_chains=point.num_chains,
+            batch_size=point.batch_size,
+            max_new_tokens=_new_tokens(self.settings),
+            follow_up=False,
+        )
         return dataclasses.replace(request, sampling=fixed, stop_texts=(), endless=True)
 
     def _questions(self, count: int) -> list[Question]:

@@ -12,6 +12,7 @@ SMALL = {
     "sampling.num_chains": 2,
     "sampling.batch_size": 2,
     "sampling.max_new_tokens": 6,
+    "benchmark.new_tokens": 6,
     "benchmark.shots": 1,
     "benchmark.batch_sizes": "",
     "benchmark.num_chains": "",
