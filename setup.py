@@ -13,6 +13,10 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=[*find_packages(include=["semicot_jax*"]), "semicot_jax.configs"],
+    package_data={
+        "semicot_jax.configs": ["sweeps/*.py"],
+        "semicot_jax.evaluation": ["templates/*"],
+    },
     package_dir={"semicot_jax.configs": "configs"},
     install_requires=[
         "absl-py",
@@ -44,7 +48,15 @@ setup(
         "cuda": ["jax[cuda12]"],
         "gcs": ["gcsfs"],
         "peers": ["gguf", "torch"],
-        "test": ["hypothesis", "pytest", "pytest-xdist", "setuptools>=77", "tensorboard", "torch"],
+        "test": [
+            "hypothesis",
+            "pytest",
+            "pytest-xdist",
+            "selenium",
+            "setuptools>=77",
+            "tensorboard",
+            "torch",
+        ],
         "lint": ["import-linter", "mypy", "ruff"],
     },
 )

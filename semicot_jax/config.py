@@ -13,9 +13,10 @@ from typing import Any, Literal
 from ml_collections import ConfigDict
 
 from semicot_jax.errors import UserError
-from semicot_jax.settings import Settings
+from semicot_jax.settings import Grid, Settings
 
 _KINDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_AXIS = "sweep.grid."
 
 
 def default_config() -> ConfigDict:
@@ -41,10 +42,24 @@ def pod_config() -> ConfigDict:
     return config
 
 
+def sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
+    """`grid` over three seeds of the whole job, with every control, on generated questions."""
+    config = default_config()
+    config.model.name = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    config.data.update(source="generated", num_labeled=32, num_validation=64)
+    config.data.update(num_unlabeled=256, num_test=256)
+    config.sampling.max_new_tokens, config.gate.max_entropy = 128, 0.3
+    config.evaluation.arms = ("few_shot", "self_consistency", "semicot_demos")
+    config.train.update(steps=100, controls=("supervised", "ungated", "random", "gold"))
+    config.sweep.update(grid=tuple(grid.items()), seeds=(0, 1, 2))
+    return config
+
+
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
+    paths = [*sorted(folder.glob("[!_]*.py")), *sorted(folder.glob("sweeps/[!_]*.py"))]
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
 def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
@@ -56,6 +71,7 @@ def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
     try:
         config = runpy.run_path(str(path))["get_config"]()
         values = dict(_flatten(config.to_dict()))
+        grid = dict(values.pop("sweep.grid", ()))
     except Exception as error:
         raise UserError(
             f"{path}: {error!r}. A config file defines get_config(), which returns a ConfigDict."
@@ -64,8 +80,15 @@ def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
         key, equals, value = override.partition("=")
         if not equals:
             raise UserError(f"--config.{key} has no value. Write --config.{key}=VALUE.")
-        values[key] = value
-    return _checked(values)
+        if key.startswith(_AXIS):
+            grid[key.removeprefix(_AXIS)] = value
+        elif key == "sweep.grid":
+            raise UserError(f"Give each field of the grid as --config.{_AXIS}FIELD=A,B.")
+        else:  # a value that the user gives is no longer swept
+            values |= {key: value} | ({"sweep.seeds": ()} if key == "seed" else {})
+            grid.pop(key, None)
+    settings = _replace(Settings(), ["sweep", "grid"], _axes(grid))
+    return changed(settings, values)
 
 
 def fields(section: Any = Settings, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field]]:
@@ -85,27 +108,79 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
-def _checked(values: Mapping[str, Any]) -> Settings:
-    known = dict(fields())
-    settings = Settings()
+def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """`settings` with these values, by dotted name, checked alone and together."""
     for name, raw in values.items():
-        if name not in known:
-            near = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {near[0]}?" if near else "--fields lists them all."
-            raise UserError(f"The config has no field {name}. {hint}")
-        try:
-            value = _convert(raw, known[name].type)
-            rule = known[name].metadata["rule"]
-            if rule and value is not None and not rule[0](value):
-                raise ValueError(rule[1])
-        except ValueError as wanted:
-            raise UserError(f"{name} is {raw!r}, but must be {wanted}.") from None
-        settings = _replace(settings, name.split("."), value)
-    if 0 < settings.train.steps < settings.train.rounds:
-        raise UserError("train.rounds is above train.steps, but each round needs a step.")
-    if settings.train.first_labeler == "nobody" and settings.train.rounds == 1:
-        raise UserError("train.first_labeler=nobody needs train.rounds of 2 or more.")
+        settings = _replace(settings, name.split("."), _value(name, raw))
+    if not settings.sweep:  # a sweep's trials are checked one by one
+        _check_together(settings)
     return settings
+
+
+def _field(name: str) -> dataclasses.Field:
+    known = dict(fields())
+    if name not in known:
+        near = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {near[0]}?" if near else "--fields lists them all."
+        raise UserError(f"The config has no field {name}. {hint}")
+    return known[name]
+
+
+def _value(name: str, raw: Any) -> Any:
+    field = _field(name)
+    try:
+        value, rule = _convert(raw, field.type), field.metadata["rule"]
+        if rule and value is not None and not rule[0](value):
+            raise ValueError(rule[1])
+    except ValueError as wanted:
+        raise UserError(f"{name} is {raw!r}, but must be {wanted}.") from None
+    return value
+
+
+def _axes(grid: Mapping[str, Any]) -> Grid:
+    """Each field with its different values. One without any leaves the grid."""
+    axes = []
+    for name, raw in grid.items():
+        _field(name)
+        if name in ("workflow", "seed") or name.startswith("sweep."):
+            raise UserError(f"The grid cannot vary {name}. Seeds go in sweep.seeds.")
+        if values := tuple(dict.fromkeys(_value(name, item) for item in _items(raw))):
+            axes.append((name, values))
+    return tuple(axes)
+
+
+def _check_together(settings: Settings) -> None:
+    train, gate, data = settings.train, settings.gate, settings.data
+    entailment = gate.clustering == "entailment"
+    conflicts = {
+        "train.rounds is above train.steps, but each round needs a step.": (
+            0 < train.steps < train.rounds
+        ),
+        "train.first_labeler=nobody needs train.rounds of 2 or more.": (
+            train.first_labeler == "nobody" and train.rounds == 1
+        ),
+        "gate.clustering=entailment is for data.answer_type=text.": (
+            entailment and data.answer_type != "text"
+        ),
+        "gate.clustering=entailment needs a model: use --config custom with data.chains.": (
+            entailment and settings.workflow == "select"
+        ),
+        "sampling.early_stop counts equal votes for equal answers, so it must be auto or off "
+        "with this gate.signal or gate.clustering.": (
+            not gate.counts_votes and settings.sampling.early_stop not in ("auto", "off")
+        ),
+        "sweep.index needs a sweep.grid or sweep.seeds.": settings.sweep.index is not None,
+    }
+    for message, found in conflicts.items():
+        if found:
+            raise UserError(message)
+
+
+def _items(raw: Any) -> list[Any]:
+    """Of a list, or of one as typed on a command line."""
+    if isinstance(raw, list | tuple):
+        return list(raw)
+    return [word for item in str(raw).strip("()[]").split(",") if (word := item.strip(" '\""))]
 
 
 def _replace(section: Any, path: Sequence[str], value: Any) -> Any:
@@ -124,9 +199,7 @@ def _convert(raw: Any, kind: Any) -> Any:
             raise ValueError("one of " + ", ".join(args))
         return raw
     if origin is tuple:
-        items = raw if isinstance(raw, list | tuple) else str(raw).strip("()[]").split(",")
-        words = [str(item).strip(" '\"") for item in items]
-        values = [_convert(word, args[0]) for word in words if word]
+        values = [_convert(item, args[0]) for item in _items(raw)]
         return tuple(values if args[0] is int else dict.fromkeys(values))
     try:
         if kind is bool:

@@ -37,6 +37,14 @@ class Chain:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
+class Kept:
+    """A chain to learn from, as a worked example."""
+
+    example: Question
+    place: int = 0  # among its question's kept chains, before they were ranked
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class EarlyStop:
     rule: str  # a value of `sampling.early_stop`
     undrawn: int  # chains short of K
@@ -49,3 +57,11 @@ class Sampled:
     question: Question
     chains: tuple[Chain, ...]
     early_stop: EarlyStop | None = None
+
+    def first(self, count: int | None) -> "Sampled":
+        """As if K had been `count`."""
+        stop, drawn = self.early_stop, len(self.chains)
+        if count is None or count >= drawn + (stop.undrawn if stop else 0):
+            return self
+        short = EarlyStop(stop.rule, count - drawn) if stop and count > drawn else None
+        return Sampled(self.question, self.chains[:count], short)

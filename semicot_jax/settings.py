@@ -13,14 +13,36 @@ SHARE: Rule = (lambda x: 0 <= x <= 1, "from 0 to 1")
 ALL_POSITIVE: Rule = (lambda xs: all(x > 0 for x in xs), "numbers above 0")
 NONE_NEGATIVE: Rule = (lambda xs: all(x >= 0 for x in xs), "numbers of 0 or more")
 
-Arm = Literal["zero_shot", "few_shot", "self_consistency", "semicot_demos"]
+Arm = Literal[
+    "zero_shot",
+    "few_shot",
+    "self_consistency",
+    "semicot_demos",
+    "plan_and_solve",
+    "re_reading",
+    "contrastive",
+    "st_cot",
+]
+Strategy = Literal["lowest_entropy", "random", "nearest", "auto_cot", "cosp"]
+Grid = tuple[tuple[str, tuple[Any, ...]], ...]  # (a field's dotted name, its values)
 Published = Literal[
     "gsm8k", "svamp", "multiarith", "aqua", "addsub", "singleeq", "commonsenseqa", "strategyqa"
 ]
 
 
-def field(default: Any, meaning: str, rule: Rule | None = None) -> Any:
-    return dataclasses.field(default=default, metadata={"meaning": meaning, "rule": rule})
+def field(default: Any, meaning: str, rule: Rule | None = None, *, late: bool = False) -> Any:
+    """`late` marks a field that stored fingerprints lack: see `identity`."""
+    metadata = {"meaning": meaning, "rule": rule, "late": late}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def identity(section: Any) -> dict[str, Any]:
+    """A section's values for a fingerprint. A late field at its default changes none."""
+    values = dataclasses.asdict(section)
+    for each in dataclasses.fields(section):
+        if each.metadata["late"] and getattr(section, each.name) == each.default:
+            del values[each.name]
+    return values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +79,8 @@ class Data:
     unlabeled: str = field("", "the pool of questions to sample chains for")
     test: str = field("", "questions with answers, for the evaluation alone")
     chains: str = field("", "chains sampled elsewhere: a file, folder or glob")
+    calibration: str = field("", "a chains file with gold answers, to certify the gate on")
+    first_chains: int | None = field(None, "of each line of data.chains; None is all", POSITIVE)
     columns: Columns = Columns()
     answer_type: AnswerType = field("number", "how answers are read and compared")
     difficulty: int = field(
@@ -64,6 +88,9 @@ class Data:
     )
     num_labeled: int | None = field(None, "labeled questions to use; None is all", NOT_NEGATIVE)
     num_validation: int = field(0, "labeled questions held out for validation", NOT_NEGATIVE)
+    num_calibration: int | None = field(
+        None, "labeled questions that certify the gate; None is those it can spare", NOT_NEGATIVE
+    )
     num_unlabeled: int | None = field(None, "unlabeled questions to use; None is all", POSITIVE)
     num_test: int | None = field(None, "test questions to use; None is all", NOT_NEGATIVE)
 
@@ -87,17 +114,38 @@ class Sampling:
 @dataclasses.dataclass(frozen=True)
 class Gate:
     max_entropy: float | None = field(
-        None, "accept up to this answer entropy; None is the strict gate, 0", SHARE
+        None, "accept up to this answer entropy; None is the certified threshold, or else 0", SHARE
+    )
+    target_precision: float | None = field(
+        0.9,
+        "certify the loosest threshold that reaches this, at 95% confidence; None does not try",
+        (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.9"),
+        late=True,
+    )
+    signal: Literal["entropy", "likelihood", "deepconf"] = field(
+        "entropy", "a vote weighs 1, its chain's likelihood, or its least sure window's", late=True
+    )
+    window: int = field(16, "tokens in a window of deepconf", POSITIVE, late=True)
+    clustering: Literal["exact", "entailment"] = field(
+        "exact", "with entailment the model judges which text answers mean the same", late=True
     )
     audit: Literal["after_vote", "before_vote", "off"] = field(
         "after_vote", "a chain with a wrong equation is not kept; before_vote takes its vote too"
     )
+
+    @property
+    def counts_votes(self) -> bool:
+        """Whether a decision follows from the numbers of equal answers alone."""
+        return (self.signal, self.clustering) == ("entropy", "exact")
 
 
 @dataclasses.dataclass(frozen=True)
 class Demonstrations:
     num_labeled: int = field(8, "labeled examples in a few-shot prompt, at most", NOT_NEGATIVE)
     num_pseudo: int = field(4, "kept chains added to them in the semicot_demos arm", POSITIVE)
+    strategy: Literal["auto", Strategy] = field(
+        "auto", "which kept chains; auto lets validation questions choose, or add none"
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +158,7 @@ class Evaluation:
 @dataclasses.dataclass(frozen=True)
 class Train:
     method: Literal["semicot", "supervised"] = field("semicot", "how the exported student learns")
-    controls: tuple[Literal["supervised", "ungated", "gold"], ...] = field(
+    controls: tuple[Literal["supervised", "ungated", "random", "gold"], ...] = field(
         ("supervised",), "students trained alike for comparison, and never exported"
     )
     student: str = field("", "a hub name or folder; empty is the teacher's model")
@@ -183,6 +231,17 @@ class Peers:
 
 
 @dataclasses.dataclass(frozen=True)
+class Sweep:
+    grid: Grid = field((), "fields to vary, as in --config.sweep.grid.gate.max_entropy=0,0.3")
+    seeds: tuple[int, ...] = field((), "each point of the grid runs with each", NONE_NEGATIVE)
+    cross: bool = field(True, "all combinations; false changes one field at a time from the first")
+    index: int | None = field(None, "run only this trial, from 0, in a job array", NOT_NEGATIVE)
+
+    def __bool__(self) -> bool:
+        return bool(self.grid or self.seeds)
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings:
     workflow: Literal["job", "select", "benchmark", "plan", "preflight", "toy_model"] = field(
         "job", "what runs"
@@ -199,6 +258,7 @@ class Settings:
     demonstrations: Demonstrations = Demonstrations()
     evaluation: Evaluation = Evaluation()
     train: Train = Train()
+    sweep: Sweep = Sweep()
     plan: Plan = Plan()
     benchmark: Benchmark = Benchmark()
     peers: Peers = Peers()

@@ -32,21 +32,29 @@ class Verdict(NamedTuple):
     reason: Any
 
 
-def gate(answer_ids: Int[Array, " K"], max_entropy: Float[Array, ""]) -> Verdict:
-    votes = jnp.where(answer_ids >= 0, cluster_sizes(answer_ids), 0)
-    most, entropy = votes.max(), answer_entropy(answer_ids)
+def gate(
+    answer_ids: Int[Array, " K"], weights: Float[Array, " K"], max_entropy: Float[Array, ""]
+) -> Verdict:
+    votes = jnp.where(answer_ids >= 0, cluster_sizes(answer_ids, weights), 0)
+    most, entropy = votes.max(), answer_entropy(answer_ids, weights)
+    leading = answer_ids == answer_ids[votes.argmax()]
+    tie = (~leading & (votes >= most * (1 - ROUNDING))).any()
     reason = jnp.select(
-        [most == 0, (votes == most).sum() > most, most == 1, entropy > max_entropy + ROUNDING],
+        [most == 0, tie, leading.sum() == 1, entropy > max_entropy + ROUNDING],
         [r.value for r in (Reason.NO_ANSWER, Reason.TIE, Reason.SINGLE_VOTE, Reason.HIGH_ENTROPY)],
         Reason.ACCEPTED.value,
     )
     return Verdict(entropy, jnp.where(most > 0, votes.argmax(), -1), reason)
 
 
-_gate_many = jax.jit(jax.vmap(gate, in_axes=(0, None)))
+_gate_many = jax.jit(jax.vmap(gate, in_axes=(0, 0, None)))
 
 
-def gate_all(answer_ids: Sequence[Sequence[int]], max_entropy: float) -> list[Verdict]:
+def gate_all(
+    answer_ids: Sequence[Sequence[int]],
+    max_entropy: float,
+    weights: Sequence[Sequence[float]] | None = None,
+) -> list[Verdict]:
     """Gates questions with any numbers of chains, compiling once per power of two of K."""
     by_width = collections.defaultdict(list)
     for index, ids in enumerate(answer_ids):
@@ -56,10 +64,13 @@ def gate_all(answer_ids: Sequence[Sequence[int]], max_entropy: float) -> list[Ve
         size = max(1, min(64, _COMPARISONS // width**2))
         for start in range(0, len(indices), size):
             block = np.full((size, width), NO_CHAIN, np.int32)
+            scales = np.ones((size, width), np.float32)
             chunk = indices[start : start + size]
             for row, index in enumerate(chunk):
                 block[row, : len(answer_ids[index])] = answer_ids[index]
-            columns = (column.tolist() for column in _gate_many(block, np.float32(max_entropy)))
+                if weights is not None:
+                    scales[row, : len(weights[index])] = weights[index]
+            columns = (each.tolist() for each in _gate_many(block, scales, np.float32(max_entropy)))
             for index, entropy, leader, reason in zip(chunk, *columns, strict=False):
                 verdicts[index] = Verdict(entropy, leader, Reason(reason))
     return [verdicts[index] for index in range(len(answer_ids))]

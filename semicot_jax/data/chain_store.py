@@ -47,8 +47,15 @@ class ChainStore:
     def named(
         cls, root: epath.Path, name: str, recipe: Mapping[str, Any], num_chains: int
     ) -> "ChainStore":
-        """Chains that follow from other choices, as an arm's do: a folder per recipe."""
-        folder = root / "chains" / f"{name}-{workdir.fingerprint([recipe, num_chains])}"
+        """Chains that follow from other choices, as an arm's do: a folder per recipe, for any K.
+
+        A folder is known by its `recipe.json`. Its name only has to be new.
+        """
+        folder = root / "chains" / f"{name}-{workdir.fingerprint(recipe)}"
+        if not folder.exists():
+            wanted = json.loads(json.dumps(recipe))
+            stored = sorted(root.glob(f"chains/{name}-*/recipe.json"))
+            folder = next((p.parent for p in stored if json.loads(p.read_text()) == wanted), folder)
         return cls(folder, recipe, num_chains)
 
     def index(self, questions: Sequence[Question], complete: Callable[[Sampled], bool]) -> Index:

@@ -22,8 +22,25 @@ def hold(workdir: epath.Path) -> contextlib.AbstractContextManager[None]:
     return (lease if is_remote(workdir) else _flock)(workdir / ".lock")
 
 
+@contextlib.contextmanager
+def await_turn(folder: epath.Path) -> Iterator[None]:
+    """Holds `folder` once no other run does."""
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(hold(folder))
+                break
+            except _InUse:
+                time.sleep(1)
+        yield
+
+
+class _InUse(UserError):
+    pass
+
+
 def _in_use(path: epath.Path) -> UserError:
-    return UserError(f"Another run is using {path.parent}. Wait for it, or use another workdir.")
+    return _InUse(f"Another run is using {path.parent}. Wait for it, or use another workdir.")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """What the model reads: a question after its demonstrations, as chat turns or as plain text."""
 
+import dataclasses
+import re
 import string
 from collections.abc import Sequence
 
@@ -7,6 +9,7 @@ from semicot_jax.records import Prompt, Question
 
 _CHAT_INSTRUCTION = '\nThink step by step, and end with "The answer is" and your answer.'
 _PLAIN_INSTRUCTION = " Let's think step by step."
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def question_text(question: Question) -> str:
@@ -34,6 +37,38 @@ def messages(example: Question) -> list[dict[str, str]]:
         {"role": "user", "content": question_text(example)},
         {"role": "assistant", "content": example.chain or ""},
     ]
+
+
+def planned(question: Question) -> Question:
+    """Plan-and-Solve (Wang et al. 2023)."""
+    plan = "First understand the problem and make a plan. Then carry out the plan."
+    return _extended(question, plan)
+
+
+def read_twice(question: Question) -> Question:
+    """Re-reading (Xu et al. 2024)."""
+    return _extended(question, f"Read the question again: {question_text(question)}")
+
+
+def contrasted(example: Question) -> Question:
+    """Contrastive CoT (Chia et al. 2023): beside the right chain, one whose numbers have moved."""
+    chain = example.chain or ""
+    numbers = list(dict.fromkeys(_NUMBER.findall(chain)))
+    moved = dict(zip(numbers, numbers[1:] + numbers[:1], strict=True))
+    wrong = _NUMBER.sub(lambda number: moved[number[0]], chain)
+    if wrong == chain:
+        wrong = " ".join(reversed(chain.split()))
+    return _extended(example, f"Wrong reasoning, to avoid: {wrong}")
+
+
+def rethought(question: Question, attempt: str) -> Question:
+    """ST-CoT (Wu et al. 2025)."""
+    again = "Do not repeat it. Think the question through again, from another angle."
+    return _extended(question, f"An earlier attempt: {attempt.strip()}\n{again}")
+
+
+def _extended(question: Question, line: str) -> Question:
+    return dataclasses.replace(question, text=f"{question_text(question)}\n{line}", choices=())
 
 
 def completion(chain: str, *, chat: bool) -> str:

@@ -35,7 +35,8 @@ class Splits:
     validation: tuple[Question, ...]
     unlabeled: tuple[Question, ...]
     test: tuple[Question, ...]
-    notes: tuple[str, ...]  # sentences for the user
+    notes: tuple[str, ...] = ()  # sentences for the user
+    removed: int = 0  # copies of test questions, from the other splits
 
 
 def split_benchmark(
@@ -57,7 +58,8 @@ def split_benchmark(
     cut = min(others, len(left)) if sizes.labeled is None else max(0, len(left) - sizes.labeled)
     labeled, left = left[cut:][::-1], left[:cut]
     unlabeled = left[sizes.validation :][: sizes.unlabeled]
-    return _finish(sizes, notes, labeled, left[: sizes.validation], unlabeled, chosen)
+    removed = sum(normalized(question) in tests for question in pool)
+    return _finish(sizes, notes, removed, labeled, left[: sizes.validation], unlabeled, chosen)
 
 
 def split_files(
@@ -82,12 +84,15 @@ def split_files(
     if count is None:  # validation may not use up a small file
         count = len(known) - min(sizes.validation, len(known) // 2)
     examples, validation = known[:count], known[count:][::-1][: sizes.validation]
-    taken = {*tests, *map(_normalized, examples + validation)}
+    taken = {*tests, *map(normalized, examples + validation)}
     pool = _sample(_distinct(unlabeled, "unlabeled", taken, notes), sizes.unlabeled, seed)
-    return _finish(sizes, notes, examples, validation, pool, _sample(tests, sizes.test, seed))
+    removed = sum(normalized(question) in tests for question in (*labeled, *unlabeled))
+    chosen = _sample(tests, sizes.test, seed)
+    return _finish(sizes, notes, removed, examples, validation, pool, chosen)
 
 
-def _normalized(question: Question) -> str:
+def normalized(question: Question) -> str:
+    """The text by which copies of a question are known."""
     texts = (question.text, *question.choices)
     text, *choices = (
         " ".join(_TOKEN.findall(unicodedata.normalize("NFC", t).casefold())) for t in texts
@@ -102,7 +107,7 @@ def _distinct(
     kept: dict[str, Question] = {}
     shared = repeated = 0
     for question in questions:
-        if (text := _normalized(question)) in taken:
+        if (text := normalized(question)) in taken:
             shared += 1
         elif text in kept:
             repeated += 1
@@ -131,14 +136,14 @@ def _chains_first(questions: Iterable[Question]) -> list[Question]:
     return sorted(questions, key=lambda question: not question.chain)
 
 
-def _finish(sizes: Sizes, notes: list[str], *splits: list[Question]) -> Splits:
+def _finish(sizes: Sizes, notes: list[str], removed: int, *splits: list[Question]) -> Splits:
     for (name, asked), split in zip(dataclasses.asdict(sizes).items(), splits, strict=True):
         if asked is not None and asked < 0:
             raise UserError(f"data.num_{name} is {asked}. Give 0 or more.")
         if asked is not None and len(split) < asked:
             notes.append(f"Asked for {_count(asked, name)}, but found only {len(split):,}.")
     labeled, validation, unlabeled, test = map(tuple, splits)
-    return Splits(labeled, validation, unlabeled, test, tuple(notes))
+    return Splits(labeled, validation, unlabeled, test, tuple(notes), removed)
 
 
 def _count(number: int, kind: str) -> str:

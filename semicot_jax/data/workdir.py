@@ -7,7 +7,7 @@ import importlib.metadata
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import jax
@@ -26,13 +26,20 @@ _OUTPUTS = (
     "predictions.jsonl",
     "plan.json",
     "preflight.json",
+    "samples.jsonl",
+    "demonstrations.jsonl",
+    "report.html",
+    "sweep.csv",
+    "sweep.md",
+    "comparisons.csv",
+    "trials",
     "throughput.svg",
     "chains",
     "checkpoints",
     "export",
     "metrics",
 )
-_GUESTS = ("plan", "preflight")  # may run in any workdir, and leave no claim on it
+GUESTS = ("plan", "preflight")  # may run in any workdir, and leave no claim on it
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "math-verify")
 
 
@@ -63,6 +70,21 @@ def json_line(row: Mapping[str, Any]) -> str:
     return json.dumps(row, allow_nan=False) + "\n"
 
 
+def write_text(path: epath.Path, text: str) -> None:
+    with atomic(path, "wb") as file:
+        file.write(text.encode(errors="replace"))
+
+
+def write_rows(path: epath.Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with atomic(path) as file:
+        file.writelines(map(json_line, rows))
+
+
+def read_rows(path: epath.Path) -> list[dict[str, Any]]:
+    """Those that `write_rows` wrote, or none."""
+    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+
+
 def write_json(path: epath.Path, value: Any) -> None:
     with atomic(path) as file:
         file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
@@ -84,10 +106,14 @@ def owner(workdir: epath.Path) -> str | None:
                 f"{workdir} has format {record['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade semicot_jax."
             )
-        workflow = record["config"]["workflow"]
+        workflow, sweep = record["config"]["workflow"], record["config"].get("sweep", {})
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} was not written by a run. Use another workdir.") from None
-    return None if workflow in _GUESTS else workflow
+    return None if workflow in GUESTS else _kind(workflow, sweep.get("grid") or sweep.get("seeds"))
+
+
+def _kind(workflow: str, swept: Any) -> str:
+    return "sweep" if swept else workflow
 
 
 def claim(workdir: epath.Path, settings: Settings) -> epath.Path:
@@ -95,7 +121,7 @@ def claim(workdir: epath.Path, settings: Settings) -> epath.Path:
     outputs = {os.path.realpath(workdir / name) for name in _OUTPUTS if name != "chains"}
     inputs = {
         f"data.{name}": getattr(settings.data, name)
-        for name in ("labeled", "unlabeled", "test", "chains")
+        for name in ("labeled", "unlabeled", "test", "chains", "calibration")
     }
     inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
     for field, path in inputs.items():
@@ -103,12 +129,12 @@ def claim(workdir: epath.Path, settings: Settings) -> epath.Path:
             raise UserError(
                 f"{field} is {path}, which this run would replace. Use another workdir."
             )
-    previous = owner(workdir)
+    previous, kind = owner(workdir), _kind(settings.workflow, settings.sweep)
     if previous is None:
         write_config(workdir, settings)
-    elif settings.workflow in _GUESTS:
+    elif settings.workflow in GUESTS:
         return workdir / f"{settings.workflow}.json"
-    elif previous != settings.workflow and any((workdir / name).exists() for name in _OUTPUTS):
+    elif previous != kind and any((workdir / name).exists() for name in _OUTPUTS):
         raise UserError(f"{workdir} holds the results of a {previous} run. Use another workdir.")
     return workdir / "results.json"
 
@@ -123,6 +149,12 @@ def check_shared(workdir: epath.Path) -> None:
     seen = all(path.exists() and path.read_text() == mark for path in paths)
     hosts.require(seen, f"The hosts do not share {workdir}. Use gs:// or a shared file system.")
     paths[jax.process_index()].unlink()
+
+
+def retract(workdir: epath.Path) -> None:
+    """Before `config.json` changes: the results would be another config's."""
+    for name in ("results.json", "report.html"):
+        (workdir / name).unlink(missing_ok=True)
 
 
 def write_config(workdir: epath.Path, settings: Settings, **provenance: Any) -> None:

@@ -1,19 +1,22 @@
 """`results.json` as the short table that ends a run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from semicot_jax.evaluation import throughput
-from semicot_jax.evaluation.tables import percent, table
+from semicot_jax.evaluation import sweep_tables, throughput, verdicts
+from semicot_jax.evaluation.tables import interval, percent, table
 
 
 def summary(results: Mapping[str, Any]) -> str:
     sections: dict[str, Callable[[Any], Iterator[str]]] = {
         "gate": _gate,
-        "train": _train,
-        "arms": _arms,
-        "comparisons": _verdicts,
-        "cost": _cost,
+        "train": training,
+        "demonstrations": verdicts.demonstrations,
+        "arms": lambda arms: table(arm_rows(arms)),
+        "comparisons": lambda pairs: map(verdicts.compared, pairs),
+        "contamination": verdicts.contamination,
+        "sweep": sweep_tables.text,
+        "cost": cost,
         "benchmark": throughput.tables,
         "roofline": _roofline,
         "plan": _plan,
@@ -23,29 +26,19 @@ def summary(results: Mapping[str, Any]) -> str:
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
-def _interval(ends: Sequence[float] | None) -> str:
-    return "-" if ends is None else f"{ends[0]:.1%} to {ends[1]:.1%}"
-
-
 def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
-    yield (
-        f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
-        f"{gate['questions']} questions: coverage {percent(gate['coverage'])}."
-    )
-    if gate["chain_accuracy"] is None:
-        yield "Their precision is unknown: no question has a gold answer."
-    elif gate["precision"] is not None:
-        yield (
-            f"Precision {percent(gate['precision'])} (95% interval "
-            f"{_interval(gate['precision_ci'])}, n={gate['precision_n']}); one chain alone is "
-            f"right {percent(gate['chain_accuracy'])} of the time."
-        )
+    yield from (*verdicts.trust(gate), *flaws(gate), *verdicts.audit(gate))
+    if not gate["accepted"]:
+        yield from _looser(gate)
+
+
+def flaws(gate: Mapping[str, Any]) -> Iterator[str]:
     if gate["unreadable"]:
         yield f"{percent(gate['unreadable'])} of chains have no readable answer."
     if gate["truncated"]:
         yield f"{percent(gate['truncated'])} of chains hit the length limit."
     if gate["faulty"]:
-        yield f"{percent(gate['faulty'])} of chains state a wrong equation, and are not kept."
+        yield f"{percent(gate['faulty'])} of all chains state a wrong equation."
     if gate["undrawn"]:
         saved = percent(gate["undrawn"] / (gate["undrawn"] + gate["chains"]))
         yield f"Stopping early left {saved} of the chains undrawn."
@@ -54,8 +47,9 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
             f"{undecided} questions were stopped early for another threshold, and count as "
             "rejected. Run their job with this one, and it draws what is missing."
         )
-    if gate["accepted"]:
-        return
+
+
+def _looser(gate: Mapping[str, Any]) -> Iterator[str]:
     reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
     if gate["undrawn"]:
         yield f"The gate accepted nothing ({reasons})."
@@ -74,7 +68,7 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     yield from table([["max_entropy", "accepted", "coverage"], *rows])
 
 
-def _train(train: Mapping[str, Any]) -> Iterator[str]:
+def training(train: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
         f"in a round that used {train['unlabeled_used']:.1%} of the unlabeled questions."
@@ -89,31 +83,18 @@ def _train(train: Mapping[str, Any]) -> Iterator[str]:
         yield "Training stopped early, because validation accuracy collapsed."
 
 
-def _arms(arms: Mapping[str, Any]) -> Iterator[str]:
+def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
     rows = [
         [
-            *(name, percent(arm["accuracy"]), _interval(arm["ci"])),
+            *(name, percent(arm["accuracy"]), interval(arm["ci"])),
             *(percent(arm["unreadable"]), percent(arm["truncated"]), str(arm["n"])),
         ]
         for name, arm in arms.items()
     ]
-    yield from table([["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows])
+    return [["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows]
 
 
-def _verdicts(comparisons: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    for pair in comparisons:
-        verdict = "better" if pair["difference"] > 0 else "worse"
-        if pair["p_value"] >= 0.05:
-            verdict = "no clear difference"
-        low, high = (100 * end for end in pair["ci"])
-        yield (
-            f"{pair['arm']} against {pair['baseline']}: {verdict} "
-            f"({100 * pair['difference']:+.1f} points, {low:+.1f} to {high:+.1f}, "
-            f"p={pair['p_value']:.2g})."
-        )
-
-
-def _cost(cost: Mapping[str, Any]) -> Iterator[str]:
+def cost(cost: Mapping[str, Any]) -> Iterator[str]:
     if cost.get("useful_tokens"):
         yield (
             f"Drew {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens per "
@@ -121,6 +102,8 @@ def _cost(cost: Mapping[str, Any]) -> Iterator[str]:
         )
     elif "useful_tokens" in cost:
         yield "Drew no tokens: every chain was already in the workdir."
+    elif "seconds" in cost:
+        yield f"It took {cost['seconds']:,.1f} s."
 
 
 def _roofline(rates: Mapping[str, float]) -> Iterator[str]:

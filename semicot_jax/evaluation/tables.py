@@ -12,3 +12,11 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def interval(ends: Sequence[float] | None) -> str:
+    return "-" if ends is None else f"{ends[0]:.1%} to {ends[1]:.1%}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"

@@ -2,19 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-from etils import epath
 
 from semicot_jax import answers
 from semicot_jax.data import prompts
 from semicot_jax.data.chain_store import ChainStore, content
+from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.workdir import fingerprint
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import Source, open_model
-from semicot_jax.records import Question, Sampled
+from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime import hosts, platforms
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import say
@@ -69,21 +68,20 @@ class Reasoner:
     """The teacher or a student, with the demonstrations that it is shown."""
 
     settings: Settings
-    workdir: epath.Path
+    shelf: Shelf
     source: Source
     sampler: Sampler
     demonstrations: tuple[Question, ...] = ()
     training: str = ""  # a fingerprint of how a student's weights came about
+    extra: Callable[[Question], Sequence[Question]] | None = None  # demonstrations per question
 
     @classmethod
-    def load(
-        cls, settings: Settings, workdir: epath.Path, source: Source, cost: Cost
-    ) -> "Reasoner":
+    def load(cls, settings: Settings, shelf: Shelf, source: Source, cost: Cost) -> "Reasoner":
         mesh = hosts.sampling_mesh(settings.mesh.model)
         say(f"Loading {source.name}")
         decoder = Decoder(source.arch, mesh, compute_dtype(settings))
         weights = load_weights(source.folder, decoder, decoder.dtype)
-        return cls(settings, workdir, source, Sampler(decoder, weights, source.tokenizer, cost))
+        return cls(settings, shelf, source, Sampler(decoder, weights, source.tokenizer, cost))
 
     def shown(self, demonstrations: Sequence[Question]) -> "Reasoner":
         return dataclasses.replace(self, demonstrations=tuple(demonstrations))
@@ -105,13 +103,31 @@ class Reasoner:
             sampling = dataclasses.replace(sampling, num_chains=1, temperature=0, top_k=0, top_p=1)
         asked = request(self.settings, self.source, self.demonstrations, bool(self.training))
         asked = dataclasses.replace(asked, sampling=sampling, round=round)
-        recipe, count = self._recipe(asked), sampling.num_chains
-        if name == POOL:
-            store = ChainStore.of_pool(self.workdir, recipe, count)
-        else:
+        if self.extra:
+            asked = dataclasses.replace(asked, prompt=self._own_prompt)
+        store = self._store(name, asked, questions)
+        with self.shelf.reserve(store.folder.name):
+            # A trial that is still reading must find its lines where they were.
+            tidy = not self.shelf.shared
+            return stock(name, store, self.sampler, asked, questions, stopper, tidy)
+
+    def _own_prompt(self, question: Question) -> Prompt:
+        shown = [*self.demonstrations, *(self.extra(question) if self.extra else ())]
+        return request(self.settings, self.source, shown).prompt(question)
+
+    def _store(self, name: str, asked: Request, questions: Sequence[Question]) -> ChainStore:
+        recipe, count, data = self._recipe(asked), asked.sampling.num_chains, self.settings.data
+        if name != POOL:
             recipe["questions"] = fingerprint([content(question) for question in questions])
-            store = ChainStore.named(self.workdir, name, recipe, count)
-        return stock(name, store, self.sampler, asked, questions, stopper)
+        elif self.shelf.shared:  # an id means one question only within one source
+            origin = data.source, data.path, data.unlabeled, data.difficulty
+            recipe["source"] = fingerprint([origin, dataclasses.asdict(data.columns)])
+        else:
+            return ChainStore.of_pool(self.shelf.root, recipe, count)
+        if extra := self.extra:
+            shown = [fingerprint([prompts.messages(e) for e in extra(q)]) for q in questions]
+            recipe["demonstrations"] = fingerprint(shown)
+        return ChainStore.named(self.shelf.root, name, recipe, count)
 
     def _recipe(self, request: Request) -> dict[str, Any]:
         sampling = dataclasses.asdict(request.sampling)

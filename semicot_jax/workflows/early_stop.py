@@ -23,14 +23,18 @@ class Stopper:
     gate: Gate
 
     @classmethod
-    def of(cls, settings: Settings, questions: int) -> "Stopper | None":
+    def of(cls, settings: Settings, gate: Gate, questions: int) -> "Stopper | None":
         rule, kind = settings.sampling.early_stop, settings.data.answer_type
-        if rule == "off" or (rule == "auto" and questions < LARGE_POOL):
+        if rule == "off" or not gate.counts_votes or (rule == "auto" and questions < LARGE_POOL):
             return None
         # Comparing expressions has a time limit, so hosts that decode in step could disagree.
         if kind == "math" and hosts.model_spans_hosts(settings.mesh.model):
             return None
-        return cls(rule, settings.sampling.num_chains, kind, settings.gate)
+        return cls(rule, settings.sampling.num_chains, kind, gate)
+
+    @property
+    def lossy(self) -> bool:
+        return self.rule in ("adaptive", "esc")
 
     def watch(self, question: Question) -> Callable[[Sequence[Chain]], bool]:
         """Says whether a growing list of the question's chains is enough. It reads each once."""

@@ -1,7 +1,6 @@
-"""Worked examples: labeled questions with a chain, and the kept chains that join them."""
+"""Worked examples: labeled questions with a chain."""
 
 import dataclasses
-import random
 import re
 import statistics
 from collections.abc import Sequence
@@ -54,13 +53,3 @@ def with_answer_line(example: Question, kind: AnswerType) -> Question:
         answer = _ANSWER_FORMS.get(kind, "{}").format(answers.read_gold(example, kind))
         chain += f"\nThe answer is {answer}."
     return dataclasses.replace(example, chain=chain)
-
-
-def pseudo_demonstrations(
-    candidates: Sequence[tuple[float, Question]], count: int, seed: int
-) -> list[Question]:
-    """The examples of lowest entropy; ties fall at random."""
-    ranked = list(candidates)
-    random.Random(seed).shuffle(ranked)
-    ranked.sort(key=lambda candidate: round(candidate[0], 5))
-    return [example for _, example in ranked[:count]]

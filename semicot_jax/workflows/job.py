@@ -1,107 +1,109 @@
-"""The whole job: sample, gate, demonstrate, train, evaluate."""
+"""The whole job: calibrate, sample, gate, demonstrate, train, evaluate."""
 
-import itertools
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etils import epath
 
-from semicot_jax.data.chains_file import read_chains
-from semicot_jax.data.workdir import atomic, json_line, write_config
-from semicot_jax.errors import UserError
+from semicot_jax.data.contamination import near_copies
+from semicot_jax.data.shelf import Shelf
+from semicot_jax.data.splits import Splits, normalized
+from semicot_jax.data.workdir import fingerprint, retract, write_config, write_rows
 from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
-from semicot_jax.records import Question, Sampled
+from semicot_jax.model.source import open_model
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
-from semicot_jax.settings import Data, Settings
-from semicot_jax.workflows import arms, examples, gating, questions, students
-from semicot_jax.workflows.drawing import POOL, Reasoner, open_models
-from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.settings import Settings
+from semicot_jax.workflows import arms, examples, ledger, students
+from semicot_jax.workflows.demonstrating import demonstrate
+from semicot_jax.workflows.drawing import Reasoner, open_models
 from semicot_jax.workflows.harvest import Harvest
-from semicot_jax.workflows.methods import METHODS, Labels
+from semicot_jax.workflows.holdout import hold_out
+from semicot_jax.workflows.inputs import Inputs
+from semicot_jax.workflows.pool import label_pool
 from semicot_jax.workflows.student import School
 
 
-def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    data, threshold, cost = settings.data, gating.max_entropy(settings.gate), Cost()
-    given = [sampled.question for sampled in _given(data)] if data.chains else []
-    splits = questions.load_splits(data, settings.seed, given)
+def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]:
+    cost, inputs = Cost(), Inputs.load(settings)
+    splits, train = inputs.splits, settings.train
     for note in splits.notes:
         say(note)
-    if not given and (settings.sampling.temperature == 0 or settings.sampling.top_k == 1):
-        say(
-            "Sampling is greedy, so a question's chains are all one: their agreement means nothing."
-        )
-
     teacher_source, student_source = open_models(settings)
-    teacher = Reasoner.load(settings, workdir, teacher_source, cost)
+    teacher = Reasoner.load(settings, shelf, teacher_source, cost)
     labeled = examples.worked_examples(teacher, splits.labeled)
     teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
-    methods = students.names(settings.train, splits.test)
-    pool = _pool(teacher, splits.unlabeled, given, methods)
-    harvest = Harvest(methods, demonstrations=bool(splits.test))
-    decisions = map(harvest.note, gating.decide(pool, data.answer_type, settings.gate))
+    methods, relabels = students.names(train, splits.test), students.relabel(train, splits.test)
+    held = hold_out(settings, splits, teacher.demonstrations, inputs.calibration, relabels)
+
+    calibrated, decisions = label_pool(teacher, inputs, held, methods)
+    harvest = Harvest(methods, demonstrations="semicot_demos" in settings.evaluation.arms)
+    decisions = map(harvest.note, decisions)
     if hosts.is_leader():
-        (workdir / "results.json").unlink(missing_ok=True)  # it is another config's from here on
-        revision, prints = teacher.source.revision, questions.fingerprints(splits)
-        write_config(workdir, settings, model_revision=revision, data=prints)
-        results = {"gate": gating.record(decisions, threshold, workdir)}
+        retract(workdir)
+        write_config(workdir, settings, model_revision=teacher.source.revision, data=inputs.prints)
+        gate = ledger.record(decisions, calibrated, workdir)
     else:
-        results = {"gate": gating.score(decisions, threshold)}
+        gate = ledger.score(decisions, calibrated)
 
-    count = settings.demonstrations.num_pseudo
-    pseudo = examples.pseudo_demonstrations(harvest.candidates, count, settings.seed)
-    outcomes = arms.prompting_arms(teacher, pseudo, splits.test)
-    del teacher  # frees the devices for the students
+    enriched, shipped, demonstrations = demonstrate(teacher, harvest.candidates, held.validation)
+    outcomes, trained = arms.prompting_arms(teacher, enriched, splits.test), None
+    del teacher, enriched, decisions  # frees the devices for the students
     if methods:
-        taught = {name: Labels(kept, results["gate"]) for name, kept in harvest.kept.items()}
-        school = School(settings, workdir, student_source, splits, labeled, taught, cost)
-        trained, results["train"] = students.train_all(school)
-        outcomes |= trained
+        unseen, taught = held.calibration if relabels else (), harvest.labels(gate, settings.seed)
+        withheld = set(map(normalized, unseen))
+        labeled = [example for example in labeled if normalized(example) not in withheld]
+        tested, trained = students.train_all(
+            School(settings, workdir, shelf, student_source, splits, labeled, unseen, taught, cost)
+        )
+        outcomes |= tested
 
     if hosts.is_leader():
-        _write_predictions(workdir, [question.id for question in splits.test], outcomes)
+        write_rows(workdir / "demonstrations.jsonl", map(ledger.example_row, shipped))
+        _write_predictions(workdir, splits, outcomes)
     return {
-        **results,
+        "gate": gate,
+        "demonstrations": demonstrations,
+        "train": trained,
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
-        "comparisons": comparisons(outcomes, arms.pairs(outcomes)),
+        "comparisons": comparisons(outcomes, arms.pairs(outcomes, train.method)),
+        "contamination": _contamination(splits, outcomes),
         "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
 
 
-def _given(data: Data) -> Iterator[Sampled]:
-    return read_chains(data.chains, questions.columns(data))
-
-
-def _pool(
-    teacher: Reasoner, unlabeled: Sequence[Question], given: Sequence[Question], methods: list[str]
-) -> Iterator[Sampled]:
-    """The chains of `unlabeled`: from `data.chains`, whose questions are `given`, or drawn."""
-    settings = teacher.settings
-    whole = next((name for name in methods if METHODS[name].needs_all_chains), None)
-    if not given:
-        stopper = Stopper.of(settings, len(unlabeled))
-        if stopper and whole:
-            say(f"No question stops early, since the {whole} control needs all its chains.")
-        return teacher.draw(POOL, unlabeled, stopper=None if whole else stopper)
-    if whole and any(sampled.early_stop for sampled in _given(settings.data)):
-        raise UserError(
-            f"The {whole} control needs all chains, but those of data.chains were stopped early. "
-            "Run their job again with sampling.early_stop=off, or leave the control out."
-        )
-    chosen = set(map(id, unlabeled))  # the same objects; ids in a file may repeat
-    return itertools.compress(_given(settings.data), (id(q) in chosen for q in given))
+def provenance(settings: Settings) -> dict[str, Any]:
+    """What a run would record in `config.json` now."""
+    source = open_model(settings.model.name, settings.model.revision)
+    return {"model_revision": source.revision, "data": Inputs.load(settings).prints}
 
 
 def _write_predictions(
-    workdir: epath.Path, ids: list[str | int], outcomes: dict[str, list[Outcome]]
+    workdir: epath.Path, splits: Splits, outcomes: dict[str, list[Outcome]]
 ) -> None:
-    with atomic(workdir / "predictions.jsonl") as file:
-        for name, arm in outcomes.items():
-            for question_id, (answer, correct, _) in zip(ids, arm, strict=True):
-                row = {"arm": name, "id": question_id, "answer": answer, "correct": correct}
-                file.write(json_line(row))
+    # A sweep knows a question by its fingerprint: one id may mean two in different files.
+    prints = [fingerprint(normalized(question)) for question in splits.test]
+    rows = (
+        {"arm": name, "id": q.id, "answer": answer, "correct": correct, "fingerprint": known_as}
+        for name, arm in outcomes.items()
+        for q, known_as, (answer, correct, _) in zip(splits.test, prints, arm, strict=True)
+    )
+    write_rows(workdir / "predictions.jsonl", rows)
+
+
+def _contamination(splits: Splits, outcomes: dict[str, list[Outcome]]) -> dict[str, Any] | None:
+    if not splits.test:
+        return None
+    near = near_copies(splits.test, (*splits.labeled, *splits.validation, *splits.unlabeled))
+    clean = [place for place, copied in enumerate(near) if not copied]
+    return {
+        "test": len(near),
+        "removed": splits.removed,
+        "near_copies": sum(near),
+        "clean_arms": {
+            name: arm_scores([arm[at] for at in clean]) for name, arm in outcomes.items() if clean
+        },
+    }
 
 
 def _cost(cost: Cost, counts: bool) -> dict[str, Any]:

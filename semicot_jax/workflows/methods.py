@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from semicot_jax import answers
 from semicot_jax.data import prompts
-from semicot_jax.records import Prompt, Question
+from semicot_jax.records import Kept, Prompt, Question
 from semicot_jax.training.losses import Loss, cross_entropy
 from semicot_jax.workflows.examples import with_answer_line
 from semicot_jax.workflows.gating import Decision
@@ -16,7 +16,7 @@ from semicot_jax.workflows.gating import Decision
 class Labels(NamedTuple):
     """What a method's gate lets through of one model's chains for the pool."""
 
-    kept: Sequence[Sequence[Question]] = ()  # examples, by question
+    kept: Sequence[Sequence[Kept]] = ()  # by question
     figures: dict[str, Any] | None = None  # of the entropy gate
 
 
@@ -35,28 +35,31 @@ def teacher_then_self(round: int, teacher: Votes, student: Votes) -> Labels:
     return student() if round else teacher()
 
 
-def entropy_gate(decision: Decision) -> list[Question]:
-    return decision.examples() if decision.accepted else []
+def entropy_gate(decision: Decision) -> list[Kept]:
+    return decision.kept
 
 
-def open_gate(decision: Decision) -> list[Question]:
+def open_gate(decision: Decision) -> list[Kept]:
     """The plain majority: no threshold, and no audit."""
     clusters = answers.cluster_ids(decision.answers, decision.kind)
     votes = collections.Counter(cluster for cluster in clusters if cluster >= 0)
     if not votes:
         return []
-    unaudited = dataclasses.replace(decision, clusters=clusters, sound=[None] * len(clusters))
-    return unaudited.examples(clusters.index(votes.most_common(1)[0][0]))
+    leader = clusters.index(votes.most_common(1)[0][0])
+    plain = dataclasses.replace(
+        decision, clusters=clusters, sound=[None] * len(clusters), leader=leader
+    )
+    return plain.examples(leader)
 
 
-def gold_gate(decision: Decision) -> list[Question]:
+def gold_gate(decision: Decision) -> list[Kept]:
     """The question's own worked chain, or else the drawn chains that reach its gold answer."""
     kind = decision.kind
     gold = answers.read_gold(decision.question, kind)
     if gold is None:
         return []
     if decision.question.chain:
-        return [with_answer_line(decision.question, kind)]
+        return [Kept(with_answer_line(decision.question, kind))]
     right = [answers.matches_gold(answer, gold, kind) for answer in decision.answers]
     return decision.examples(right.index(True)) if any(right) else []
 
@@ -72,11 +75,12 @@ def constant(done: float) -> float:
 @dataclasses.dataclass(frozen=True)
 class Method:
     labeler: Callable[[int, Votes, Votes], Labels] = teacher_then_self
-    gate: Callable[[Decision], list[Question]] = entropy_gate
+    gate: Callable[[Decision], list[Kept]] = entropy_gate
     view: Callable[[Question, bool], Prompt] = weak_view  # of a pseudo-labeled question
     loss: Loss = cross_entropy
     schedule: Callable[[float], float] = constant
     needs_all_chains: bool = False  # its gate looks at rejected questions, so none may stop early
+    thinned: bool = False  # to as many questions as the entropy gate keeps, at random
 
 
 METHODS = {
@@ -84,5 +88,6 @@ METHODS = {
     "supervised": Method(labeler=nobody),
     # Controls only: `train.method` cannot name them, so they are never exported.
     "ungated": Method(gate=open_gate, needs_all_chains=True),
+    "random": Method(gate=open_gate, needs_all_chains=True, thinned=True),
     "gold": Method(labeler=frozen_teacher, gate=gold_gate, needs_all_chains=True),
 }

@@ -1,16 +1,18 @@
 """The config's data section as checked, disjoint splits."""
 
 import dataclasses
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 
 from semicot_jax import answers
 from semicot_jax.data import benchmarks, generated
 from semicot_jax.data.chain_store import content
+from semicot_jax.data.chains_file import read_chains
 from semicot_jax.data.sources import read_questions
 from semicot_jax.data.splits import Sizes, Splits, split_benchmark, split_files
 from semicot_jax.data.workdir import fingerprint
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Question
+from semicot_jax.records import AnswerType, Question, Sampled
 from semicot_jax.settings import Data
 
 _PARTS = ("labeled", "validation", "unlabeled", "test")
@@ -18,6 +20,37 @@ _PARTS = ("labeled", "validation", "unlabeled", "test")
 
 def columns(data: Data) -> dict[str, str]:
     return {field: name for field, name in dataclasses.asdict(data.columns).items() if name}
+
+
+class Digest:
+    """The fingerprint of a chains file, taken as its lines stream by."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    @classmethod
+    def of(cls, lines: Iterable[Sampled]) -> str:
+        digest = cls()
+        for sampled in lines:
+            digest.add(sampled)
+        return str(digest)
+
+    def add(self, sampled: Sampled) -> Sampled:
+        chains = [(c.text, c.finish_reason, sum(c.logprobs)) for c in sampled.chains]
+        self._hash.update(
+            ascii((content(sampled.question), sampled.question.answer, chains)).encode()
+        )
+        return sampled
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+
+def given_chains(data: Data) -> Iterator[Sampled]:
+    """The lines of `data.chains`."""
+    for sampled in read_chains(data.chains, columns(data)):
+        check_choices(sampled.question, data.answer_type)
+        yield sampled.first(data.first_chains)
 
 
 def load_splits(data: Data, seed: int, pool: Sequence[Question] | None = None) -> Splits:
@@ -28,7 +61,8 @@ def load_splits(data: Data, seed: int, pool: Sequence[Question] | None = None) -
         splits = _from_files(data, pool, sizes, seed)
     elif files:
         raise UserError(
-            f"data.{files[0]} is set, but {data.source} ignores it. Use --config custom."
+            f"data.{files[0]} is set, but {data.source} ignores it. Use --config custom, "
+            "or add --config.data.source=files."
         )
     elif data.source == "generated":
         _check_answer_type(data, "number")
@@ -91,4 +125,4 @@ def _generated(data: Data, seed: int) -> Splits:
         made = generated.generate(sizes[part] + len(taken), data.difficulty, f"{part}-{seed}")
         parts[part] = tuple(q for q in made if q.text not in taken)[: sizes[part]]
         taken.update(question.text for question in parts[part])
-    return Splits(**parts, notes=())
+    return Splits(*(parts[part] for part in _PARTS))

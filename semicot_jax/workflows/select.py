@@ -1,37 +1,55 @@
 """Answers, entropy and gate over chains that were sampled elsewhere. Loads no model."""
 
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
 
-from semicot_jax.data.chains_file import read_chains
-from semicot_jax.data.workdir import write_config
+from semicot_jax.data.splits import normalized
+from semicot_jax.data.workdir import retract, write_config
 from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import gating
-from semicot_jax.workflows.questions import check_choices, columns
+from semicot_jax.workflows import calibrating, gating, ledger
+from semicot_jax.workflows.questions import Digest, given_chains
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    data, threshold = settings.data, gating.max_entropy(settings.gate)
+    data, digest = settings.data, Digest()
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
     if not hosts.is_leader():
         return {}
-    digest = hashlib.sha256()
-
-    def pool() -> Iterator[Sampled]:
-        for sampled in read_chains(data.chains, columns(data)):
-            check_choices(sampled.question, data.answer_type)
-            texts = [chain.text for chain in sampled.chains]
-            digest.update(ascii((sampled.question.id, sampled.question.text, texts)).encode())
-            yield sampled
-
-    decisions = gating.decide(pool(), data.answer_type, settings.gate)
-    gate = gating.record(decisions, threshold, workdir)
-    write_config(workdir, settings, data={"chains": digest.hexdigest()[:16]})
+    filed = calibrating.read_file(data, settings.gate)
+    calibrated = _calibrate(settings, filed)
+    pool = map(digest.add, given_chains(data))
+    gate = ledger.record(
+        gating.decide(pool, data.answer_type, calibrated.gate), calibrated, workdir
+    )
+    retract(workdir)
+    write_config(workdir, settings, data={"chains": str(digest), **calibrating.fingerprints(filed)})
     return {"gate": gate}
+
+
+def provenance(settings: Settings) -> dict[str, Any]:
+    """What a run would record in `config.json` now."""
+    filed = calibrating.read_file(settings.data, settings.gate)
+    chains = Digest.of(given_chains(settings.data))
+    return {"data": {"chains": chains, **calibrating.fingerprints(filed)}}
+
+
+def _calibrate(settings: Settings, filed: Mapping[str, Sampled]) -> calibrating.Calibrated:
+    if not filed:
+        return calibrating.uncertified(settings.gate)
+    sizes, shared = [], 0
+    for sampled in given_chains(settings.data):
+        sizes.append(calibrating.planned_chains(sampled))
+        shared += normalized(sampled.question) in filed
+    if shared:
+        say(
+            f"{shared} questions of data.chains are in data.calibration too. They helped to choose "
+            "the threshold, so the precision on them is no independent check of it."
+        )
+    return calibrating.calibrate_file(settings, list(filed.values()), sizes)

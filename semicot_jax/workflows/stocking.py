@@ -24,6 +24,7 @@ def stock(
     request: Request,
     questions: Sequence[Question],
     stopper: Stopper | None,
+    tidy: bool,
 ) -> Iterator[Sampled]:
     def usable(sampled: Sampled) -> Sampled | None:
         if stopper:
@@ -47,7 +48,7 @@ def stock(
             len(index.complete) == len(questions),
             f"A host does not see all the chains in {store.folder} yet. Run the command again.",
         )
-    if hosts.is_leader():
+    if tidy and hosts.is_leader():
         store.drop_superseded(index)
     hosts.barrier(f"tidied {name}")
     return (usable(sampled) or sampled for sampled in store.read(questions, index))

@@ -10,6 +10,7 @@ from etils import epath
 
 from semicot_jax.data import prompts
 from semicot_jax.data.chain_store import content
+from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.splits import Splits
 from semicot_jax.data.workdir import atomic, fingerprint
 from semicot_jax.errors import UserError
@@ -22,15 +23,14 @@ from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
 from semicot_jax.sampling.sampler import Sampler
-from semicot_jax.settings import Settings
+from semicot_jax.settings import Settings, identity
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Example, Mixture, encode
 from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.metrics import MetricFiles
 from semicot_jax.training.step import Trainer, sampling_weights, start
-from semicot_jax.workflows import arms, gating
+from semicot_jax.workflows import arms, labeling, ledger
 from semicot_jax.workflows.drawing import Reasoner, compute_dtype, uses_chat
-from semicot_jax.workflows.early_stop import Stopper
 from semicot_jax.workflows.harvest import Harvest
 from semicot_jax.workflows.methods import METHODS, Labels, nobody, weak_view
 
@@ -41,9 +41,11 @@ class School:
 
     settings: Settings
     workdir: epath.Path
+    shelf: Shelf
     source: Source
     splits: Splits
     labeled: Sequence[Question]  # with chains
+    calibration: Sequence[Question]  # for the gate on a student's own chains
     taught: Mapping[str, Labels]  # by the teacher, per method
     cost: Cost
 
@@ -55,13 +57,13 @@ class School:
         trainer = Trainer(decoder, settings.train, method.loss)
         weights = load_weights(self.source.folder, decoder, trainer.weight_dtype, for_training=True)
         frozen, state = start(trainer, weights, settings.seed)
-        identity = f"{name}-{self._fingerprint(name)}"
+        title = f"{name}-{self._fingerprint(name)}"
 
         def student(step: int, trained: Weights) -> Reasoner:
             local = dataclasses.replace(decoder, mesh=hosts.sampling_mesh(settings.mesh.model))
             weights = sampling_weights(decoder, frozen, trained, local.mesh)
             sampler = Sampler(local, weights, self.source.tokenizer, self.cost)
-            return Reasoner(settings, self.workdir, self.source, sampler, (), f"{identity} {step}")
+            return Reasoner(settings, self.shelf, self.source, sampler, (), f"{title} {step}")
 
         def validate(step: int, trained: Weights) -> list[bool]:
             if not self.splits.validation:
@@ -74,24 +76,31 @@ class School:
 
         publish = functools.partial(self._publish, name, MetricFiles())
         course = loop.Course(name, settings.seed, label, validate, method.schedule, publish)
-        folder = self.workdir / "checkpoints" / identity
-        with contextlib.closing(Checkpoints(folder, settings.train.keep_checkpoints)) as saved:
+        folder = self.shelf.root / "checkpoints" / title
+        with (
+            self.shelf.reserve(title),
+            contextlib.closing(Checkpoints(folder, settings.train.keep_checkpoints)) as saved,
+        ):
             trained, progress = loop.train(trainer, frozen, state, course, saved)
         publish(progress)
-        return student(progress.chosen_step, trained), _figures(name, progress)
+        return student(progress.chosen_step, trained), _figures(name, progress) | {
+            "labeled": len(self.labeled)
+        }
 
     def _label(
         self, name: str, round: int, student: Callable[[], Reasoner]
     ) -> tuple[Mixture, dict[str, Any]]:
-        method, kind = METHODS[name], self.settings.data.answer_type
-        threshold, pool = gating.max_entropy(self.settings.gate), self.splits.unlabeled
+        method = METHODS[name]
+        pool = self.splits.unlabeled
 
         def own_votes() -> Labels:
-            stop = None if method.needs_all_chains else Stopper.of(self.settings, len(pool))
-            folder, harvest = f"{name}-round{round + 1}", Harvest([name])
-            drawn = student().draw(folder, _with_own_ids(pool), round=round, stopper=stop)
-            decisions = gating.decide(drawn, kind, self.settings.gate)
-            return Labels(harvest.kept[name], gating.score(map(harvest.note, decisions), threshold))
+            model, folder = student(), f"{name}-round{round + 1}"
+            asked, whole = labeling.with_own_ids(pool), method.needs_all_chains
+            calibrated = labeling.calibrate_on(model, folder, self.calibration, whole, round)
+            decisions = labeling.label(model, folder, asked, calibrated.gate, whole, round)
+            harvest = Harvest([name])
+            figures = ledger.score(map(harvest.note, decisions), calibrated)
+            return harvest.labels(figures, self.settings.seed)[name]
 
         unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
         labeler = nobody if unlabeled else method.labeler
@@ -99,7 +108,7 @@ class School:
         cap = self.settings.train.chains_per_question
         mixture = Mixture(
             self._encode([[example] for example in self.labeled], weak_view),
-            self._encode([examples[:cap] for examples in labels.kept], method.view),
+            self._encode([[k.example for k in kept[:cap]] for kept in labels.kept], method.view),
             len(pool),
         )
         # Hosts that read the answers differently must fail here, not hang in a step.
@@ -135,7 +144,7 @@ class School:
     def _fingerprint(self, name: str) -> str:
         """Of all that shapes this student, so that no other training resumes its checkpoints."""
         settings, method = self.settings, METHODS[name]
-        train, sampling = dataclasses.asdict(settings.train), dataclasses.asdict(settings.sampling)
+        train, sampling = identity(settings.train), identity(settings.sampling)
         for unrelated in (
             "method",
             "controls",
@@ -151,8 +160,12 @@ class School:
         kind = settings.data.answer_type
         labels = method.labeler(0, lambda: self.taught[name], Labels)
         examples = [*self.labeled, *self.splits.validation]
-        examples += [example for kept in labels.kept for example in kept]
-        pool = [dataclasses.asdict(settings.gate), *map(content, self.splits.unlabeled)]
+        examples += [k.example for kept in labels.kept for k in sorted(kept, key=lambda k: k.place)]
+        gate = identity(settings.gate)
+        if not self.calibration:  # the teacher's threshold shows in its examples
+            gate.pop("target_precision", None)
+        pool: list[Any] = [gate, *map(content, self.splits.unlabeled)]
+        pool += [(*content(question), question.answer) for question in self.calibration]
         return fingerprint(
             [
                 *(self.source.revision, compute_dtype(settings), settings.model.chat),
@@ -170,13 +183,6 @@ class School:
         for path, buffer in zip(paths, (files.lines, files.events), strict=True):
             with atomic(self.workdir / path, "wb") as file:
                 file.write(buffer.getvalue())
-
-
-def _with_own_ids(pool: Sequence[Question]) -> Sequence[Question]:
-    """Chains are stored by id, and the ids of a user's chains file may repeat."""
-    if len({question.id for question in pool}) == len(pool):
-        return pool
-    return [dataclasses.replace(q, id=f"{q.id}#{place}") for place, q in enumerate(pool, 1)]
 
 
 def _figures(name: str, progress: Progress) -> dict[str, Any]:

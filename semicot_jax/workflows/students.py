@@ -15,6 +15,7 @@ from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Train
 from semicot_jax.training.export import export_files
 from semicot_jax.workflows import arms
+from semicot_jax.workflows.methods import METHODS, nobody
 from semicot_jax.workflows.student import School
 
 
@@ -22,6 +23,13 @@ def names(train: Train, test: Sequence[Question]) -> list[str]:
     """The methods that a job trains: the exported one, then the controls if they can be tested."""
     controls = [name for name in train.controls if name != train.method] if test else []
     return [train.method, *controls] if train.steps else []
+
+
+def relabel(train: Train, test: Sequence[Question]) -> bool:
+    """Whether a student of the job labels the pool."""
+    return train.rounds > 1 and any(
+        METHODS[name].labeler is not nobody for name in names(train, test)
+    )
 
 
 def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]:

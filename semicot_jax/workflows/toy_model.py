@@ -10,6 +10,7 @@ from etils import epath
 
 from semicot_jax.data import prompts
 from semicot_jax.data.drills import drills
+from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.splits import Splits
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.scores import arm_scores
@@ -41,9 +42,9 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     made = drills(data.num_test + data.num_labeled, data.difficulty, settings.seed)
     test, examples = tuple(made[: data.num_test]), tuple(made[data.num_test :])
     source = _untrained(examples, settings.seed, workdir / "untrained")
-    splits = Splits(examples, (), (), test, ())
+    splits = Splits(examples, (), (), test)
     outcomes, train = students.train_all(
-        School(settings, workdir, source, splits, examples, {}, Cost())
+        School(settings, workdir, Shelf(workdir), source, splits, examples, (), {}, Cost())
     )
     return {"arms": {name: arm_scores(arm) for name, arm in outcomes.items()}, "train": train}
 

@@ -46,3 +46,19 @@ def test_rules(ids, threshold, reason):
 
 def test_the_docstring_example_runs():
     assert doctest.testmod(entropy) == (0, 1)
+
+
+@given(st.lists(st.tuples(st.integers(-1, 2), st.floats(1e-3, 1)), min_size=2, max_size=12))
+def test_weighted_entropy_equals_scipy(votes):
+    ids, weights = zip(*votes, strict=True)
+    mass = collections.Counter()
+    for place, (answer, weight) in enumerate(votes):
+        mass[answer if answer >= 0 else -1 - place] += weight
+    (verdict,) = gate_all([ids], 1.0, [weights])
+    assert verdict.entropy == pytest.approx(
+        stats.entropy([*mass.values()], base=len(ids)), abs=1e-5
+    )
+
+
+def test_one_sure_chain_is_still_a_single_vote():
+    assert gate_all([[0, 1, 1]], 1.0, [[1, 1e-3, 1e-3]])[0].reason == Reason.SINGLE_VOTE

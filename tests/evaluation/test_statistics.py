@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from semicot_jax.evaluation.statistics import paired, wilson
+from semicot_jax.evaluation.pooling import Trial, pool
+from semicot_jax.evaluation.statistics import holm, mean_interval, paired, wilson
 from semicot_jax.evaluation.summary import summary
+from semicot_jax.evaluation.verdicts import UNCLEAR, verdict
 
 
 def test_wilson_equals_its_formula():
@@ -32,3 +34,67 @@ def test_the_verdict_follows_the_exact_test(wins, losses, verdict):
     pair = paired([1] * wins + [0] * losses + [1] * 9, [0] * wins + [1] * losses + [1] * 9)
     results = dict.fromkeys(["gate", "train", "arms", "cost"])
     assert verdict in summary({**results, "comparisons": [{"arm": "a", "baseline": "b", **pair}]})
+
+
+@pytest.mark.parametrize("gains", [[3, 2, 2, 1, 1, 1, 0, -1, -3], [1, -1, 2, -2], [-3, -2, -2, -1]])
+def test_over_seeds_it_equals_scipys_exact_permutation_test(gains):
+    expected = stats.permutation_test([gains], np.sum, permutation_type="samples")
+    result = paired(gains, [0] * len(gains), [3] * len(gains))
+    assert result["p_value"] == pytest.approx(expected.pvalue)
+    assert result["difference"] == pytest.approx(np.mean(gains) / 3)
+
+
+def test_holm_equals_a_worked_example():
+    assert holm([0.04, 0.01, 0.03, 0.005, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.025, 0.9])
+    assert holm([]) == []
+
+
+def test_the_seeds_interval_equals_scipys():
+    expected = stats.ttest_1samp([0.1, 0.4, 0.2], 0).confidence_interval()
+    assert mean_interval([0.1, 0.4, 0.2]) == pytest.approx(list(expected))
+
+
+def test_two_arms_of_one_distribution_differ_at_most_once_in_twenty():
+    rng = np.random.default_rng(0)
+    ease = rng.beta(1, 1, (1000, 1, 100))
+    found = [verdict(paired(*arms)) for arms in rng.random((1000, 2, 100)) < ease]
+    assert 0 < len(found) - found.count(UNCLEAR) <= 50
+
+
+def sweep_of(answers):
+    """`answers` is by point, seed, arm (semicot, supervised) and question."""
+    gate = dict.fromkeys(["precision_n", "precision", "certified", "coverage"], 0)
+    pair = {"arm": "semicot", "baseline": "supervised"}
+    results = {"gate": gate, "train": None, "arms": {}, "comparisons": [pair]}
+
+    def rows(arms):
+        return [
+            {"arm": name, "fingerprint": question, "correct": right}
+            for name, arm in zip(pair.values(), arms, strict=True)
+            for question, right in enumerate(arm)
+        ]
+
+    return pool(
+        [
+            Trial("", {"x": point}, seed, results, None, rows(arms))
+            for point, seeds in enumerate(np.array(answers).tolist())
+            for seed, arms in enumerate(seeds)
+        ]
+    )
+
+
+def test_a_sweep_of_equal_arms_finds_anything_at_most_once_in_twenty():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(100):
+        # Each arm has its own hard questions, in every seed: asking again is no new evidence.
+        ease = rng.beta(0.3, 0.3, (4, 1, 2, 60))
+        comparisons = sweep_of(rng.random((4, 3, 2, 60)) < ease)["comparisons"]
+        alarms += any(pair["verdict"] != UNCLEAR for pair in comparisons)
+    assert alarms <= 5
+
+
+def test_a_difference_must_show_in_every_seed():
+    right, wrong, one = [True] * 30, [False] * 30, [True] + [False] * 29
+    for last, expected in [([one, wrong], "better"), ([wrong, one], UNCLEAR)]:
+        (pair,) = sweep_of([[[right, wrong], [right, wrong], last]])["comparisons"]
+        assert (pair["p_holm"] < 1e-6, pair["verdict"]) == (True, expected)

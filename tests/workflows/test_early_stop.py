@@ -7,7 +7,7 @@ from semicot_jax.data.generated import generate
 from semicot_jax.main import main
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import early_stop, gating, students
+from semicot_jax.workflows import calibrating, early_stop, gating, ledger, students
 from semicot_jax.workflows.early_stop import Stopper
 from tests.workflows.outputs import chains, results, rows
 
@@ -99,7 +99,7 @@ def test_by_default_large_pools_draw_less_and_keep_the_same_chains(job, tmp_path
 def test_questions_that_stopped_early_weigh_as_much_as_others():
     question, cut, good = Question(1, "?", answer="3"), Chain("So", "length"), Chain("Answer: 3")
     pool = [Sampled(question, (good,) * 16), Sampled(question, (cut,), EarlyStop("lossless", 15))]
-    gate = gating.score(gating.decide(pool, "number", Gate()), 0)
+    gate = ledger.score(gating.decide(pool, "number", Gate()), calibrating.uncertified(Gate()))
     assert (gate["truncated"], gate["unreadable"], gate["chain_accuracy"]) == (0.5, 0.5, 0.5)
     assert gate["reasons"] == {"accepted": 1, "no_answer": 1}
 

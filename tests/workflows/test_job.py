@@ -14,10 +14,11 @@ from tests import tiny
 from tests.workflows.outputs import chains, losses, results, rows
 
 WHOLE = {
-    "evaluation.arms": "zero_shot,few_shot,self_consistency,semicot_demos",
+    "evaluation.arms": "zero_shot,few_shot,self_consistency,semicot_demos,"
+    "plan_and_solve,re_reading,contrastive,st_cot",
     "train.steps": 4,
     "train.rounds": 2,
-    "train.controls": "supervised,ungated,gold",
+    "train.controls": "supervised,ungated,random,gold",
 }
 POOL_ONLY = {"data.test": ""}
 
@@ -43,7 +44,7 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
     assert found["gate"]["precision"] == sum(right) / len(right)
     assert set(found["arms"]) == {
         *WHOLE["evaluation.arms"].split(","),
-        *("semicot", "supervised", "ungated", "gold"),
+        *("semicot", "supervised", "ungated", "random", "gold"),
     }
     for name, arm in found["arms"].items():
         correct = [r["correct"] for r in rows(finished / "predictions.jsonl") if r["arm"] == name]
@@ -53,6 +54,7 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
         used["supervised"] == 0 < found["train"]["unlabeled_used"] <= used["ungated"] == 2 * 3 / 22
     )
     assert found["train"]["rounds"][0]["unlabeled_used"] == min(len(right), 2 * 3) / 22
+    assert found["train"]["controls"]["random"]["rounds"][0] == found["train"]["rounds"][0]
     assert chains(finished, "semicot-round2*/*.jsonl") not in ([], chains(finished))
 
     selected = datasets.Dataset.from_json(str(finished / "selected.jsonl"), cache_dir=str(tmp_path))
@@ -70,7 +72,7 @@ def test_the_same_command_again_draws_nothing(copy, finished, job):
 
 @pytest.mark.parametrize("change", [{"gate.max_entropy": 0.5}, {"sampling.num_chains": 2}])
 def test_another_gate_or_a_smaller_k_reuses_the_chains(copy, finished, job, change):
-    assert main(job(copy, change)) == 0
+    assert main(job(copy, change | {"evaluation.arms": "few_shot,self_consistency"})) == 0
     assert results(copy)["cost"]["useful_tokens"] == 0
     assert results(copy)["gate"]["accepted"] > results(finished)["gate"]["accepted"]
 
@@ -99,7 +101,12 @@ def test_gold_of_the_pool_and_the_test_changes_nothing_but_figures(finished, job
         scrambled[field].write_text("\n".join(map(json.dumps, lines)))
     workdir = tmp_path / "run"
     assert main(job(workdir, WHOLE | scrambled | {"train.controls": ""})) == 0
-    for name in ("selected.jsonl", "decisions.jsonl", "export/model.safetensors"):
+    for name in (
+        "selected.jsonl",
+        "decisions.jsonl",
+        "demonstrations.jsonl",
+        "export/model.safetensors",
+    ):
         assert (workdir / name).read_bytes() == (finished / name).read_bytes()
     assert results(workdir)["gate"]["precision"] != results(finished)["gate"]["precision"]
 

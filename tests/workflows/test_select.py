@@ -1,23 +1,10 @@
-import json
 import subprocess
 import sys
 
 import pytest
 
-from semicot_jax.main import main
 from tests.workflows.outputs import results, rows
-
-
-def select(tmp_path, lines, *overrides):
-    if isinstance(lines, list):
-        (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        lines = tmp_path / "in.jsonl"
-    fields = [f"data.chains={lines}", "compilation_cache=", *overrides]
-    return main(["--config=select", f"--workdir={tmp_path}", *(f"--config.{f}" for f in fields)])
-
-
-def line(*answers, **others):
-    return {"question": "How many?", "chains": [f"The answer is {a}." for a in answers], **others}
+from tests.workflows.selecting import line, select
 
 
 def test_decisions_are_exact_and_keep_every_line(tmp_path):
@@ -61,7 +48,10 @@ def test_a_chain_with_a_wrong_step_votes_but_is_not_kept(tmp_path, audit, verdic
     )
     (decision,) = rows(tmp_path / "decisions.jsonl")
     assert (decision["accepted"], decision["arithmetic_ok"]) == (True, verdicts)
-    assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == chains[-kept:]
+    assert {row["chain"] for row in rows(tmp_path / "selected.jsonl")} == {*chains[-kept:]}
+    counted = results(tmp_path)["gate"]["audit"]
+    assert (counted["chains"], counted["wrong_step"]) == (3, 3 - kept)
+    assert counted["right_by_wrong_step"] is None
 
 
 def test_an_audit_before_the_vote_lets_a_sound_minority_win(tmp_path):
@@ -112,3 +102,28 @@ def test_the_default_gate_on_recorded_chains(shared, tmp_path, name, kind, preci
 def test_select_imports_no_model_library():
     code = "import sys, semicot_jax.workflows.select; assert 'transformers' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("audit", ["after_vote", "before_vote"])
+def test_counts_right_answers_reached_through_a_wrong_step(tmp_path, audit):
+    chains = [f"3 + {n} = 7. The answer is 7." for n in (4, 4, 5)]
+    lines = [{"question": "How many?", "chains": chains, "answer": gold} for gold in "778"]
+    assert select(tmp_path, lines, f"gate.audit={audit}", "gate.max_entropy=1") == 0
+    found = results(tmp_path)["gate"]["audit"]
+    assert (found["chains"], found["wrong_step"], found["right_by_wrong_step"]) == (9, 3, 2)
+
+
+def test_a_signal_lets_sure_chains_outweigh_unsure_ones(tmp_path, capsys):
+    # The chains for 1 have one very unsure stretch, and those for 2 are a little unsure throughout.
+    logprobs = [[0.0] * 38 + [-3.0] * 2] * 3 + [[-0.3] * 40] * 2
+    lines, loose = [line(1, 1, 1, 2, 2, logprobs=logprobs)], ("gate.max_entropy=1", "gate.window=2")
+    found = {}
+    for signal in ("entropy", "likelihood", "deepconf"):
+        assert select(tmp_path, lines, f"gate.signal={signal}", *loose) == 0
+        (found[signal],) = rows(tmp_path / "decisions.jsonl")
+    assert [decision["answer"] for decision in found.values()] == ["1", "1", "2"]
+    assert (
+        found["deepconf"]["entropy"] < found["likelihood"]["entropy"] < found["entropy"]["entropy"]
+    )
+    assert select(tmp_path, [line(1, 1)], "gate.signal=likelihood") == 2
+    assert "line 1: gate.signal=likelihood needs" in capsys.readouterr().err

@@ -1,0 +1,9 @@
+"""The number of labeled questions. From eight on the prompt is the same, and so is the pool."""
+
+from ml_collections import ConfigDict
+
+from semicot_jax.config import sweep_config
+
+
+def get_config() -> ConfigDict:
+    return sweep_config({"data.num_labeled": (8, 2, 32, 128)})

@@ -1,0 +1,9 @@
+"""The sampling temperature: hotter chains agree less often, and so mean more when they do."""
+
+from ml_collections import ConfigDict
+
+from semicot_jax.config import sweep_config
+
+
+def get_config() -> ConfigDict:
+    return sweep_config({"sampling.temperature": (0.7, 0.3, 1.0, 1.3)})

@@ -1,0 +1,165 @@
+"""What the figures mean, in plain words: for the terminal and the report alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from semicot_jax.evaluation.statistics import LEVEL
+from semicot_jax.evaluation.tables import interval, percent, points
+
+Figures = Mapping[str, Any]
+UNCLEAR = "no clear difference"
+
+
+def verdict(pair: Figures) -> str:
+    """Over several seeds, each of them must also point the same way."""
+    agree = all(each * pair["difference"] > 0 for each in pair.get("by_seed", ()))
+    if pair.get("p_holm", pair["p_value"]) >= LEVEL or not agree:
+        return UNCLEAR
+    return "better" if pair["difference"] > 0 else "worse"
+
+
+def difference(pair: Figures) -> str:
+    low, high = map(points, pair["ci"])
+    p_value = (
+        f"p={pair['p_holm']:.2g} corrected" if "p_holm" in pair else f"p={pair['p_value']:.2g}"
+    )
+    return f"{points(pair['difference'])} points, {low} to {high}, {p_value}"
+
+
+def compared(pair: Figures) -> str:
+    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({difference(pair)})."
+
+
+def trust(gate: Figures) -> Iterator[str]:
+    yield (
+        f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
+        f"{gate['questions']} questions: coverage {percent(gate['coverage'])}."
+    )
+    if gate["chain_accuracy"] is None:
+        yield "Their precision is not measured: no question of the pool has a gold answer."
+    elif gate["precision"] is not None:
+        yield (
+            f"Precision {percent(gate['precision'])} (95% interval "
+            f"{interval(gate['precision_ci'])}, n={gate['precision_n']}); one chain alone is "
+            f"right {percent(gate['chain_accuracy'])} of the time."
+        )
+    yield gate["calibration"]["reason"]
+    if broken_promise(gate):
+        yield (
+            "The pool's own gold answers contradict that certificate. Are the calibration "
+            "questions like the pool's, and their chains from the same sampler?"
+        )
+
+
+def broken_promise(gate: Figures) -> bool:
+    measured = gate["certified"] and gate["precision_ci"]
+    return bool(measured and gate["precision_ci"][1] < gate["calibration"]["target_precision"])
+
+
+def audit(gate: Figures) -> Iterator[str]:
+    found = gate["audit"]
+    if found["chains"] == found["unchecked"]:
+        return
+    right = found["right_by_wrong_step"]
+    yield (
+        f"Of {found['chains']:,} chains with an accepted answer, {found['wrong_step']:,} state a "
+        "wrong equation and are not kept"
+        + ("." if right is None else f"; {right:,} of those reach the right answer all the same.")
+    )
+    yield (
+        f"The audit found nothing to check in {found['unchecked']:,}. It sees stated arithmetic "
+        "only: not a wrong operation, a misread question or a fault of logic."
+    )
+
+
+def demonstrations(figures: Figures) -> Iterator[str]:
+    tested, chosen, count = figures["tested"], figures["chosen"], figures["validation_n"]
+    if figures["validation"]:
+        scores = ", ".join(f"{name} {percent(a)}" for name, a in figures["validation"].items())
+        yield f"Demonstrations on {count} validation questions: {scores}."
+        if chosen == "few_shot":
+            yield "None clearly beat few_shot, so semicot_demos is that prompt, with no kept chain."
+        else:
+            yield f"semicot_demos adds the kept chains that {chosen} chose."
+    elif tested != chosen:
+        yield (
+            f"semicot_demos tries the kept chains that {tested} chose. No validation question "
+            "vouches for them, so demonstrations.jsonl leaves them out: set data.num_validation."
+        )
+
+
+def contamination(found: Figures) -> Iterator[str]:
+    yield (
+        f"{found['near_copies']} of {found['test']} test questions have a near copy among the "
+        f"other questions; {found['removed']} exact copies were removed."
+    )
+
+
+def headline_of_trust(gate: Figures) -> str:
+    if not gate["accepted"]:
+        return "The gate accepted no question."
+    if gate["certified"] and not broken_promise(gate):
+        target = 100 * gate["calibration"]["target_precision"]
+        return f"The pseudo-labels are certified to be at least {target:g}% right."
+    if gate["precision"] is None:
+        return "Nothing shows how often the pseudo-labels are right."
+    return f"{gate['precision']:.0%} of the pseudo-labels that could be checked are right."
+
+
+def uses_of_labels(results: Figures) -> list[tuple[str, Figures]]:
+    """The comparisons that isolate the unlabeled questions, each with what it is about."""
+    method = results["train"]["method"] if results["train"] else None
+    return [
+        ("As demonstrations" if pair["arm"] == "semicot_demos" else "To train a student", pair)
+        for pair in results["comparisons"]
+        if pair["arm"] == "semicot_demos"
+        or (pair["arm"], pair["baseline"]) == (method, "supervised")
+    ]
+
+
+def headline_of_help(results: Figures) -> str:
+    effects = {
+        "better": "they helped",
+        "worse": "they hurt",
+        UNCLEAR: "they made no clear difference",
+    }
+    found = [f"{use} {effects[verdict(pair)]}." for use, pair in uses_of_labels(results)]
+    return " ".join(found) or "This run does not test whether they help."
+
+
+def main_comparisons(sweep: Figures) -> list[Figures | None]:
+    """Per point, its main arm against the supervised student, or else against the teacher."""
+
+    def of_point(place: int, arm: str | None) -> Figures | None:
+        own = [
+            pair
+            for pair in sweep["comparisons"]
+            if (pair["point"], pair["baseline_point"], pair["arm"]) == (place, place, arm)
+        ]
+        return max(own, key=lambda pair: pair["baseline"] == "supervised", default=None)
+
+    return [of_point(place, point["main"]) for place, point in enumerate(sweep["points"])]
+
+
+def of_sweep(sweep: Figures) -> Iterator[str]:
+    every: Sequence[Figures] = sweep["points"]
+    trials, done = (sum(len(p["trials"]) for p in every), sum(p["finished"] for p in every))
+    failed = sum(len(point["errors"]) for point in every)
+    if found := [pair["verdict"] for pair in main_comparisons(sweep) if pair]:
+        yield (
+            f"Of {len(found)} settings, {found.count('better')} clearly beat their baseline, "
+            f"{found.count('worse')} did clearly worse, and {found.count(UNCLEAR)} made no clear "
+            "difference."
+        )
+    else:
+        yield "This sweep does not test whether the pseudo-labels help."
+    against_first = [
+        p["verdict"] for p in sweep["comparisons"] if p["point"] != p["baseline_point"]
+    ]
+    if against_first:
+        yield (
+            f"Against the first setting, {against_first.count('better')} are clearly better and "
+            f"{against_first.count('worse')} clearly worse. These are test questions: confirm a "
+            "choice made here on fresh ones."
+        )
+    yield f"{done} of {trials} trials have finished, and {failed} failed."

@@ -1,0 +1,129 @@
+"""Chooses the gate's threshold from calibration questions, and says what it promises."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from semicot_jax import answers
+from semicot_jax.consensus import calibration
+from semicot_jax.data.chains_file import read_chains
+from semicot_jax.data.splits import normalized
+from semicot_jax.errors import UserError
+from semicot_jax.records import Sampled
+from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Data, Gate, Settings
+from semicot_jax.workflows.gating import Decision, Judge, decide
+from semicot_jax.workflows.questions import Digest, check_choices, columns
+
+_NO_FILE = "data.calibration names no chains file with gold answers from the same sampler."
+
+
+class Calibrated(NamedTuple):
+    gate: Gate  # with the threshold that applies
+    figures: dict[str, Any]  # `certified` and `calibration` of `results.json`'s `gate`
+
+
+def target(gate: Gate) -> float | None:
+    """The precision to certify, if any."""
+    return gate.target_precision if gate.max_entropy is None else None
+
+
+def uncertified(gate: Gate, why: str = _NO_FILE) -> Calibrated:
+    """`why` says what keeps a gate with a target from being calibrated at all."""
+    if gate.max_entropy is not None:
+        reason = "Not certified: gate.max_entropy fixes the threshold."
+    elif gate.target_precision is None:
+        reason = "Not certified: gate.target_precision is None, so the strict threshold applies."
+    else:
+        reason = _cannot(gate.target_precision, why)
+    figures = {"target_precision": target(gate), "questions": 0, "reason": reason}
+    return Calibrated(gate, {"certified": False, "calibration": figures})
+
+
+def calibrate(gate: Gate, decisions: Iterable[Decision]) -> Calibrated:
+    if (wanted := target(gate)) is None:
+        return uncertified(gate)
+    judged = [(d.entropy if d.clear else np.inf, d.is_right(d.majority)) for d in decisions]
+    entropy, correct = np.array(judged, float).reshape(-1, 2).T
+    counts = calibration.count(entropy, correct.astype(bool))
+    figures: dict[str, Any] = {"target_precision": wanted, "questions": len(judged)}
+    if (place := calibration.certify(counts, wanted)) is None:
+        figures["labels_short"] = calibration.labels_short(counts, wanted)
+        figures["reason"] = _cannot(wanted, _shortfall(counts, wanted, figures["labels_short"]))
+    else:
+        gate = dataclasses.replace(gate, max_entropy=float(calibration.GRID[place]))
+        accepted, wrong = int(counts.accepted[place]), int(counts.wrong[place])
+        reason = (
+            f"Certified: with 95% confidence, at least {100 * wanted:g}% of accepted answers are "
+            f"right. Of {len(judged)} calibration questions this threshold accepts {accepted}, "
+            f"{wrong} of them wrongly."
+        )
+        figures |= {"accepted": accepted, "wrong": wrong, "reason": reason}
+    return Calibrated(gate, {"certified": place is not None, "calibration": figures})
+
+
+def _cannot(wanted: float, why: str) -> str:
+    return f"Cannot certify {100 * wanted:g}% precision: {why} The strict threshold applies."
+
+
+def _shortfall(counts: calibration.Counts, wanted: float, short: int) -> str:
+    more = f"It takes at least {short} more labeled questions, all accepted and right."
+    if not counts.accepted[-1]:
+        return f"no threshold accepts any calibration question. {more}"
+    enough = min(calibration.fewest_accepted(wanted), counts.accepted[-1])
+    place = int(np.searchsorted(counts.accepted, enough))
+    right = counts.accepted - counts.wrong
+    seen = (
+        f"up to entropy {calibration.GRID[place]:g}, {right[place]} of {counts.accepted[place]} "
+        "accepted calibration answers are right"
+    )
+    if right[place] >= wanted * counts.accepted[place]:
+        return f"{seen}, which is too few questions to be sure. {more}"
+    hope = (right > wanted * counts.accepted).any()
+    remedy = more if hope else "Lower gate.target_precision, or use a stronger teacher."
+    return f"{seen}, so the observed precision is below the target. {remedy}"
+
+
+def read_file(data: Data, gate: Gate) -> dict[str, Sampled]:
+    """The lines of `data.calibration` by their normalized question, which counts once."""
+    lines: dict[str, Sampled] = {}
+    count, needed = 0, data.calibration and target(gate)
+    for sampled in read_chains(data.calibration, columns(data)) if needed else ():
+        question, stop, count = sampled.question, sampled.early_stop, count + 1
+        check_choices(question, data.answer_type)
+        if answers.read_gold(question, data.answer_type) is None:
+            raise UserError(f"{question.origin}: a calibration question needs an answer.")
+        if stop and stop.rule == "lossless":
+            raise UserError(
+                f"{question.origin}: calibration needs all chains, but these were stopped early. "
+                "Run their job again with sampling.early_stop=off."
+            )
+        lines.setdefault(normalized(question), sampled)
+    if count > len(lines):
+        say(f"Left out {count - len(lines)} repeated calibration questions.")
+    return lines
+
+
+def fingerprints(filed: Mapping[str, Sampled]) -> dict[str, str]:
+    return {"calibration": Digest.of(filed.values())} if filed else {}
+
+
+def calibrate_file(
+    settings: Settings, lines: Sequence[Sampled], pool: Sequence[int], judge: Judge | None = None
+) -> Calibrated:
+    """`pool` has the K of each of its questions. Entropy means something else at another K."""
+    gate = settings.gate
+    most, usual = max(map(planned_chains, lines), default=0), statistics.median_low(pool)
+    if lines and most < usual:
+        why = f"data.calibration has at most {most} chains per question, and the pool {usual}."
+        return uncertified(gate, why)
+    limit = max(pool)
+    alike = [sampled.first(limit) for sampled in lines]
+    return calibrate(gate, decide(alike, settings.data.answer_type, gate, judge))
+
+
+def planned_chains(sampled: Sampled) -> int:
+    return len(sampled.chains) + (sampled.early_stop.undrawn if sampled.early_stop else 0)

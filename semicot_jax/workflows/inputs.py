@@ -1,0 +1,36 @@
+"""All that a job reads from its data section, checked before any model loads."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from semicot_jax.data.splits import Splits, normalized
+from semicot_jax.errors import UserError
+from semicot_jax.records import Question, Sampled
+from semicot_jax.settings import Settings
+from semicot_jax.workflows import calibrating, questions
+from semicot_jax.workflows.questions import Digest
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    splits: Splits
+    given: Sequence[Question]  # those of `data.chains`, whose chains are read again as a stream
+    calibration: Mapping[str, Sampled]  # `data.calibration`, by normalized question
+    prints: dict[str, str]  # fingerprints of it all
+
+    @classmethod
+    def load(cls, settings: Settings) -> "Inputs":
+        data, digest = settings.data, Digest()
+        given = (
+            [digest.add(s).question for s in questions.given_chains(data)] if data.chains else []
+        )
+        splits = questions.load_splits(data, settings.seed, given)
+        filed = calibrating.read_file(data, settings.gate)
+        pool = tuple(q for q in splits.unlabeled if not filed or normalized(q) not in filed)
+        if not pool:
+            raise UserError("Every unlabeled question is in data.calibration. Keep the two apart.")
+        if removed := len(splits.unlabeled) - len(pool):
+            note = f"Removed {removed} unlabeled questions found in data.calibration."
+            splits = dataclasses.replace(splits, unlabeled=pool, notes=(*splits.notes, note))
+        prints = questions.fingerprints(splits) | ({"chains": str(digest)} if given else {})
+        return cls(splits, given, filed, prints | calibrating.fingerprints(filed))
