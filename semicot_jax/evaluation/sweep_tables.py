@@ -36,13 +36,6 @@ def _row(point: Figures, pair: Figures | None) -> dict[str, str]:
     main = "student" if "train.method" in point["values"] else point["main"]
     row = {name: _value(value) for name, value in point["values"].items()}
     row["seeds"] = f"{point['finished']}/{len(point['trials'])}"
-    row |= {name: percent(point[name]) for name in ("coverage", "precision")}
-    row["used"] = percent(point["unlabeled_used"])
-    row |= {
-        name: percent(arm["accuracy"])
-        for name, arm in point["arms"].items()
-        if name != point["main"]
-    }
     if arm := point["arms"].get(point["main"]):
         row[main] = (
             f"{percent(arm['accuracy'])} ({100 * arm['ci'][0]:.1f}–{100 * arm['ci'][1]:.1f})"
@@ -51,6 +44,13 @@ def _row(point: Figures, pair: Figures | None) -> dict[str, str]:
         low, high = map(points, pair["ci"])
         row[f"against {pair['baseline']}"] = f"{points(pair['difference'])} ({low} to {high})"
         row |= {"Holm's p": f"{pair['p_holm']:.2g}", "verdict": pair["verdict"]}
+    row |= {name: percent(point[name]) for name in ("coverage", "precision")}
+    row["used"] = percent(point["unlabeled_used"])
+    row |= {
+        name: percent(arm["accuracy"])
+        for name, arm in point["arms"].items()
+        if name != point["main"]
+    }
     return row
 
 

@@ -11,7 +11,7 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
+    return "-" if value is None else "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
 
 
 def interval(ends: Sequence[float] | None) -> str:

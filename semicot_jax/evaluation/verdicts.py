@@ -103,16 +103,20 @@ def headline_of_trust(gate: Figures) -> str:
         return f"The pseudo-labels are certified to be at least {target:g}% right."
     if gate["precision"] is None:
         return "Nothing shows how often the pseudo-labels are right."
-    return f"{gate['precision']:.0%} of the pseudo-labels that could be checked are right."
+    return (
+        f"The pseudo-labels are not certified; {gate['precision']:.0%} of the "
+        f"{gate['precision_n']:,} that could be checked are right."
+    )
 
 
 def uses_of_labels(results: Figures) -> list[tuple[str, Figures]]:
     """The comparisons that isolate the unlabeled questions, each with what it is about."""
     method = results["train"]["method"] if results["train"] else None
+    added = (results.get("demonstrations") or {}).get("tested") != "few_shot"
     return [
-        ("As demonstrations" if pair["arm"] == "semicot_demos" else "To train a student", pair)
+        ("As demonstrations" if pair["arm"] == "semicot_demos" else "In training", pair)
         for pair in results["comparisons"]
-        if pair["arm"] == "semicot_demos"
+        if (pair["arm"] == "semicot_demos" and added)
         or (pair["arm"], pair["baseline"]) == (method, "supervised")
     ]
 
@@ -124,6 +128,8 @@ def headline_of_help(results: Figures) -> str:
         UNCLEAR: "they made no clear difference",
     }
     found = [f"{use} {effects[verdict(pair)]}." for use, pair in uses_of_labels(results)]
+    if (results.get("demonstrations") or {}).get("tested") == "few_shot":
+        found.insert(0, "As demonstrations they failed validation, and are left out.")
     return " ".join(found) or "This run does not test whether they help."
 
 

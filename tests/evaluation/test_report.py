@@ -43,7 +43,10 @@ def test_markup_stays_text_and_nothing_is_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "verdict"),
     [
-        (LINES, "50% of the pseudo-labels that could be checked are right."),
+        (
+            LINES,
+            "The pseudo-labels are not certified; 50% of the 2 that could be checked are right.",
+        ),
         ([line(1, 1)], "Nothing shows how often the pseudo-labels are right."),
         ([line(1, 1, 2, answer=1)], "The gate accepted no question."),
         ([line()], "The gate accepted no question."),
