@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from ml_collections import ConfigDict
 
+from semicot_jax import presets
 from semicot_jax.errors import UserError
 from semicot_jax.settings import Grid, Settings
 
@@ -52,6 +53,30 @@ def sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
     config.evaluation.arms = ("few_shot", "self_consistency", "semicot_demos")
     config.train.update(steps=100, controls=("supervised", "ungated", "random", "gold"))
     config.sweep.update(grid=tuple(grid.items()), seeds=(0, 1, 2))
+    return config
+
+
+def toy_config() -> ConfigDict:
+    """Full training of the `toy_model` run's export, on generated problems of two steps."""
+    config = default_config()
+    config.model.name, config.data.source = "runs/toy_model/export", "generated"
+    config.demonstrations.num_labeled = 0  # the toy model has never seen a demonstration
+    config.evaluation.arms = ("zero_shot",)
+    config.sampling.update(temperature=1.0, max_new_tokens=28, follow_up=False, batch_size=256)
+    config.train.update(batch_size=16, lora_rank=0, learning_rate=7e-4, dropout=0.1)
+    config.train.update(remat=False, microbatch_tokens=256)
+    return config
+
+
+def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
+    """`grid` over three seeds, at one budget: two rounds of a student's own labels, 150 steps."""
+    config = toy_config()
+    config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
+    config.data.update(num_labeled=32, num_unlabeled=384, num_test=384, open="drills")
+    config.gate.max_entropy = 0.3
+    config.train.update(steps=150, rounds=3, checkpoint_every=150, keep_checkpoints=1)
+    config.train.update(learning_rate=3e-4, controls=("supervised", "gold"))
+    config.sweep.update(grid=tuple(grid.items()), seeds=(1, 2, 3))
     return config
 
 
@@ -151,13 +176,27 @@ def _axes(grid: Mapping[str, Any]) -> Grid:
 
 def _check_together(settings: Settings) -> None:
     train, gate, data = settings.train, settings.gate, settings.data
+    method = presets.method(train.method, train)
     entailment = gate.clustering == "entailment"
     conflicts = {
         "train.rounds is above train.steps, but each round needs a step.": (
-            0 < train.steps < train.rounds
+            0 < train.steps < method.rounds
         ),
         "train.first_labeler=nobody needs train.rounds of 2 or more.": (
-            train.first_labeler == "nobody" and train.rounds == 1
+            train.first_labeler == "nobody" and train.steps and method.rounds == 1
+        ),
+        f"{train.method} corrects for how often each class is predicted, but answers of type "
+        f"{data.answer_type} share no classes. It needs data.answer_type choice or yes_no.": (
+            method.gate == "debiased" and data.answer_type not in ("choice", "yes_no")
+        ),
+        f"train.labeler={method.labeler} needs a train.ema_horizon above 0.": (
+            method.labeler.endswith("ema") and not method.ema_horizon
+        ),
+        "Two students share train.batch_size, which must be 4 or more.": (
+            method.students > 1 and train.batch_size < 4
+        ),
+        "train.gate=gold would train the exported student on gold. Use train.controls=gold.": (
+            method.gate == "gold"
         ),
         "gate.clustering=entailment is for data.answer_type=text.": (
             entailment and data.answer_type != "text"
@@ -192,7 +231,7 @@ def _replace(section: Any, path: Sequence[str], value: Any) -> Any:
 def _convert(raw: Any, kind: Any) -> Any:
     """`raw`, typed or as typed on a command line, as `kind`. The ValueError says what is wanted."""
     origin, args = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         return None if str(raw).lower() == "none" else _convert(raw, args[0])
     if origin is Literal:
         if raw not in args:

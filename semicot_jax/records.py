@@ -42,6 +42,9 @@ class Kept:
 
     example: Question
     place: int = 0  # among its question's kept chains, before they were ranked
+    weight: float = 1.0
+    value: float = 0.0  # what its gate tells the loss: a sign, an advantage, a share or a cluster
+    direct: bool = False  # the question asks for the answer alone
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

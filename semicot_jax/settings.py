@@ -23,6 +23,32 @@ Arm = Literal[
     "contrastive",
     "st_cot",
 ]
+MethodName = Literal[
+    "semicot",
+    "supervised",
+    "lmsi",
+    "scpo",
+    "ttrl",
+    "empo",
+    "pseudo_label",
+    "fixmatch",
+    "flexmatch",
+    "debiaspl",
+    "uda",
+    "pi_model",
+    "mean_teacher",
+    "vat",
+    "ups",
+    "cps",
+    "gct",
+    "dual_student",
+    "swift",
+    "adaptive_teacher",
+    "cct",
+    "mgcamt",
+    "ms2mps",
+    "graph_consistency",
+]
 Strategy = Literal["lowest_entropy", "random", "nearest", "auto_cot", "cosp"]
 Grid = tuple[tuple[str, tuple[Any, ...]], ...]  # (a field's dotted name, its values)
 Published = Literal[
@@ -34,6 +60,10 @@ def field(default: Any, meaning: str, rule: Rule | None = None, *, late: bool = 
     """`late` marks a field that stored fingerprints lack: see `identity`."""
     metadata = {"meaning": meaning, "rule": rule, "late": late}
     return dataclasses.field(default=default, metadata=metadata)
+
+
+def _part(meaning: str, rule: Rule | None = None) -> Any:
+    return field(None, f"{meaning}; None is the method's", rule)
 
 
 def identity(section: Any) -> dict[str, Any]:
@@ -80,6 +110,7 @@ class Data:
     test: str = field("", "questions with answers, for the evaluation alone")
     chains: str = field("", "chains sampled elsewhere: a file, folder or glob")
     calibration: str = field("", "a chains file with gold answers, to certify the gate on")
+    open: str = field("", "worked examples from elsewhere, for methods that retrieve; or drills")
     first_chains: int | None = field(None, "of each line of data.chains; None is all", POSITIVE)
     columns: Columns = Columns()
     answer_type: AnswerType = field("number", "how answers are read and compared")
@@ -157,19 +188,16 @@ class Evaluation:
 
 @dataclasses.dataclass(frozen=True)
 class Train:
-    method: Literal["semicot", "supervised"] = field("semicot", "how the exported student learns")
+    method: MethodName = field("semicot", "how the exported student learns")
     controls: tuple[Literal["supervised", "ungated", "random", "gold"], ...] = field(
         ("supervised",), "students trained alike for comparison, and never exported"
     )
     student: str = field("", "a hub name or folder; empty is the teacher's model")
     steps: int = field(200, "over all rounds; 0 trains no student", NOT_NEGATIVE)
-    rounds: int = field(1, "from the second on, the student labels the pool itself", POSITIVE)
     first_labeler: Literal["teacher", "nobody"] = field(
         "teacher", "who labels the first round; with nobody it trains on the labeled chains alone"
     )
     batch_size: int = field(32, "chains per step, over all devices", (lambda x: x > 1, "2 or more"))
-    pseudo_share: float = field(0.75, "the kept chains' share of a batch", SHARE)
-    unlabeled_weight: float = field(4.0, "of the unlabeled loss; the labeled one has 1", POSITIVE)
     chains_per_question: int = field(4, "kept chains of one question, at most", POSITIVE)
     lora_rank: int = field(16, "0 trains all weights", NOT_NEGATIVE)
     learning_rate: float = field(2e-4, "AdamW's peak; about 1e-5 suits full training", POSITIVE)
@@ -184,6 +212,22 @@ class Train:
     remat: bool = field(True, "recompute each layer for the gradient, to save memory")
     checkpoint_every: int = field(100, "steps between checkpoints, and validations", POSITIVE)
     keep_checkpoints: int = field(2, "the latest ones to keep, beside the best", POSITIVE)
+    rounds: int | None = _part("each begins with fresh labels", POSITIVE)
+    pseudo_share: float | None = _part("the kept chains' share of a batch", SHARE)
+    unlabeled_weight: float | None = _part("of the unlabeled loss; the labeled one has 1", POSITIVE)
+    labeler: Literal["nobody", "teacher", "self", "ema", "peer", "peer_ema"] | None = _part(
+        "who labels the pool from the second round on"
+    )
+    gate: str | None = _part("which chains are learned: a name, or MODULE:FUNCTION")
+    view: str | None = _part("the prompt that they are learned after, likewise")
+    loss: str | None = _part("what is learned from them, likewise")
+    schedule: str | None = _part("their weight over the steps, likewise")
+    threshold: float | None = _part("the vote share that a confidence gate asks for", SHARE)
+    confidence_temperature: float | None = _part("below 1 it sharpens the vote shares", POSITIVE)
+    loss_temperature: float | None = _part("divides the logits of a cross entropy", POSITIVE)
+    noise: float | None = _part("the least dropout", (lambda x: 0 <= x < 1, "0 to below 1"))
+    ema_horizon: float | None = _part("of the EMA weights, as a share of the steps", NOT_NEGATIVE)
+    retrieved: int | None = _part("examples of data.open to learn beside kept ones", NOT_NEGATIVE)
 
 
 @dataclasses.dataclass(frozen=True)

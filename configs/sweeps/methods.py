@@ -1,9 +1,14 @@
-"""Training methods."""
+"""Every method for free-form answers, at one budget, on the `toy_teacher` run's export."""
+
+from typing import get_args
 
 from ml_collections import ConfigDict
 
-from semicot_jax.config import sweep_config
+from semicot_jax.config import toy_sweep_config
+from semicot_jax.settings import MethodName
 
 
 def get_config() -> ConfigDict:
-    return sweep_config({"train.method": ("semicot", "supervised")})
+    # `supervised` runs beside each of them, and `debiaspl` is in sweeps/methods_choice.
+    methods = [name for name in get_args(MethodName) if name not in ("supervised", "debiaspl")]
+    return toy_sweep_config({"train.method": methods})

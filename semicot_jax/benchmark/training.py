@@ -31,10 +31,10 @@ def time_steps(
     inputs = put(batch, mesh, None, BATCH), *put((np.int32(1), np.zeros(2, np.uint32)), mesh)
     seconds = []
     with compilations() as compiled, watch_peak() as peak_bytes:
-        frozen, state = start(trainer, weights, 0)
+        frozen, (state,) = start(trainer, weights, 0)
         for _ in range(1 + repeats):
             started = time.perf_counter()
-            state, _ = jax.block_until_ready(train_step(trainer, frozen, state, *inputs))
+            state, _ = jax.block_until_ready(train_step(trainer, frozen, state, *inputs, {}))
             seconds.append(time.perf_counter() - started)
     rate = tokens.size / statistics.median(seconds[1:])
     flops = training_flops(decoder.arch, length, frozen=bool(trainer.train.lora_rank))

@@ -16,6 +16,7 @@ from semicot_jax.consensus.gate import ROUNDING
 
 GRID = np.arange(21) / 20
 RISK = 0.05
+_LATEST_START = 3  # 0.15: below the least entropy that one dissenter gives at K up to 9
 _MOST_LABELS = 10**6
 
 
@@ -37,11 +38,22 @@ def fewest_accepted(target: float) -> int:
     return math.ceil(math.log(RISK) / math.log(target))
 
 
+def first_tested(counts: Counts, target: float) -> int:
+    """Where the walk starts, which looks at no gold answer.
+
+    That is the first threshold that accepts enough questions to pass. Where a large K spreads them
+    thinly, it moves on until a quarter are in, so that one early error does not end the walk.
+    """
+    enough, quarter = np.searchsorted(
+        counts.accepted, [fewest_accepted(target), counts.accepted[-1] / 4]
+    )
+    return int(max(enough, min(quarter, _LATEST_START)))
+
+
 def certify(counts: Counts, target: float) -> int | None:
     """The place in the grid of the loosest threshold that reaches `target`, if any does."""
     passed = stats.binom.cdf(counts.wrong, counts.accepted, 1 - target) <= RISK
-    # The start looks at no gold answer: it is the first threshold that accepts enough to pass.
-    start = int(np.searchsorted(counts.accepted, fewest_accepted(target)))
+    start = first_tested(counts, target)
     walked = int(np.cumprod(passed[start:]).sum())
     return start + walked - 1 if walked else None
 
@@ -53,6 +65,6 @@ def labels_short(counts: Counts, target: float) -> int:
         return certify(Counts(counts.accepted + more, counts.wrong), target) is not None
 
     # The start moves down the grid as they are added, until it is the strictest threshold.
-    moving = fewest_accepted(target)
+    moving = max(fewest_accepted(target), int(counts.accepted[-1]) // 3 + 1)
     early = (more for more in range(moving) if enough(more))
     return next(early, bisect.bisect_left(range(_MOST_LABELS), True, moving, key=enough))

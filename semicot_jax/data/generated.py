@@ -1,5 +1,7 @@
 """Word problems with worked chains, made from a seed: data for the quickstart and the tests."""
 
+import bisect
+import dataclasses
 import random
 from collections.abc import Callable
 
@@ -49,6 +51,7 @@ _ENDINGS = (
     "How many {things} does {he} have in the end?",
     "How many {things} does {name} end up with?",
 )
+_RANGES = ("2 to 9", "10 to 19", "20 to 39", "40 or more")
 _APPLY: dict[str, Callable[[int, int], int]] = {
     "+": int.__add__,
     "-": int.__sub__,
@@ -65,6 +68,13 @@ def generate(count: int, difficulty: int, seed: int | str) -> list[Question]:
         problem = _problem(rng, difficulty, f"{seed}-{len(problems)}")
         problems.setdefault(problem.text, problem)
     return list(problems.values())
+
+
+def with_choices(problem: Question) -> Question:
+    """Asks for the range in which the answer lies, so that all problems share four classes."""
+    letter = "ABCD"[bisect.bisect([10, 20, 40], int(problem.answer or 0))]
+    chain = f"{(problem.chain or '').rpartition(' ')[0]} ({letter})."
+    return dataclasses.replace(problem, choices=_RANGES, answer=letter, chain=chain)
 
 
 def _problem(rng: random.Random, steps: int, question_id: str) -> Question:

@@ -67,6 +67,10 @@ def rethought(question: Question, attempt: str) -> Question:
     return _extended(question, f"An earlier attempt: {attempt.strip()}\n{again}")
 
 
+def answer_only(question: Question) -> Question:
+    return _extended(question, "Give only the answer.")
+
+
 def _extended(question: Question, line: str) -> Question:
     return dataclasses.replace(question, text=f"{question_text(question)}\n{line}", choices=())
 

@@ -60,6 +60,8 @@ def _answered(group: Sequence[Trial]) -> dict[str, Answered]:
     for trial in group:
         for row in trial.predictions:
             arms[row["arm"]][trial.seed][row["fingerprint"]] = row["correct"]
+    if "semicot_demos" in arms:  # where the gate kept nothing, it is the plain prompt
+        arms["semicot_demos"] = arms.get("few_shot", {}) | arms["semicot_demos"]
     return dict(arms)
 
 
@@ -74,18 +76,21 @@ def _point(group: Sequence[Trial], answered: Mapping[str, Answered]) -> dict[str
     gates = [each["gate"] for each in done]
     judged = sum(gate["precision_n"] for gate in gates)
     right = sum((gate["precision"] or 0) * gate["precision_n"] for gate in gates)
-    main = [train["method"] for train in trained] + ["semicot_demos", *list(answered)[::-1]]
+    main = [train["method"] for train in trained] + ["semicot_demos"]
     return {
         "values": dict(group[0].point),
         "trials": [trial.name for trial in group],
         "finished": len(done),
         "errors": {trial.name: trial.error for trial in group if trial.error},
         "certified": sum(gate["certified"] for gate in gates),
+        "contradicted": sum(map(verdicts.broken_promise, gates)),
+        "threshold": _mean(gate["max_entropy"] for gate in gates),
         "coverage": _mean(gate["coverage"] for gate in gates),
         "precision": right / judged if judged else None,
         # Seeds may share their pool, so the interval counts the questions of one.
         "precision_ci": _wilson(right / judged, -(-judged // len(gates))) if judged else None,
         "unlabeled_used": _mean(train["unlabeled_used"] for train in trained),
+        "used_precision": _mean(train["precision"] for train in trained),
         "main": next((name for name in main if name in answered), None),
         "arms": {name: _arm(name, seeds, done) for name, seeds in answered.items()},
     }

@@ -71,14 +71,16 @@ def _looser(gate: Mapping[str, Any]) -> Iterator[str]:
 def training(train: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
-        f"in a round that used {train['unlabeled_used']:.1%} of the unlabeled questions."
+        f"and its last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
     )
     for number, round_ in enumerate(train["rounds"][1:], 2):
-        if gate := round_["gate"]:
+        if round_["gate"]:
             yield (
-                f"Its own labels in round {number}: coverage {percent(gate['coverage'])}, "
-                f"precision {percent(gate['precision'])}."
+                f"Its labels in round {number}: {percent(round_['unlabeled_used'])} of the pool "
+                f"used, precision {percent(round_.get('precision', round_['gate']['precision']))}."
             )
+            if round_["gate"].get("calibration", {}).get("questions"):
+                yield round_["gate"]["calibration"]["reason"]
     if train["collapsed"]:
         yield "Training stopped early, because validation accuracy collapsed."
 

@@ -43,9 +43,13 @@ def _row(point: Figures, pair: Figures | None) -> dict[str, str]:
     if pair:
         low, high = map(points, pair["ci"])
         row[f"against {pair['baseline']}"] = f"{points(pair['difference'])} ({low} to {high})"
+        row["across seeds"] = " to ".join(map(points, pair["seeds_ci"] or ())) or "-"
         row |= {"Holm's p": f"{pair['p_holm']:.2g}", "verdict": pair["verdict"]}
+    if point["certified"] or "gate.target_precision" in point["values"]:
+        row["certified"] = f"{point['certified']}/{point['finished']}"
+        row["threshold"] = f"{point['threshold']:.2f}" if point["finished"] else "-"
     row |= {name: percent(point[name]) for name in ("coverage", "precision")}
-    row["used"] = percent(point["unlabeled_used"])
+    row |= {"used": percent(point["unlabeled_used"]), "right": percent(point["used_precision"])}
     row |= {
         name: percent(arm["accuracy"])
         for name, arm in point["arms"].items()
@@ -74,7 +78,16 @@ def markdown(sweep: Figures) -> str:
 
 def arms_csv(sweep: Figures) -> str:
     """A row per point and arm."""
-    names = ("finished", "certified", "coverage", "precision", "precision_ci", "unlabeled_used")
+    names = (
+        "finished",
+        "certified",
+        "threshold",
+        "coverage",
+        "precision",
+        "precision_ci",
+        "unlabeled_used",
+        "used_precision",
+    )
     return _csv(
         {
             **point["values"],

@@ -11,8 +11,8 @@ UNCLEAR = "no clear difference"
 
 
 def verdict(pair: Figures) -> str:
-    """Over several seeds, each of them must also point the same way."""
-    agree = all(each * pair["difference"] > 0 for each in pair.get("by_seed", ()))
+    """Over several seeds it must also outweigh how they differ, since training is noisy too."""
+    agree = all(end * pair["difference"] > 0 for end in pair.get("seeds_ci") or ())
     if pair.get("p_holm", pair["p_value"]) >= LEVEL or not agree:
         return UNCLEAR
     return "better" if pair["difference"] > 0 else "worse"
@@ -44,6 +44,8 @@ def trust(gate: Figures) -> Iterator[str]:
             f"right {percent(gate['chain_accuracy'])} of the time."
         )
     yield gate["calibration"]["reason"]
+    if shared := gate["calibration"].get("in_pool"):
+        yield f"{shared} of these questions helped to choose the threshold, so they do not check it."
     if broken_promise(gate):
         yield (
             "The pool's own gold answers contradict that certificate. Are the calibration "
@@ -81,7 +83,9 @@ def demonstrations(figures: Figures) -> Iterator[str]:
             yield "None clearly beat few_shot, so semicot_demos is that prompt, with no kept chain."
         else:
             yield f"semicot_demos adds the kept chains that {chosen} chose."
-    elif tested != chosen:
+    if chosen == "nearest":
+        yield "They differ by question, so they are in selected.jsonl, not demonstrations.jsonl."
+    if tested != chosen:
         yield (
             f"semicot_demos tries the kept chains that {tested} chose. No validation question "
             "vouches for them, so demonstrations.jsonl leaves them out: set data.num_validation."
@@ -95,16 +99,19 @@ def contamination(found: Figures) -> Iterator[str]:
     )
 
 
-def headline_of_trust(gate: Figures) -> str:
+def headline_of_trust(results: Figures) -> str:
+    gate, rounds = results["gate"], results["train"]["rounds"] if results["train"] else []
+    # A student may label in later rounds, and most methods have a gate of their own.
+    labels = "The pseudo-labels" if len(rounds) < 2 else "The teacher's pseudo-labels"
     if not gate["accepted"]:
         return "The gate accepted no question."
     if gate["certified"] and not broken_promise(gate):
         target = 100 * gate["calibration"]["target_precision"]
-        return f"The pseudo-labels are certified to be at least {target:g}% right."
+        return f"{labels} are certified to be at least {target:g}% right."
     if gate["precision"] is None:
         return "Nothing shows how often the pseudo-labels are right."
     return (
-        f"The pseudo-labels are not certified; {gate['precision']:.0%} of the "
+        f"{labels} are not certified; {gate['precision']:.0%} of the "
         f"{gate['precision_n']:,} that could be checked are right."
     )
 
@@ -142,6 +149,7 @@ def main_comparisons(sweep: Figures) -> list[Figures | None]:
             for pair in sweep["comparisons"]
             if (pair["point"], pair["baseline_point"], pair["arm"]) == (place, place, arm)
         ]
+        own = own if arm != "supervised" else []
         return max(own, key=lambda pair: pair["baseline"] == "supervised", default=None)
 
     return [of_point(place, point["main"]) for place, point in enumerate(sweep["points"])]
@@ -168,4 +176,6 @@ def of_sweep(sweep: Figures) -> Iterator[str]:
             f"{against_first.count('worse')} clearly worse. These are test questions: confirm a "
             "choice made here on fresh ones."
         )
+    if broken := sum(point["contradicted"] for point in every):
+        yield f"In {broken} trials the pool's gold answers contradict the certificate."
     yield f"{done} of {trials} trials have finished, and {failed} failed."

@@ -6,18 +6,33 @@ Letters: M microbatches, R rows over all replicas, L tokens per row.
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Sequence
+import itertools
+import math
+import operator
+import statistics
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from semicot_jax.model.tokenizer import Tokenizer
-from semicot_jax.records import Prompt
+from semicot_jax.training.examples import Example
+
+Bundle = tuple[Example, ...]  # chains that a loss compares, and that therefore share a row
 
 
-class Example(NamedTuple):
-    tokens: np.ndarray
-    prompt_length: int  # the tokens after it are learned
+class Notes(NamedTuple):
+    """What a loss other than the cross entropy may ask about each token."""
+
+    weak_tokens: Any  # the same chains in the same places, after their plain prompts
+    weak_positions: Any
+    weak_segments: Any
+    learned: Any  # the target is a token of the chain
+    unlabeled: Any
+    values: Any  # from the gate
+    bundles: Any
+    answers: Any  # the target is a token of the final answer
+    steps: Any  # the number of the target's sentence or line
 
 
 class Microbatches(NamedTuple):
@@ -28,14 +43,13 @@ class Microbatches(NamedTuple):
     positions: Any
     segments: Any
     weights: Any  # of each target in the step's loss, so that microbatches simply add up
+    notes: Any = None
 
 
-def encode(tokenizer: Tokenizer, prompt: Prompt, completion: str) -> Example:
-    """Tokenizes the parts apart, as sampling sees them: joined, a token could straddle them."""
-    given = tokenizer.encode_prompt(prompt)
-    end = tokenizer.end_token(chat=not isinstance(prompt, str))
-    tokens = [*given, *tokenizer.encode_continuation(completion), end]
-    return Example(np.array(tokens, np.int32), len(given))
+class Drawn(NamedTuple):
+    bundle: Bundle
+    weight: float  # per token
+    unlabeled: bool = False
 
 
 @functools.lru_cache(maxsize=8)
@@ -44,8 +58,8 @@ def _epoch_order(seed: tuple[int, ...], epoch: int, size: int) -> np.ndarray:
 
 
 def take(
-    questions: Sequence[Sequence[Example]], count: int, step: int, seed: tuple[int, ...]
-) -> list[Example]:
+    questions: Sequence[Sequence[Bundle]], count: int, step: int, seed: tuple[int, ...]
+) -> list[Bundle]:
     """The step's stretch of endless shuffled epochs. An epoch shows one chain of each question."""
     taken = []
     for position in range(step * count, (step + 1) * count):
@@ -59,15 +73,19 @@ def take(
 class Mixture:
     """One round's examples, by question."""
 
-    labeled: Sequence[Sequence[Example]]
-    pseudo: Sequence[Sequence[Example]]
+    labeled: Sequence[Sequence[Bundle]]
+    pseudo: Sequence[Sequence[Bundle]]
     pool_size: int  # unlabeled questions, accepted or not
+    margins: np.ndarray | None = None  # per token of the vocabulary
 
-    def pseudo_count(self, size: int, share: float) -> int:
-        """Kept chains in a batch of `size`. Each kind that there is gets a place."""
+    def pseudo_chains(self, size: int, share: float) -> int:
+        """In a batch of `size`. Each kind that there is gets a place."""
         if self.pseudo and self.labeled:
             return min(max(1, round(size * share)), size - 1)
         return size if self.pseudo else 0
+
+    def pseudo_questions(self, size: int, share: float) -> int:
+        return math.ceil(self.pseudo_chains(size, share) / self._bundle_size)
 
     def used(self, draws: int) -> float:
         """The share of all unlabeled questions that so many draws of kept chains reach."""
@@ -75,52 +93,80 @@ class Mixture:
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for chains in (*self.labeled, *self.pseudo):
-            digest.update(b"".join(example.tokens.tobytes() for example in chains))
+        for bundle in self._bundles():
+            digest.update(b"".join(example.tokens.tobytes() for example in bundle))
         return digest.hexdigest()
 
     @functools.cached_property
     def longest(self) -> int:
-        return max(len(e.tokens) for chains in (*self.labeled, *self.pseudo) for e in chains)
+        return max(map(_span, self._bundles())) + 1
+
+    @functools.cached_property
+    def _bundle_size(self) -> float:
+        return statistics.fmean([len(bundles[0]) for bundles in self.pseudo] or [1])
+
+    def _bundles(self) -> Iterator[Bundle]:
+        return itertools.chain(*self.labeled, *self.pseudo)
 
     def batch(
         self, step: int, size: int, pseudo_share: float, pseudo_weight: float, seed: tuple[int, ...]
-    ) -> list[tuple[Example, float]]:
-        """Examples with their weight per token: mean labeled loss + weight × mean unlabeled loss.
+    ) -> list[Drawn]:
+        """Weighted so that the loss is: mean labeled loss + weight × mean unlabeled loss.
 
         A rejected question counts as a loss of 0 in the second mean. It is never drawn; the
         accepted ones are scaled by their share instead.
         """
-        pseudo, coverage = self.pseudo_count(size, pseudo_share), self.used(len(self.pseudo))
+        labeled = size - self.pseudo_chains(size, pseudo_share)
+        pseudo, coverage = self.pseudo_questions(size, pseudo_share), self.used(len(self.pseudo))
         parts = (
-            (take(self.labeled, size - pseudo, step, (*seed, 0)), 1.0),
-            (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage),
+            (take(self.labeled, labeled, step, (*seed, 0)), 1.0, False),
+            (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage, True),
         )
-        weighted = []
-        for examples, weight in parts:
-            learned = sum(len(example.tokens) - example.prompt_length for example in examples)
-            weighted += [(example, weight / learned) for example in examples]
-        return weighted
+        drawn = []
+        for bundles, weight, unlabeled in parts:
+            learned = sum(example.learned for bundle in bundles for example in bundle)
+            drawn += [Drawn(bundle, weight / learned, unlabeled) for bundle in bundles]
+        return drawn
 
 
-def pack(
-    examples: Sequence[tuple[Example, float]], rows: int, length: int
-) -> tuple[Microbatches, int]:
+def _span(bundle: Bundle) -> int:
+    return sum(example.span for example in bundle)
+
+
+def empty(shape: tuple[int, ...], with_notes: bool) -> Microbatches:
+    def zeros(*kinds: str) -> Iterator[np.ndarray]:
+        return (np.zeros(shape, kind) for kind in kinds)
+
+    notes = Notes(*zeros("i4", "i4", "i4", "?", "?", "f4", "i4", "?", "i4")) if with_notes else None
+    return Microbatches(*zeros("i4", "i4", "i4", "i4", "f4"))._replace(notes=notes)
+
+
+def pack(drawn: Sequence[Drawn], rows: int, length: int) -> tuple[Microbatches, int]:
     """First-fit packing, longest first. Returns room for the worst case, and the M in use."""
-    most = -(-len(examples) // rows) * rows
-    batch = Microbatches(
-        *(np.zeros((most, length), np.int32) for _ in range(4)),
-        weights=np.zeros((most, length), np.float32),  # type: ignore[misc]
-    )
-    used = np.zeros(most, int)
-    ordered = sorted(examples, key=lambda pair: -len(pair[0].tokens))
-    for segment, ((tokens, prompt_length), weight) in enumerate(ordered, 1):
-        size = len(tokens) - 1
-        row = np.flatnonzero(used + size <= length)[0]
-        span = row, slice(used[row], used[row] + size)
-        batch.tokens[span], batch.targets[span] = tokens[:-1], tokens[1:]
-        batch.positions[span], batch.segments[span] = np.arange(size), segment
-        batch.weights[span] = weight * (np.arange(1, size + 1) >= prompt_length)
-        used[row] += size
-    shaped = Microbatches(*(array.reshape(-1, rows, length) for array in batch))
+    most = -(-len(drawn) // rows) * rows
+    batch, used = empty((most, length), drawn[0].bundle[0].marks is not None), np.zeros(most, int)
+    segments = itertools.count(1)
+    for number, each in enumerate(sorted(drawn, key=lambda each: -_span(each.bundle)), 1):
+        row = np.flatnonzero(used + _span(each.bundle) <= length)[0]
+        for example in each.bundle:
+            used[row] += example.span
+            # Views of the row up to the example's end, where both of its prompts' chains end too.
+            line = jax.tree.map(operator.itemgetter((row, slice(used[row]))), batch)
+            _place(line, example, each, next(segments), number)
+    shaped = jax.tree.map(lambda array: array.reshape(-1, rows, length), batch)
     return shaped, -(-int(np.count_nonzero(used)) // rows)
+
+
+def _place(line: Microbatches, example: Example, drawn: Drawn, segment: int, bundle: int) -> None:
+    size, chain = len(example.tokens) - 1, slice(-example.learned, None)
+    line.tokens[-size:], line.targets[-size:] = example.tokens[:-1], example.tokens[1:]
+    line.positions[-size:], line.segments[-size:] = np.arange(size), segment
+    line.weights[chain] = drawn.weight * example.weight
+    if marks := example.marks:
+        notes, weak = line.notes, [*marks.weak_prompt, *example.tokens[example.prompt_length : -1]]
+        notes.weak_tokens[-len(weak) :], notes.weak_segments[-len(weak) :] = weak, segment
+        notes.weak_positions[-len(weak) :] = np.arange(len(weak))
+        whole = slice(-example.span, None)
+        notes.unlabeled[whole], notes.bundles[whole] = drawn.unlabeled, bundle
+        notes.learned[chain], notes.values[chain] = True, marks.value
+        notes.answers[chain], notes.steps[chain] = marks.answer, marks.steps

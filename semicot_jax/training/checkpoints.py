@@ -41,6 +41,14 @@ class _Keep:
         return [checkpoint.step in kept for checkpoint in checkpoints]
 
 
+def _items(states: Sequence[State]) -> dict[str, dict[str, Any]]:
+    """A student each, without what its method does not use."""
+    return {
+        name: {part: tree for part, tree in state._asdict().items() if tree}
+        for name, state in zip(("state", "peer"), states, strict=False)
+    }
+
+
 class Checkpoints:
     def __init__(self, folder: epath.Path, latest: int) -> None:
         self._keep = _Keep(latest)
@@ -49,7 +57,7 @@ class Checkpoints:
         )
         self._manager = ocp.CheckpointManager(folder, options=options)
 
-    def restore(self, like: State, step: int | None = None) -> tuple[State, Progress]:
+    def restore(self, like: list[State], step: int | None = None) -> tuple[list[State], Progress]:
         """The latest checkpoint or that of `step`, sharded as `like`, whatever mesh saved it.
 
         It frees `like` first, unless there is no checkpoint: then `like` is the state.
@@ -57,21 +65,22 @@ class Checkpoints:
         step = self._manager.latest_step() if step is None else step
         if step is None:
             return like, Progress()
-        abstract = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
+        abstract = _items(jax.tree.map(ocp.utils.to_shape_dtype_struct, like))
         for array in jax.tree.leaves(like):
             array.delete()
-        wanted = ocp.args.Composite(
-            state=ocp.args.StandardRestore(abstract), progress=ocp.args.JsonRestore()
-        )
+        arrays = {name: ocp.args.StandardRestore(tree) for name, tree in abstract.items()}
+        wanted = ocp.args.Composite(**arrays, progress=ocp.args.JsonRestore())
         restored = self._manager.restore(step, args=wanted)
-        return restored["state"], Progress(**restored["progress"])
+        return [State(**{"shadows": {}, **restored[name]}) for name in abstract], Progress(
+            **restored["progress"]
+        )
 
-    def save(self, state: State, progress: Progress) -> None:
+    def save(self, states: Sequence[State], progress: Progress) -> None:
         """Returns once the arrays are on the host. Older ones go only when this one is whole."""
         self.wait()
         self._keep.best = progress.best_step
         parts = ocp.args.Composite(
-            state=ocp.args.StandardSave(state),
+            **{name: ocp.args.StandardSave(tree) for name, tree in _items(states).items()},
             progress=ocp.args.JsonSave(dataclasses.asdict(progress)),
         )
         self._manager.save(progress.step, args=parts, force=True)

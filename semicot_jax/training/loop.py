@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from semicot_jax.runtime.progress import progress as show_progress
 from semicot_jax.runtime.progress import say
 from semicot_jax.training.batches import Mixture, pack
 from semicot_jax.training.checkpoints import Checkpoints, Progress
-from semicot_jax.training.losses import CHUNK
-from semicot_jax.training.step import State, Trainer, train_step
+from semicot_jax.training.logits import CHUNK
+from semicot_jax.training.step import State, Trainer, anchored, train_step
 
 _EXAMPLES_PER_ROW = 3  # of the longest kind: enough for rows to fill well
 
@@ -28,59 +29,76 @@ class Course:
 
     name: str
     seed: int
-    # Of (round, its first step, weights): the examples, and figures to keep about them.
-    label: Callable[[int, int, Weights], tuple[Mixture, dict[str, Any]]]
+    # Of (round, its steps, the students, earlier rounds' figures): each student's examples, and
+    # figures to keep about them.
+    label: Callable[
+        [int, range, Sequence[State], Sequence[dict[str, Any]]],
+        tuple[list[Mixture], dict[str, Any]],
+    ]
     # Of (step, weights): whether each validation question is answered right; empty without any.
     validate: Callable[[int, Weights], list[bool]]
-    schedule: Callable[[float], float]  # the share of steps done → a factor on the unlabeled loss
+    schedule: Callable[[int], float]  # a step's factor on the unlabeled loss
     publish: Callable[[Progress], None]  # writes the metrics
 
 
 def train(
-    trainer: Trainer, frozen: Weights, state: State, course: Course, checkpoints: Checkpoints
+    trainer: Trainer, frozen: Weights, states: list[State], course: Course, checkpoints: Checkpoints
 ) -> tuple[Weights, Progress]:
-    """Trains or resumes. Returns the weights that validated best, or else the last ones."""
-    settings = trainer.train
-    state, progress = checkpoints.restore(state)
-    if not progress.step and (correct := course.validate(0, state.trained)):
+    """Trains or resumes. Returns the first student's weights that validated best, or its last."""
+    settings, rounds = trainer.train, trainer.method.rounds
+    states, progress = checkpoints.restore(states)
+    if not progress.step and (correct := course.validate(0, states[0].trained)):
         progress.first_accuracy = sum(correct) / len(correct)
-    for round_ in range(settings.rounds):
-        first, end = (settings.steps * r // settings.rounds for r in (round_, round_ + 1))
+    for round_ in range(rounds):
+        first, end = (settings.steps * r // rounds for r in (round_, round_ + 1))
         if progress.step >= end or progress.collapsed:
             continue
-        mixture, figures = course.label(round_, first, state.trained)
-        draws = (end - first) * mixture.pseudo_count(settings.batch_size, settings.pseudo_share)
-        progress.rounds[round_:] = [{**figures, "unlabeled_used": mixture.used(draws)}]
-        name = f"{course.name}, round {round_ + 1}" if settings.rounds > 1 else course.name
+        mixtures, figures = course.label(
+            round_, range(first, end), states, progress.rounds[:round_]
+        )
+        used = statistics.fmean(_used(trainer, mixture, end - first) for mixture in mixtures)
+        progress.rounds[round_:] = [{**figures, "unlabeled_used": used}]
+        if progress.step == first:
+            states = [anchored(state) for state in states]
+        name = f"{course.name}, round {round_ + 1}" if rounds > 1 else course.name
         with (
             show_progress(name, progress.step - first, end - first, "steps") as advance,
             preemption.watch() as preempted,
         ):
             while progress.step < end and not progress.collapsed:
-                state, row = _step(trainer, frozen, state, course, mixture, progress, first)
+                rows = [
+                    _step(trainer, frozen, states, student, course, mixture, progress.step, first)
+                    for student, mixture in enumerate(mixtures)
+                ]
+                row = rows[0] | ({"unlabeled_used": used} if progress.step == first else {})
                 progress.step += 1
                 progress.history.append({"step": progress.step, "round": round_ + 1, **row})
                 advance(1)
                 due = progress.step == end or progress.step % settings.checkpoint_every == 0
                 if due:
-                    _validate(course, state, progress)
+                    _validate(course, states[0], progress)
                 stop = preempted()
                 if due or stop:
-                    checkpoints.save(state, progress)
+                    checkpoints.save(states, progress)
                     course.publish(progress)
                 if stop:
                     checkpoints.wait()
                     raise Preempted(f"Stopped at step {progress.step} of {course.name}, and saved.")
             checkpoints.wait()  # the next round's labels come from exactly this checkpoint
     if progress.chosen_step != progress.step:
-        state, _ = checkpoints.restore(state, progress.chosen_step)
-    return state.trained, progress
+        states, _ = checkpoints.restore(states, progress.chosen_step)
+    return states[0].trained, progress
+
+
+def _used(trainer: Trainer, mixture: Mixture, steps: int) -> float:
+    per_step = mixture.pseudo_questions(trainer.batch_size, trainer.method.pseudo_share)
+    return mixture.used(steps * per_step)
 
 
 def microbatch_shape(trainer: Trainer, longest: int) -> tuple[int, int]:
     """(Rows over all replicas, tokens per row). Rows are short, since attention is quadratic."""
     tokens, replicas = trainer.train.microbatch_tokens, num_replicas(trainer.decoder.mesh)
-    per_replica = -(-trainer.train.batch_size // replicas)
+    per_replica = -(-trainer.batch_size // replicas)
     length = max(longest, min(tokens, longest * min(per_replica, _EXAMPLES_PER_ROW)))
     length = -(-length // CHUNK) * CHUNK
     needed = -(-per_replica // (length // longest))
@@ -90,20 +108,26 @@ def microbatch_shape(trainer: Trainer, longest: int) -> tuple[int, int]:
 def _step(
     trainer: Trainer,
     frozen: Weights,
-    state: State,
+    states: list[State],
+    student: int,
     course: Course,
     mixture: Mixture,
-    progress: Progress,
+    step: int,
     first: int,
-) -> tuple[State, dict[str, float]]:
-    settings, mesh, step, started = trainer.train, trainer.decoder.mesh, progress.step, time.time()
-    weight = settings.unlabeled_weight * course.schedule(step / settings.steps)
-    examples = mixture.batch(
-        step - first, settings.batch_size, settings.pseudo_share, weight, (course.seed, first)
+) -> dict[str, float]:
+    """Replaces the student's entry of `states`."""
+    method, mesh, started = trainer.method, trainer.decoder.mesh, time.time()
+    weight, seed = method.unlabeled_weight * course.schedule(step), course.seed + (student << 31)
+    drawn = mixture.batch(
+        step - first, trainer.batch_size, method.pseudo_share, weight, (seed, first)
     )
-    batch, used = pack(examples, *microbatch_shape(trainer, mixture.longest))
-    scalars = put((np.int32(used), np.array([course.seed, step], np.uint32)), mesh)
-    state, metrics = train_step(trainer, frozen, state, put(batch, mesh, None, BATCH), *scalars)
+    batch, used = pack(drawn, *microbatch_shape(trainer, mixture.longest))
+    scalars = put((np.int32(used), np.array([seed, step], np.uint32)), mesh)
+    guides = {} if mixture.margins is None else put({"margins": mixture.margins}, mesh)
+    if len(states) > 1:
+        guides["peer"] = states[1 - student].trained
+    inputs = put(batch, mesh, None, BATCH), *scalars, guides
+    states[student], metrics = train_step(trainer, frozen, states[student], *inputs)
     row = {name: float(value) for name, value in metrics.items()}
     if not all(map(math.isfinite, row.values())):
         raise UserError(
@@ -111,7 +135,7 @@ def _step(
             "checkpoints are kept. Lower train.learning_rate."
         )
     real = batch.segments[:used] > 0
-    return state, {
+    return {
         **row,
         "learning_rate": float(np.asarray(trainer.learning_rate(step))),
         "padding": 1 - float(real.mean()),

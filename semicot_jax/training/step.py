@@ -13,15 +13,18 @@ from jaxtyping import Array
 from semicot_jax import settings
 from semicot_jax.model.decoder import Decoder, Weights, unstack_layers
 from semicot_jax.model.sharding import weight_shardings
+from semicot_jax.presets import Method
 from semicot_jax.runtime.mesh import constrain
 from semicot_jax.training import lora
 from semicot_jax.training.batches import Microbatches
-from semicot_jax.training.losses import Loss, cross_entropy
+from semicot_jax.training.losses import cross_entropy
+from semicot_jax.training.passes import OWN, Guides, Loss, Passes
 
 
 class State(NamedTuple):
     trained: Weights  # float32: all the weights, or the LoRA adapters
     optimizer: optax.OptState
+    shadows: dict[str, Any]  # copies of `trained` that get no gradient: its EMA, and its anchor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,13 @@ class Trainer:
 
     decoder: Decoder
     train: settings.Train
+    method: Method = Method()
     loss: Loss = cross_entropy
+
+    @property
+    def batch_size(self) -> int:
+        """Per student: two together train on as many chains as one."""
+        return self.train.batch_size // self.method.students
 
     @property
     def weight_dtype(self) -> str:
@@ -65,37 +74,45 @@ def _is_matrix(path: Any) -> bool:
     return "norm" not in name and "bias" not in name
 
 
-@functools.partial(jax.jit, static_argnums=(0, 2), donate_argnames="weights")
-def start(trainer: Trainer, weights: Weights, seed: int) -> tuple[Weights, State]:
-    """Splits stacked weights into the frozen ones and the first state."""
-    rank = trainer.train.lora_rank
-    frozen, trained = ({}, weights)
-    if rank:
-        frozen, trained = weights, lora.init(weights, rank, jax.random.key(seed))
-    return trainer.sharded((frozen, State(trained, trainer.optimizer.init(trained))))
+@functools.partial(jax.jit, static_argnums=0, donate_argnames="weights")
+def start(trainer: Trainer, weights: Weights, seed: int) -> tuple[Weights, list[State]]:
+    """Splits stacked weights into the frozen ones and each student's first state."""
+    rank, method, loss, states = trainer.train.lora_rank, trainer.method, trainer.loss, []
+    for student in range(method.students):
+        key = jax.random.fold_in(jax.random.key(seed), student) if student else jax.random.key(seed)
+        trained = lora.init(weights, rank, key) if rank else weights
+        if loss.init:
+            trained = trained | {
+                OWN: loss.init(jax.random.split(key)[0], trainer.decoder.arch.width)
+            }
+        wanted = {"ema": method.ema_horizon, "anchor": loss.anchored}
+        shadows = {name: trained for name in wanted if wanted[name]}
+        states.append(State(trained, trainer.optimizer.init(trained), shadows))
+    return trainer.sharded((weights if rank else {}, states))
+
+
+def anchored(state: State) -> State:
+    """At the start of a round: the anchor, if there is one, moves to the student."""
+    if "anchor" not in state.shadows:
+        return state
+    return state._replace(shadows=state.shadows | {"anchor": jax.tree.map(jnp.copy, state.trained)})
 
 
 def loss_and_gradients(
-    trainer: Trainer, frozen: Weights, trained: Weights, batch: Microbatches, used: Any, key: Array
+    trainer: Trainer,
+    frozen: Weights,
+    trained: Weights,
+    guides: Guides,
+    batch: Microbatches,
+    used: Any,
+    key: Array,
 ) -> tuple[Array, Weights]:
     """Sums over the first `used` microbatches; their token weights make the sum a mean."""
-    decoder, train = trainer.decoder, trainer.train
 
     def microbatch_loss(trained: Weights, index: Array) -> Array:
-        weights = lora.attach(frozen, trained)
-
-        def forward(rows: Microbatches) -> Array:
-            return decoder.run_packed(
-                weights,
-                decoder.embed(weights, rows.tokens),
-                rows.positions,
-                rows.segments,
-                remat=train.remat,
-                dropout=train.dropout,
-                key=jax.random.fold_in(key, index),
-            )
-
-        return trainer.loss(decoder, weights, forward, jax.tree.map(lambda x: x[index], batch))
+        rows = jax.tree.map(lambda x: x[index], batch)
+        parts = trainer.decoder, trainer.train, trainer.method, frozen, trained, guides
+        return trainer.loss.value(Passes(*parts, rows, jax.random.fold_in(key, index)))
 
     def accumulate(index: Array, total: tuple[Array, Weights]) -> tuple[Array, Weights]:
         new = jax.value_and_grad(microbatch_loss)(trained, index)
@@ -107,20 +124,33 @@ def loss_and_gradients(
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnames="state")
 def train_step(
-    trainer: Trainer, frozen: Weights, state: State, batch: Microbatches, used: Array, seed: Array
+    trainer: Trainer,
+    frozen: Weights,
+    state: State,
+    batch: Microbatches,
+    used: Array,
+    seed: Array,
+    guides: Guides,
 ) -> tuple[State, dict[str, Array]]:
     """One update. `seed` is the step's own key for dropout, as two uint32."""
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-    loss, gradients = loss_and_gradients(trainer, frozen, state.trained, batch, used, key)
+    key, shadows = jax.random.wrap_key_data(seed, impl="threefry2x32"), dict(state.shadows)
+    inputs = state.trained, guides | shadows, batch, used, key
+    loss, gradients = loss_and_gradients(trainer, frozen, *inputs)
     updates, optimizer = trainer.optimizer.update(gradients, state.optimizer, state.trained)
-    state = State(optax.apply_updates(state.trained, updates), optimizer)  # type: ignore[arg-type]
+    trained: Any = optax.apply_updates(state.trained, updates)
+    if "ema" in shadows:
+        rate = 1 / max(2, trainer.method.ema_horizon * trainer.train.steps)
+        shadows["ema"] = optax.incremental_update(trained, shadows["ema"], rate)
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
-    return trainer.sharded(state), constrain(metrics, trainer.decoder.mesh)
+    return trainer.sharded(State(trained, optimizer, shadows)), constrain(
+        metrics, trainer.decoder.mesh
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _per_layer(decoder: Decoder, frozen: Weights, trained: Weights) -> Weights:
     merged = lora.merge(lora.attach(frozen, trained))
+    merged.pop(OWN, None)
     weights = unstack_layers(jax.tree.map(lambda x: x.astype(decoder.dtype), merged))
     return jax.lax.with_sharding_constraint(weights, weight_shardings(weights, decoder.mesh))
 

@@ -1,7 +1,7 @@
 """Chooses the gate's threshold from calibration questions, and says what it promises."""
 
 import dataclasses
-import statistics
+import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from semicot_jax.settings import Data, Gate, Settings
 from semicot_jax.workflows.gating import Decision, Judge, decide
 from semicot_jax.workflows.questions import Digest, check_choices, columns
 
+_ALIKE = 0.85  # of the chains that the pool would have
 _NO_FILE = "data.calibration names no chains file with gold answers from the same sampler."
 
 
@@ -34,7 +35,7 @@ def target(gate: Gate) -> float | None:
 def uncertified(gate: Gate, why: str = _NO_FILE) -> Calibrated:
     """`why` says what keeps a gate with a target from being calibrated at all."""
     if gate.max_entropy is not None:
-        reason = "Not certified: gate.max_entropy fixes the threshold."
+        reason = "Not certified: gate.max_entropy fixes the threshold. Set it to None to certify."
     elif gate.target_precision is None:
         reason = "Not certified: gate.target_precision is None, so the strict threshold applies."
     else:
@@ -73,8 +74,8 @@ def _shortfall(counts: calibration.Counts, wanted: float, short: int) -> str:
     more = f"It takes at least {short} more labeled questions, all accepted and right."
     if not counts.accepted[-1]:
         return f"no threshold accepts any calibration question. {more}"
-    enough = min(calibration.fewest_accepted(wanted), counts.accepted[-1])
-    place = int(np.searchsorted(counts.accepted, enough))
+    fullest = int(np.searchsorted(counts.accepted, counts.accepted[-1]))
+    place = min(calibration.first_tested(counts, wanted), fullest)
     right = counts.accepted - counts.wrong
     seen = (
         f"up to entropy {calibration.GRID[place]:g}, {right[place]} of {counts.accepted[place]} "
@@ -114,14 +115,20 @@ def fingerprints(filed: Mapping[str, Sampled]) -> dict[str, str]:
 def calibrate_file(
     settings: Settings, lines: Sequence[Sampled], pool: Sequence[int], judge: Judge | None = None
 ) -> Calibrated:
-    """`pool` has the K of each of its questions. Entropy means something else at another K."""
-    gate = settings.gate
-    most, usual = max(map(planned_chains, lines), default=0), statistics.median_low(pool)
-    if lines and most < usual:
-        why = f"data.calibration has at most {most} chains per question, and the pool {usual}."
+    """`pool` has the K of each of its questions. Entropy means something else at another K, so the
+    lines are cut to the pool's spread of sizes.
+    """
+    gate, lines = settings.gate, list(lines)
+    random.Random(0).shuffle(lines)
+    lines.sort(key=planned_chains)
+    sizes = np.quantile(pool, (np.arange(len(lines)) + 0.5) / max(1, len(lines)), method="nearest")
+    alike = [sampled.first(int(size)) for sampled, size in zip(lines, sizes, strict=True)]
+    if (found := sum(map(planned_chains, alike))) < _ALIKE * sizes.sum():
+        why = (
+            f"data.calibration has {found / len(lines):.3g} chains per question, and the pool "
+            f"{sizes.mean():.3g}."
+        )
         return uncertified(gate, why)
-    limit = max(pool)
-    alike = [sampled.first(limit) for sampled in lines]
     return calibrate(gate, decide(alike, settings.data.answer_type, gate, judge))
 
 

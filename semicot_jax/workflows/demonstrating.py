@@ -1,14 +1,16 @@
 """Adds kept chains to the teacher's prompt, if validation questions say that they help."""
 
 import dataclasses
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semicot_jax.consensus.demonstrations import STRATEGIES, Candidate
+from semicot_jax.evaluation.statistics import LEVEL, paired
 from semicot_jax.records import Question
+from semicot_jax.settings import Settings
 from semicot_jax.workflows import arms
 from semicot_jax.workflows.drawing import Reasoner
+from semicot_jax.workflows.gating import Decision
 
 PLAIN = "few_shot"
 
@@ -17,6 +19,17 @@ class Demonstrated(NamedTuple):
     tested: Reasoner | None  # the `semicot_demos` arm
     shipped: Sequence[Question]  # `demonstrations.jsonl`
     figures: dict[str, Any] | None
+
+
+def gathering(
+    decisions: Iterable[Decision], candidates: list[Candidate], settings: Settings
+) -> Iterator[Decision]:
+    """Passes the decisions on, and adds each accepted question's best chain to `candidates`."""
+    for decision in decisions:
+        if "semicot_demos" in settings.evaluation.arms and decision.kept:
+            entropy = decision.outlook.lowest if decision.outlook else decision.entropy
+            candidates.append(Candidate(entropy, decision.kept[0].example))
+        yield decision
 
 
 def demonstrate(
@@ -44,11 +57,11 @@ def demonstrate(
 
 
 def choose(correct: Mapping[str, Sequence[bool]]) -> str:
-    """The most accurate strategy that beats the plain prompt by more than a standard error."""
+    """The most accurate strategy that beats the plain prompt in a one-sided exact test at 5%."""
 
     def beats_plain(name: str) -> bool:
-        changes = [ours - plain for ours, plain in zip(correct[name], correct[PLAIN], strict=True)]
-        return sum(changes) > math.sqrt(sum(map(abs, changes)))
+        pair = paired(correct[name], correct[PLAIN])
+        return pair["difference"] > 0 and pair["p_value"] / 2 < LEVEL
 
     return max(filter(beats_plain, correct), key=lambda name: sum(correct[name]), default=PLAIN)
 

@@ -52,4 +52,4 @@ def with_answer_line(example: Question, kind: AnswerType) -> Question:
     if not _ENDS_WITH_ANSWER.search(chain):
         answer = _ANSWER_FORMS.get(kind, "{}").format(answers.read_gold(example, kind))
         chain += f"\nThe answer is {answer}."
-    return dataclasses.replace(example, chain=chain)
+    return dataclasses.replace(example, chain=chain.lstrip())

@@ -80,7 +80,15 @@ class Decision:
     @functools.cached_property
     def kept(self) -> list[Kept]:
         """The chains that the gate keeps, the best first."""
-        return self.examples(self.leader) if self.accepted else []
+        return self.winners() if self.accepted else []
+
+    def winners(self) -> list[Kept]:
+        return self.examples(self.leader) if self.leader >= 0 else []
+
+    def worked(self, chain: int) -> Question:
+        """The question with that chain, up to any next question, and its answer."""
+        text = answers.own_part(self.chains[chain].text, self.question, self.kind).strip()
+        return dataclasses.replace(self.question, answer=self.answers[chain], chain=text)
 
     def examples(self, chain: int) -> list[Kept]:
         """The different whole chains in the cluster of `chain` with no wrong equation, ranked."""

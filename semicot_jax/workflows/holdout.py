@@ -6,6 +6,7 @@ from typing import NamedTuple
 from semicot_jax.consensus.calibration import fewest_accepted
 from semicot_jax.data.splits import Splits, normalized
 from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import calibrating
 
@@ -15,8 +16,8 @@ _VALIDATION = range(20, 201)
 
 
 class HeldOut(NamedTuple):
-    calibration: Sequence[Question]
-    filed: Sequence[Sampled]  # the same questions with their chains, if data.calibration has them
+    calibration: Sequence[Question]  # for the teacher, which never learns; students may learn them
+    later: Sequence[Sequence[Question]]  # for each round that a student labels; none learns them
     validation: Sequence[Question]  # to choose demonstrations on
 
 
@@ -25,32 +26,47 @@ def hold_out(
     splits: Splits,
     shown: Sequence[Question],
     filed: Mapping[str, Sampled],
-    relabels: bool,
+    later_rounds: int,
 ) -> HeldOut:
-    """The teacher never learns from these, so a student may, unless it `relabels` the pool."""
+    """No question serves twice, since one that has chosen something can no longer vouch for it."""
     ids = {question.id for question in shown}
     first = max((at for at, q in enumerate(splits.labeled, 1) if q.id in ids), default=0)
     spare = [q for q in splits.labeled[first:] if normalized(q) not in filed]
-    used = {normalized(q) for q in (*splits.labeled[:first], *splits.validation, *splits.test)}
-    lines = [sampled for text, sampled in filed.items() if text not in used]
+    used = [*splits.labeled[:first], *splits.validation, *splits.test]
+    source = without([line.question for line in filed.values()], used) if filed else spare
+    if len(source) < len(filed):
+        say(f"Left out {len(filed) - len(source)} calibration questions that have another use.")
     chooses = (
         settings.demonstrations.strategy == "auto" and "semicot_demos" in settings.evaluation.arms
     )
-    count = 0
-    if not filed and (relabels or not settings.data.chains):
-        count = _calibration_size(settings, len(spare), relabels, chooses and not splits.validation)
-    rest = spare[: len(spare) - count][: _VALIDATION[-1]]
+
+    def take(available: int, shares: bool = False) -> list[Question]:
+        return [source.pop() for _ in range(_size(settings, available, shares))]
+
+    each = len(source) // 2 // max(1, later_rounds)
+    later = [take(each) for _ in range(later_rounds)]
+    calibration = source
+    if not filed:  # labeled questions say nothing about chains from elsewhere
+        calibration = take(
+            0 if settings.data.chains else len(source), chooses and not splits.validation
+        )
+    rest = spare[: _VALIDATION[-1]]
     validation = splits.validation or (rest if len(rest) in _VALIDATION else ())
-    calibration = [line.question for line in lines] or spare[len(spare) - count :]
-    return HeldOut(calibration, lines, validation if chooses else ())
+    return HeldOut(calibration, later, validation if chooses else ())
 
 
-def _calibration_size(settings: Settings, spare: int, relabels: bool, shares: bool) -> int:
+def _size(settings: Settings, available: int, shares: bool) -> int:
+    """Of one calibration. With `shares`, validation needs some of them too."""
     if (target := calibrating.target(settings.gate)) is None:
         return 0
     if (asked := settings.data.num_calibration) is not None:
-        return min(asked, spare)
+        return min(asked, available)
     needed = fewest_accepted(target)
-    fair = max(_CALIBRATION_FIRST, 2 * needed, 2 * spare // 3) if shares else spare
-    count = min(fair, spare // 2 if relabels else spare, max(_MOST_CALIBRATION, 4 * needed))
+    fair = max(_CALIBRATION_FIRST, 2 * needed, 2 * available // 3) if shares else available
+    count = min(fair, available, max(_MOST_CALIBRATION, 4 * needed))
     return count if count >= needed else 0
+
+
+def without(questions: Sequence[Question], others: Sequence[Question]) -> list[Question]:
+    taken = set(map(normalized, others))
+    return [question for question in questions if normalized(question) not in taken]

@@ -3,12 +3,16 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from semicot_jax import presets
+from semicot_jax.data.chain_store import content
 from semicot_jax.data.splits import Splits, normalized
+from semicot_jax.data.workdir import fingerprint
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question, Sampled
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import calibrating, questions
 from semicot_jax.workflows.questions import Digest
+from semicot_jax.workflows.retrieval import retrieve
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Inputs:
     splits: Splits
     given: Sequence[Question]  # those of `data.chains`, whose chains are read again as a stream
     calibration: Mapping[str, Sampled]  # `data.calibration`, by normalized question
+    retrieved: Sequence[Question]
     prints: dict[str, str]  # fingerprints of it all
 
     @classmethod
@@ -33,4 +38,10 @@ class Inputs:
             note = f"Removed {removed} unlabeled questions found in data.calibration."
             splits = dataclasses.replace(splits, unlabeled=pool, notes=(*splits.notes, note))
         prints = questions.fingerprints(splits) | ({"chains": str(digest)} if given else {})
-        return cls(splits, given, filed, prints | calibrating.fingerprints(filed))
+        retrieved: list[Question] = []
+        if data.open and (count := presets.method(settings.train.method, settings.train).retrieved):
+            own = [*splits.labeled, *splits.unlabeled]
+            taken = {*filed, *map(normalized, (*own, *splits.validation, *splits.test))}
+            retrieved = retrieve(data, own, taken, count)
+            prints["open"] = fingerprint([(*content(q), q.chain) for q in retrieved])
+        return cls(splits, given, filed, retrieved, prints | calibrating.fingerprints(filed))

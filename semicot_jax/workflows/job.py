@@ -4,21 +4,21 @@ from typing import Any
 
 from etils import epath
 
+from semicot_jax.consensus.demonstrations import Candidate
 from semicot_jax.data.contamination import near_copies
 from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.splits import Splits, normalized
 from semicot_jax.data.workdir import fingerprint, retract, write_config, write_rows
 from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
-from semicot_jax.model.source import open_model
+from semicot_jax.model.source import Source
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import arms, examples, ledger, students
-from semicot_jax.workflows.demonstrating import demonstrate
+from semicot_jax.workflows.demonstrating import demonstrate, gathering
 from semicot_jax.workflows.drawing import Reasoner, open_models
-from semicot_jax.workflows.harvest import Harvest
-from semicot_jax.workflows.holdout import hold_out
+from semicot_jax.workflows.holdout import hold_out, without
 from semicot_jax.workflows.inputs import Inputs
 from semicot_jax.workflows.pool import label_pool
 from semicot_jax.workflows.student import School
@@ -26,35 +26,35 @@ from semicot_jax.workflows.student import School
 
 def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]:
     cost, inputs = Cost(), Inputs.load(settings)
-    splits, train = inputs.splits, settings.train
-    for note in splits.notes:
+    splits, methods = inputs.splits, students.methods(settings.train, inputs.splits.test)
+    for note in (*splits.notes, *students.notes(settings, methods)):
         say(note)
     teacher_source, student_source = open_models(settings)
     teacher = Reasoner.load(settings, shelf, teacher_source, cost)
     labeled = examples.worked_examples(teacher, splits.labeled)
     teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
-    methods, relabels = students.names(train, splits.test), students.relabel(train, splits.test)
-    held = hold_out(settings, splits, teacher.demonstrations, inputs.calibration, relabels)
+    later_rounds = students.calibrated_rounds(methods)
+    held = hold_out(settings, splits, teacher.demonstrations, inputs.calibration, later_rounds)
+    labeled = without(labeled, [question for each in held.later for question in each])
 
     calibrated, decisions = label_pool(teacher, inputs, held, methods)
-    harvest = Harvest(methods, demonstrations="semicot_demos" in settings.evaluation.arms)
-    decisions = map(harvest.note, decisions)
+    candidates: list[Candidate] = []
+    decided = gathering(decisions(), candidates, settings)
     if hosts.is_leader():
         retract(workdir)
-        write_config(workdir, settings, model_revision=teacher.source.revision, data=inputs.prints)
-        gate = ledger.record(decisions, calibrated, workdir)
+        write_config(workdir, settings, **_provenance(inputs, teacher_source, student_source))
+        gate = ledger.record(decided, calibrated, workdir)
     else:
-        gate = ledger.score(decisions, calibrated)
+        gate = ledger.score(decided, calibrated)
+    taught = students.first_labels(settings, methods, decisions, splits.unlabeled, labeled, gate)
 
-    enriched, shipped, demonstrations = demonstrate(teacher, harvest.candidates, held.validation)
+    enriched, shipped, demonstrations = demonstrate(teacher, candidates, held.validation)
     outcomes, trained = arms.prompting_arms(teacher, enriched, splits.test), None
-    del teacher, enriched, decisions  # frees the devices for the students
+    del teacher, enriched, decisions, decided  # frees the devices for the students
     if methods:
-        unseen, taught = held.calibration if relabels else (), harvest.labels(gate, settings.seed)
-        withheld = set(map(normalized, unseen))
-        labeled = [example for example in labeled if normalized(example) not in withheld]
+        where = settings, workdir, shelf, student_source, splits, cost
         tested, trained = students.train_all(
-            School(settings, workdir, shelf, student_source, splits, labeled, unseen, taught, cost)
+            School(*where, labeled, held.later, inputs.retrieved, taught)
         )
         outcomes |= tested
 
@@ -66,7 +66,7 @@ def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]
         "demonstrations": demonstrations,
         "train": trained,
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
-        "comparisons": comparisons(outcomes, arms.pairs(outcomes, train.method)),
+        "comparisons": comparisons(outcomes, arms.pairs(outcomes, settings.train.method)),
         "contamination": _contamination(splits, outcomes),
         "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
@@ -74,8 +74,12 @@ def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]
 
 def provenance(settings: Settings) -> dict[str, Any]:
     """What a run would record in `config.json` now."""
-    source = open_model(settings.model.name, settings.model.revision)
-    return {"model_revision": source.revision, "data": Inputs.load(settings).prints}
+    return _provenance(Inputs.load(settings), *open_models(settings))
+
+
+def _provenance(inputs: Inputs, teacher: Source, student: Source) -> dict[str, Any]:
+    revisions = {"model_revision": teacher.revision, "student_revision": student.revision}
+    return {**revisions, "data": inputs.prints}
 
 
 def _write_predictions(

@@ -27,17 +27,14 @@ def calibrate_on(
     if not questions:
         why = (
             f"it takes at least {fewest_accepted(target)} labeled questions beside the "
-            "demonstrations (twice that if a student labels), or a file in data.calibration."
+            "demonstrations, or in data.calibration"
         )
+        why += ", and twice that for each round that a student labels." if round else "."
         return calibrating.uncertified(gate, why)
-    whole, asked = lossy_stopper(model, whole) is None, with_own_ids(questions)
-    decisions = label(model, f"{name}-calibration", asked, gate, whole, round)
+    stopper = Stopper.of(model.settings, gate, 0)
+    whole = whole or not (stopper and stopper.lossy)
+    decisions = label(model, f"{name}-calibration", with_own_ids(questions), gate, whole, round)
     return calibrating.calibrate(gate, decisions)
-
-
-def lossy_stopper(model: Reasoner, whole: bool) -> Stopper | None:
-    stopper = Stopper.of(model.settings, model.settings.gate, 0)
-    return stopper if stopper and stopper.lossy and not whole else None
 
 
 def label(

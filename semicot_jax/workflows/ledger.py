@@ -16,10 +16,14 @@ from semicot_jax.workflows.gating import Decision, max_entropy
 from semicot_jax.workflows.samples import Samples
 
 
-def score(decisions: Iterable[Decision], calibrated: Calibrated) -> dict[str, Any]:
-    """`results.json`'s `gate`."""
-    tally = GateTally(threshold := max_entropy(calibrated.gate))
-    for decision in decisions:
+class Scorer:
+    """Counts decisions as they stream by."""
+
+    def __init__(self, calibrated: Calibrated) -> None:
+        self._calibrated, self._tally = calibrated, GateTally(max_entropy(calibrated.gate))
+
+    def note(self, decision: Decision) -> Decision:
+        tally, threshold = self._tally, self._tally.max_entropy
         right = {answer: decision.is_right(answer) for answer in {*decision.answers, None}}
         majority, reason = decision.majority, decision.reason.name.lower()
         passes = {t: decision.passes(t) for t in (*THRESHOLDS, threshold)}
@@ -34,7 +38,18 @@ def score(decisions: Iterable[Decision], calibrated: Calibrated) -> dict[str, An
             wordings = {decision.answers[member] for member in decision.members(decision.leader)}
             sound = [ok for _, answer, ok in chains if answer in wordings]
             tally.add_winners(sound, right[majority], bool(decision.kept))
-    return tally.scores() | calibrated.figures
+        return decision
+
+    def figures(self) -> dict[str, Any]:
+        """`results.json`'s `gate`."""
+        return self._tally.scores() | self._calibrated.figures
+
+
+def score(decisions: Iterable[Decision], calibrated: Calibrated) -> dict[str, Any]:
+    scorer = Scorer(calibrated)
+    for decision in decisions:
+        scorer.note(decision)
+    return scorer.figures()
 
 
 def record(

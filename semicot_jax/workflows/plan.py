@@ -16,8 +16,9 @@ from semicot_jax.runtime.mesh import abstract_mesh
 from semicot_jax.runtime.platforms import PLATFORMS
 from semicot_jax.sampling.memory import batch_bytes, largest_shape, layer_bytes
 from semicot_jax.settings import Settings
-from semicot_jax.training.losses import CHUNK
+from semicot_jax.training.logits import CHUNK
 from semicot_jax.training.step import Trainer
+from semicot_jax.workflows.methods.parts import trainer_for
 from semicot_jax.workflows.programs import demand, training_program
 
 _FLOAT32 = 4
@@ -40,7 +41,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     phases = {"sampling": sampling_bytes(decoder(*teacher, 1), settings)}
     if train.steps:
         student = (train.student, "main") if train.student else teacher
-        training = training_bytes(Trainer(decoder(*student, axes.fsdp), train))
+        training = training_bytes(trainer_for(train.method, decoder(*student, axes.fsdp), train))
         phases["training"] = training
         phases["sampling with the student"] = {
             "training state": training["frozen weights"] + training["trained weights and Adam"],
@@ -81,7 +82,7 @@ def training_bytes(trainer: Trainer) -> dict[str, int]:
     head = arch.vocab_size * (3 * rows * CHUNK * _FLOAT32 + 2 * arch.width * itemsize) // model
     return {
         "frozen weights": bytes_per_device(held["frozen"]),
-        "trained weights and Adam": bytes_per_device(held["state"]),
+        "trained weights and Adam": trainer.method.students * bytes_per_device(held["state"]),
         "gradients": 2 * bytes_per_device(held["state"].trained),  # the sum, and a microbatch's
         "working memory (estimate)": layers * layer_bytes(decoder, tokens, length) + inputs + head,
     }

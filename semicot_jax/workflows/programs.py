@@ -20,7 +20,7 @@ from semicot_jax.sampling.rows import empty_table
 from semicot_jax.sampling.sampler import longest_chain
 from semicot_jax.sampling.shapes import Demand, Shape
 from semicot_jax.sampling.stopping import StopTables
-from semicot_jax.training.batches import Microbatches
+from semicot_jax.training.batches import empty
 from semicot_jax.training.loop import microbatch_shape
 from semicot_jax.training.step import Trainer, start, train_step
 
@@ -91,19 +91,19 @@ def training_program(trainer: Trainer) -> Program:
     mesh = trainer.decoder.mesh
     weights = abstract_weights(trainer.decoder, trainer.weight_dtype, for_training=True)
     parts = start.eval_shape(trainer, weights, 0)
-    frozen, state = jax.tree.map(
+    frozen, (state, *peers) = jax.tree.map(
         lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
         parts,
         weight_shardings(parts, mesh, fsdp=True),
     )
     rows, length = microbatch_shape(trainer, trainer.train.max_length)
-    ints = _ints(-(-trainer.train.batch_size // rows), rows, length)
-    batch = Microbatches(ints, ints, ints, ints, ints.astype(np.float32))
+    batch = empty((-(-trainer.batch_size // rows), rows, length), trainer.loss.reads_notes)
     arguments = {
         "frozen": frozen,
         "state": state,
         "batch": _abstract(batch, mesh, None, BATCH),
         "used": _abstract(_ints(), mesh),
         "seed": _abstract(np.zeros(2, np.uint32), mesh),
+        "guides": {"peer": peers[0].trained} if peers else {},
     }
     return Program(train_step, trainer, arguments)

@@ -65,7 +65,7 @@ def load_splits(data: Data, seed: int, pool: Sequence[Question] | None = None) -
             "or add --config.data.source=files."
         )
     elif data.source == "generated":
-        _check_answer_type(data, "number")
+        _check_answer_type(data, "choice" if data.answer_type == "choice" else "number")
         splits = _generated(data, seed)
     else:
         _check_answer_type(data, benchmarks.ANSWER_TYPES[data.source])
@@ -125,4 +125,6 @@ def _generated(data: Data, seed: int) -> Splits:
         made = generated.generate(sizes[part] + len(taken), data.difficulty, f"{part}-{seed}")
         parts[part] = tuple(q for q in made if q.text not in taken)[: sizes[part]]
         taken.update(question.text for question in parts[part])
-    return Splits(*(parts[part] for part in _PARTS))
+    if data.answer_type == "choice":
+        parts = {part: tuple(map(generated.with_choices, parts[part])) for part in parts}
+    return Splits(**parts, notes=(), removed=0)

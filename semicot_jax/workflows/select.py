@@ -10,7 +10,6 @@ from semicot_jax.data.workdir import retract, write_config
 from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
-from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import calibrating, gating, ledger
 from semicot_jax.workflows.questions import Digest, given_chains
@@ -47,9 +46,6 @@ def _calibrate(settings: Settings, filed: Mapping[str, Sampled]) -> calibrating.
     for sampled in given_chains(settings.data):
         sizes.append(calibrating.planned_chains(sampled))
         shared += normalized(sampled.question) in filed
-    if shared:
-        say(
-            f"{shared} questions of data.chains are in data.calibration too. They helped to choose "
-            "the threshold, so the precision on them is no independent check of it."
-        )
-    return calibrating.calibrate_file(settings, list(filed.values()), sizes)
+    calibrated = calibrating.calibrate_file(settings, list(filed.values()), sizes)
+    calibrated.figures["calibration"]["in_pool"] = shared
+    return calibrated

@@ -8,7 +8,7 @@ from typing import Any
 
 from etils import epath
 
-from semicot_jax.data import prompts
+from semicot_jax import presets
 from semicot_jax.data.chain_store import content
 from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.splits import Splits
@@ -17,22 +17,26 @@ from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import Source
-from semicot_jax.records import Prompt, Question
+from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
 from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.settings import Settings, identity
 from semicot_jax.training import loop
-from semicot_jax.training.batches import Example, Mixture, encode
+from semicot_jax.training.batches import Mixture
 from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.metrics import MetricFiles
-from semicot_jax.training.step import Trainer, sampling_weights, start
-from semicot_jax.workflows import arms, labeling, ledger
-from semicot_jax.workflows.drawing import Reasoner, compute_dtype, uses_chat
-from semicot_jax.workflows.harvest import Harvest
-from semicot_jax.workflows.methods import METHODS, Labels, nobody, weak_view
+from semicot_jax.training.step import State, sampling_weights, start
+from semicot_jax.workflows import arms, refresh
+from semicot_jax.workflows.drawing import Reasoner, compute_dtype
+from semicot_jax.workflows.methods.labelers import LABELERS
+from semicot_jax.workflows.methods.lessons import Context
+from semicot_jax.workflows.methods.parts import parts, trainer_for, users_code
+from semicot_jax.workflows.mixing import Mixer
+from semicot_jax.workflows.refresh import Labels
+
+_UNRELATED = ("method", "controls", "student", "keep_checkpoints", "microbatch_tokens", "remat")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,26 +48,26 @@ class School:
     shelf: Shelf
     source: Source
     splits: Splits
-    labeled: Sequence[Question]  # with chains
-    calibration: Sequence[Question]  # for the gate on a student's own chains
-    taught: Mapping[str, Labels]  # by the teacher, per method
     cost: Cost
+    labeled: Sequence[Question]  # with chains
+    calibration: Sequence[Sequence[Question]] = ()  # for each round after the first
+    retrieved: Sequence[Question] = ()
+    taught: Mapping[str, Labels] = dataclasses.field(default_factory=dict)  # by the teacher
 
     def train(self, name: str) -> tuple[Reasoner, dict[str, Any]]:
         """The student of the method `name`, and the figures of its training."""
-        settings, method = self.settings, METHODS[name]
+        settings, title = self.settings, f"{name}-{self._fingerprint(name)}"
         mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
         decoder = Decoder(self.source.arch, mesh, compute_dtype(settings))
-        trainer = Trainer(decoder, settings.train, method.loss)
+        trainer = trainer_for(name, decoder, settings.train)
         weights = load_weights(self.source.folder, decoder, trainer.weight_dtype, for_training=True)
-        frozen, state = start(trainer, weights, settings.seed)
-        title = f"{name}-{self._fingerprint(name)}"
+        frozen, states = start(trainer, weights, settings.seed)
 
-        def student(step: int, trained: Weights) -> Reasoner:
+        def student(which: object, trained: Weights) -> Reasoner:
             local = dataclasses.replace(decoder, mesh=hosts.sampling_mesh(settings.mesh.model))
             weights = sampling_weights(decoder, frozen, trained, local.mesh)
             sampler = Sampler(local, weights, self.source.tokenizer, self.cost)
-            return Reasoner(settings, self.shelf, self.source, sampler, (), f"{title} {step}")
+            return Reasoner(settings, self.shelf, self.source, sampler, (), f"{title} {which}")
 
         def validate(step: int, trained: Weights) -> list[bool]:
             if not self.splits.validation:
@@ -71,107 +75,117 @@ class School:
             model, questions = student(step, trained), self.splits.validation
             return [o.correct for o in arms.evaluate(model, f"{name}-validation", questions)]
 
-        def label(round: int, step: int, trained: Weights) -> tuple[Mixture, dict[str, Any]]:
-            return self._label(name, round, lambda: student(step, trained))
-
+        label = functools.partial(self._label, name, student)
+        schedule = functools.partial(self._schedule, trainer.method)
         publish = functools.partial(self._publish, name, MetricFiles())
-        course = loop.Course(name, settings.seed, label, validate, method.schedule, publish)
+        course = loop.Course(name, settings.seed, label, validate, schedule, publish)
         folder = self.shelf.root / "checkpoints" / title
         with (
             self.shelf.reserve(title),
             contextlib.closing(Checkpoints(folder, settings.train.keep_checkpoints)) as saved,
         ):
-            trained, progress = loop.train(trainer, frozen, state, course, saved)
+            trained, progress = loop.train(trainer, frozen, states, course, saved)
         publish(progress)
-        return student(progress.chosen_step, trained), _figures(name, progress) | {
-            "labeled": len(self.labeled)
-        }
+        return student(progress.chosen_step, trained), self._figures(name, progress)
+
+    def _schedule(self, method: presets.Method, step: int) -> float:
+        train = self.settings.train
+        resting = train.first_labeler == "nobody" and step < train.steps // method.rounds
+        if resting or method.labeler == "nobody":
+            return 0.0
+        return parts(method).schedule((step + 0.5) / train.steps)
 
     def _label(
-        self, name: str, round: int, student: Callable[[], Reasoner]
-    ) -> tuple[Mixture, dict[str, Any]]:
-        method = METHODS[name]
-        pool = self.splits.unlabeled
-
-        def own_votes() -> Labels:
-            model, folder = student(), f"{name}-round{round + 1}"
-            asked, whole = labeling.with_own_ids(pool), method.needs_all_chains
-            calibrated = labeling.calibrate_on(model, folder, self.calibration, whole, round)
-            decisions = labeling.label(model, folder, asked, calibrated.gate, whole, round)
-            harvest = Harvest([name])
-            figures = ledger.score(map(harvest.note, decisions), calibrated)
-            return harvest.labels(figures, self.settings.seed)[name]
-
-        unlabeled = round == 0 and self.settings.train.first_labeler == "nobody"
-        labeler = nobody if unlabeled else method.labeler
-        labels = labeler(round, lambda: self.taught[name], own_votes)
-        cap = self.settings.train.chains_per_question
-        mixture = Mixture(
-            self._encode([[example] for example in self.labeled], weak_view),
-            self._encode([[k.example for k in kept[:cap]] for kept in labels.kept], method.view),
-            len(pool),
+        self,
+        name: str,
+        student: Callable[[object, Weights], Reasoner],
+        round: int,
+        steps: range,
+        states: Sequence[State],
+        earlier: Sequence[dict[str, Any]],
+    ) -> tuple[list[Mixture], dict[str, Any]]:
+        settings, method = self.settings, presets.method(name, self.settings.train)
+        statistics: Any = next(
+            (each["statistics"] for each in earlier[::-1] if "statistics" in each), {}
         )
-        # Hosts that read the answers differently must fail here, not hang in a step.
-        hosts.barrier(mixture.digest())
-        if not (mixture.labeled or mixture.pseudo):
-            raise UserError(
-                f"{name} has nothing to learn from: no labeled chain and no kept one. Add labeled "
-                "examples, raise gate.max_entropy, or set train.steps=0."
+        context = Context(
+            method, settings.data.answer_type, settings.seed, self.labeled, statistics
+        )
+
+        def labels_for(number: int) -> Labels:
+            if not any(self._schedule(method, step) for step in steps):
+                return Labels()
+            if round == 0 or method.labeler == "teacher":
+                return self.taught[name]
+            # Two labelers take half the pool each, in turn, and so draw as many chains as one.
+            pool = self.splits.unlabeled[(number + round) % len(states) :: len(states)]
+            weights = LABELERS[method.labeler](states[number], states[-1 - number])
+            which = (
+                steps.start if method.labeler == "self" else (steps.start, method.labeler, number)
             )
-        if labels.figures:
-            say(
-                f"{name}, round {round + 1}: learns from {len(mixture.pseudo)} of {len(pool)} "
-                "unlabeled questions." + " Raise gate.max_entropy." * (not mixture.pseudo)
+            model, calibration = (
+                student(which, weights),
+                (self.calibration or [()] * round)[round - 1],
             )
-        return mixture, {"gate": labels.figures}
+            return (
+                refresh.by_student(model, name, round, pool, calibration, context)
+                if pool
+                else Labels()
+            )
 
-    def _encode(
-        self, questions: Sequence[Sequence[Question]], view: Callable[[Question, bool], Prompt]
-    ) -> list[list[Example]]:
-        chat, arch = uses_chat(self.settings, self.source), self.source.arch
-        limit = min(self.settings.train.max_length, arch.max_positions)
-
-        def example(q: Question) -> Example:
-            completion = prompts.completion(q.chain or "", chat=chat)
-            return encode(self.source.tokenizer, view(q.without_gold(), chat), completion)
-
-        encoded = [[example(question) for question in chains] for chains in questions]
-        kept = [[e for e in chains if len(e.tokens) <= limit] for chains in encoded]
-        if dropped := sum(map(len, encoded)) - sum(map(len, kept)):
-            say(f"Left out {dropped} chains longer than {limit} tokens (train.max_length).")
-        return [chains for chains in kept if chains]
+        every, mixtures = [*map(labels_for, range(len(states)))], []
+        for number, labels in enumerate(every):
+            retrieved = self.retrieved if method.retrieved and labels.figures else ()
+            mixer = Mixer(settings, self.source, method, self.labeled)
+            mixtures.append(mixer.mixture(labels, retrieved, f"{settings.seed} {round} {number}"))
+            # Hosts that read the answers differently must fail here, not hang in a step.
+            hosts.barrier(mixtures[-1].digest())
+            if not (mixtures[-1].labeled or mixtures[-1].pseudo):
+                raise UserError(
+                    f"{name} has nothing to learn from in round {round + 1}: no labeled chain and "
+                    "no kept one. Add labeled examples, loosen its gate, or set train.steps=0."
+                )
+        return mixtures, every[0].figures or {"gate": None}
 
     def _fingerprint(self, name: str) -> str:
         """Of all that shapes this student, so that no other training resumes its checkpoints."""
-        settings, method = self.settings, METHODS[name]
+        settings, method = self.settings, presets.method(name, self.settings.train)
         train, sampling = identity(settings.train), identity(settings.sampling)
-        for unrelated in (
-            "method",
-            "controls",
-            "student",
-            "keep_checkpoints",
-            "microbatch_tokens",
-            "remat",
-        ):
-            del train[unrelated]
+        train = {key: train[key] for key in train.keys() - {*_UNRELATED, *presets.PARTS}}
+        for part in presets.PARTS:  # the name stands for its preset's
+            if part in presets.SHARED or getattr(method, part) != getattr(
+                presets.PRESETS[name], part
+            ):
+                train[part] = getattr(method, part)
         del sampling["batch_size"]
         if sampling["early_stop"] in ("auto", "off"):  # both keep the same chains
             del sampling["early_stop"]
-        kind = settings.data.answer_type
-        labels = method.labeler(0, lambda: self.taught[name], Labels)
-        examples = [*self.labeled, *self.splits.validation]
-        examples += [k.example for kept in labels.kept for k in sorted(kept, key=lambda k: k.place)]
-        gate = identity(settings.gate)
-        if not self.calibration:  # the teacher's threshold shows in its examples
-            gate.pop("target_precision", None)
-        pool: list[Any] = [gate, *map(content, self.splits.unlabeled)]
-        pool += [(*content(question), question.answer) for question in self.calibration]
+        examples = [
+            *self.labeled,
+            *self.splits.validation,
+            *(self.retrieved if method.retrieved else ()),
+        ]
+        pool: list[Any] = []
+        if name in self.taught:
+            for lesson in self.taught[name].gated.lessons:
+                kept = sorted((each for bundle in lesson for each in bundle), key=lambda k: k.place)
+                examples += [each.example for each in kept]
+            gate = identity(settings.gate)
+            if not any(self.calibration):  # the teacher's threshold shows in its examples
+                gate.pop("target_precision", None)
+            pool = [gate, *map(content, self.splits.unlabeled)]
+            pool += [(*content(q), q.answer) for each in self.calibration for q in each]
+        if self.shelf.shared and name != settings.train.method and not method.relabels:
+            # Its examples say it all, so that trials with another gate or K share this control.
+            sampling = {key: sampling[key] for key in ("max_new_tokens", "follow_up")}
+            pool = [len(self.splits.unlabeled)]
         return fingerprint(
             [
                 *(self.source.revision, compute_dtype(settings), settings.model.chat),
-                *(settings.seed, kind, train, sampling),
+                *(settings.seed, settings.data.answer_type, train, sampling),
                 [(*content(example), example.answer, example.chain) for example in examples],
-                pool if labels.figures else [],
+                pool,
+                *users_code(method),
             ]
         )
 
@@ -184,16 +198,18 @@ class School:
             with atomic(self.workdir / path, "wb") as file:
                 file.write(buffer.getvalue())
 
-
-def _figures(name: str, progress: Progress) -> dict[str, Any]:
-    chosen_round = progress.history[progress.chosen_step - 1]["round"]
-    return {
-        "method": name,
-        "steps": progress.step,
-        "chosen_step": progress.chosen_step,
-        "validation_accuracy": None if progress.best_step is None else progress.best_accuracy,
-        "collapsed": progress.collapsed,
-        "final_loss": progress.history[-1]["loss"],
-        "unlabeled_used": progress.rounds[chosen_round - 1]["unlabeled_used"],
-        "rounds": progress.rounds,
-    }
+    def _figures(self, name: str, progress: Progress) -> dict[str, Any]:
+        before = progress.rounds[: progress.history[progress.chosen_step - 1]["round"]]
+        labeled = [each for each in before if each["gate"]] or before
+        return {
+            "method": name,
+            "steps": progress.step,
+            "chosen_step": progress.chosen_step,
+            "validation_accuracy": None if progress.best_step is None else progress.best_accuracy,
+            "collapsed": progress.collapsed,
+            "final_loss": progress.history[-1]["loss"],
+            "labeled": len(self.labeled),
+            "unlabeled_used": labeled[-1]["unlabeled_used"],
+            "precision": labeled[-1].get("precision"),
+            "rounds": progress.rounds,
+        }

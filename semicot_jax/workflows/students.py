@@ -1,41 +1,75 @@
 """Trains the student and its controls alike, tests each, and exports the student."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
+from semicot_jax import presets
 from semicot_jax.data.workdir import atomic
 from semicot_jax.evaluation.scores import Outcome
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.source import Source
+from semicot_jax.presets import Method
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
-from semicot_jax.settings import Train
+from semicot_jax.settings import Settings, Train
 from semicot_jax.training.export import export_files
-from semicot_jax.workflows import arms
-from semicot_jax.workflows.methods import METHODS, nobody
+from semicot_jax.workflows import arms, refresh
+from semicot_jax.workflows.methods.lessons import Context
+from semicot_jax.workflows.methods.parts import parts
+from semicot_jax.workflows.pool import Decisions
+from semicot_jax.workflows.refresh import Labels
 from semicot_jax.workflows.student import School
 
 
-def names(train: Train, test: Sequence[Question]) -> list[str]:
-    """The methods that a job trains: the exported one, then the controls if they can be tested."""
-    controls = [name for name in train.controls if name != train.method] if test else []
-    return [train.method, *controls] if train.steps else []
+def methods(train: Train, test: Sequence[Question]) -> dict[str, Method]:
+    """Those that a job trains: the exported one, then the controls if they can be tested."""
+    names: list[str] = [train.method, *(train.controls if test else ())] if train.steps else []
+    found = {name: presets.method(name, train) for name in names}
+    for method in found.values():
+        parts(method)  # a misspelt part fails here
+    return found
 
 
-def relabel(train: Train, test: Sequence[Question]) -> bool:
-    """Whether a student of the job labels the pool."""
-    return train.rounds > 1 and any(
-        METHODS[name].labeler is not nobody for name in names(train, test)
-    )
+def calibrated_rounds(methods: Mapping[str, Method]) -> int:
+    """How many rounds of a student's own chains will need a calibration."""
+    needing = (m for m in methods.values() if m.relabels and refresh.needs_calibration(m.gate))
+    return max((method.rounds - 1 for method in needing), default=0)
+
+
+def notes(settings: Settings, methods: Mapping[str, Method]) -> Iterator[str]:
+    """Where the config leaves out what sets a method apart."""
+    for name, method in methods.items():
+        if method.retrieved and not settings.data.open:
+            yield f"{name} retrieves nothing, since data.open names no examples."
+        if method.rounds == 1 and method.labeler in ("ema", "peer", "peer_ema"):
+            yield f"In one round only the teacher labels for {name}. Raise train.rounds."
+
+
+def first_labels(
+    settings: Settings,
+    methods: Mapping[str, Method],
+    decisions: Decisions,
+    pool: Sequence[Question],
+    labeled: Sequence[Question],
+    gate: dict[str, Any],
+) -> dict[str, Labels]:
+    """What each method's gate lets through of the teacher's chains."""
+    taught = {}
+    for name, method in methods.items():
+        if method.labeler != "nobody":
+            context = Context(method, settings.data.answer_type, settings.seed, labeled)
+            labels = refresh.through_gate(f"{name}, from the teacher", decisions(), pool, context)
+            taught[name] = labels._replace(figures={**(labels.figures or {}), "gate": gate})
+    return taught
 
 
 def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]:
     """The students' test outcomes by method, and `results.json`'s `train`."""
     train, test = school.settings.train, school.splits.test
-    controls = names(train, test)[1:]
+    controls = list(methods(train, test))[1:]
     if "supervised" in controls and not school.labeled:
         say("The supervised control is left out: there is no labeled chain.")
         controls.remove("supervised")

@@ -11,6 +11,7 @@ import jax
 from etils import epath
 
 import semicot_jax
+from semicot_jax import presets
 from semicot_jax.data import lock
 from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.workdir import (
@@ -27,7 +28,7 @@ from semicot_jax.evaluation import pooling, report, sweep_tables
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import single
+from semicot_jax.workflows import calibrating, single
 from semicot_jax.workflows.trials import Trial, trials
 
 
@@ -96,19 +97,25 @@ class _Records:
         if not results or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
             return None
         try:
-            now = {"config": dataclasses.asdict(trial.settings()), **self._of(trial.settings())}
+            settings = trial.settings()
+            now = {"config": dataclasses.asdict(settings), **self._of(settings)}
         except UserError:  # running it will say why
             return None
-        return results if fingerprint(now) == fingerprint({k: stored[k] for k in now}) else None
+        for record in (now, stored):  # these may differ by node, and change no result
+            config = record["config"]
+            config["compilation_cache"] = config["sampling"]["batch_size"] = None
+        return results if fingerprint(now) == fingerprint({k: stored.get(k) for k in now}) else None
 
     def _of(self, settings: Settings) -> dict[str, Any]:
-        gate = settings.gate
+        train, target = settings.train, calibrating.target(settings.gate)
+        retrieved = presets.method(train.method, train).retrieved
         key = (
             settings.model,
+            train.steps and train.student,
             settings.data,
             settings.seed,
-            gate.max_entropy is None,
-            gate.target_precision,
+            target,
+            retrieved,
         )
         if key not in self._provenance:
             self._provenance[key] = single.workflow(settings).provenance(settings)

@@ -44,7 +44,7 @@ def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
     source = _untrained(examples, settings.seed, workdir / "untrained")
     splits = Splits(examples, (), (), test)
     outcomes, train = students.train_all(
-        School(settings, workdir, Shelf(workdir), source, splits, examples, (), {}, Cost())
+        School(settings, workdir, Shelf(workdir), source, splits, Cost(), examples)
     )
     return {"arms": {name: arm_scores(arm) for name, arm in outcomes.items()}, "train": train}
 

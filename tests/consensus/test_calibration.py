@@ -88,3 +88,7 @@ def test_keeps_its_promise_on_recorded_chains(shared, name, kind):
         if (name, target) == ("last_letters_k40", 0.85):
             assert len(places) >= 0.8 * SPLITS
             assert coverage > whole.accepted[0] / len(entropy)
+
+
+def test_one_early_error_does_not_end_the_walk_at_a_large_k():
+    assert certify(counts((0, 29, 1), (0.1, 300, 0), (0.5, 670, 0)), 0.9) == len(GRID) - 1

@@ -63,7 +63,7 @@ def test_two_arms_of_one_distribution_differ_at_most_once_in_twenty():
 
 def sweep_of(answers):
     """`answers` is by point, seed, arm (semicot, supervised) and question."""
-    gate = dict.fromkeys(["precision_n", "precision", "certified", "coverage"], 0)
+    gate = dict.fromkeys(["precision_n", "precision", "certified", "coverage", "max_entropy"], 0)
     pair = {"arm": "semicot", "baseline": "supervised"}
     results = {"gate": gate, "train": None, "arms": {}, "comparisons": [pair]}
 
@@ -93,8 +93,13 @@ def test_a_sweep_of_equal_arms_finds_anything_at_most_once_in_twenty():
     assert alarms <= 5
 
 
-def test_a_difference_must_show_in_every_seed():
-    right, wrong, one = [True] * 30, [False] * 30, [True] + [False] * 29
-    for last, expected in [([one, wrong], "better"), ([wrong, one], UNCLEAR)]:
-        (pair,) = sweep_of([[[right, wrong], [right, wrong], last]])["comparisons"]
-        assert (pair["p_holm"] < 1e-6, pair["verdict"]) == (True, expected)
+def test_seeds_that_differ_by_themselves_are_not_called_a_difference():
+    rng, found = np.random.default_rng(1), []
+    for _ in range(300):
+        ease = rng.normal(0.5, 0.1, (1, 3, 2, 1))
+        (pair,) = sweep_of(rng.random((1, 3, 2, 200)) < ease)["comparisons"]
+        found.append((pair["p_holm"] < 0.05, pair["verdict"] != UNCLEAR))
+    by_questions, called = np.mean(found, 0)
+    assert called <= 0.05 < by_questions
+    (pair,) = sweep_of(rng.random((1, 3, 2, 200)) < [[0.8], [0.5]])["comparisons"]
+    assert pair["verdict"] == "better"

@@ -3,7 +3,8 @@ import collections
 import pytest
 
 from semicot_jax.model.source import open_model
-from semicot_jax.training.batches import Example, Mixture, encode, pack, take
+from semicot_jax.training.batches import Drawn, Mixture, pack, take
+from semicot_jax.training.examples import Example, encode, marked
 
 
 def example(name, length=4):
@@ -16,7 +17,7 @@ def tokenizer(tiny_llama):
 
 
 def learned(example):
-    batch, _ = pack([(example, 1.0)], 1, 128)
+    batch, _ = pack([Drawn((example,), 1.0)], 1, 128)
     return batch.targets[batch.weights > 0].tolist()
 
 
@@ -54,16 +55,38 @@ def test_questions_count_alike_however_many_chains_they_kept():
 
 
 def test_the_unlabeled_loss_is_divided_by_all_unlabeled_questions():
-    mixture = Mixture([[example(0, 5)]], [[example(1, 3)], [example(1, 9)]], pool_size=10)
+    mixture = Mixture([[(example(0, 5),)]], [[(example(1, 3),)], [(example(1, 9),)]], pool_size=10)
     totals = collections.Counter()
-    for taken, weight in mixture.batch(0, 8, 0.75, 2.0, (0,)):
+    for (taken,), weight, _ in mixture.batch(0, 8, 0.75, 2.0, (0,)):
         totals[taken.tokens[0]] += weight * (len(taken.tokens) - 1)
     assert totals == pytest.approx({0: 1.0, 1: 2.0 * 2 / 10})
 
 
 def test_packing_leaves_little_padding_and_loses_nothing():
-    examples = [(example(i + 1, 20 + 7 * (i % 9)), 1.0) for i in range(64)]
+    examples = [Drawn((example(i + 1, 20 + 7 * (i % 9)),), 1.0) for i in range(64)]
     batch, used = pack(examples, 2, 256)
-    tokens = sum(len(e.tokens) - 1 for e, _ in examples)
+    tokens = sum(len(e.tokens) - 1 for (e,), *_ in examples)
     assert (batch.segments[:used] > 0).sum() == batch.weights.sum() == tokens
     assert tokens / batch.segments[:used].size > 0.9
+
+
+def test_marks_the_answer_and_the_steps(tokenizer):
+    plain = encode(tokenizer, "Q: x\nA:", " Half is 2.5 and 12. Then 12 it is. Not 120")
+    marks, chain = marked(tokenizer, plain, "x", "12", 0).marks, plain.tokens[plain.prompt_length :]
+    assert tokenizer.decode(chain[marks.answer]).strip() == "12"
+    assert set(marks.steps[marks.answer]) == {1}
+    assert tokenizer.decode(chain[marks.steps == 0]) == " Half is 2.5 and 12."
+
+
+@pytest.mark.parametrize("weak", ["x", "a much longer prompt than the other one"])
+def test_both_views_predict_a_chains_token_in_the_same_place(tokenizer, weak):
+    examples = [
+        marked(tokenizer, encode(tokenizer, "Q: x y\nA:", c), weak, "", 0) for c in (" 7", " 8 9")
+    ]
+    batch, _ = pack([Drawn(tuple(examples), 1.0)], 1, 128)
+    notes = batch.notes
+    for segment, example in enumerate(examples, 1):
+        chain = example.tokens[example.prompt_length :].tolist()
+        seen = notes.weak_tokens[notes.weak_segments == segment].tolist()
+        assert seen == tokenizer.encode_prompt(weak) + chain[:-1]
+        assert batch.targets[(notes.weak_segments == segment) & notes.learned].tolist() == chain

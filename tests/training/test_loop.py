@@ -14,11 +14,11 @@ from semicot_jax.training.batches import Mixture
 from semicot_jax.training.checkpoints import Checkpoints
 from tests.training.test_step import EXAMPLES, begin
 
-MIXTURE = Mixture([[e] for e in EXAMPLES[:4]], [[e] for e in EXAMPLES[4:]], 8)
+MIXTURE = Mixture([[(e,)] for e in EXAMPLES[:4]], [[(e,)] for e in EXAMPLES[4:]], 8)
 COURSE = loop.Course(
     name="student",
     seed=0,
-    label=lambda round, step, weights: (MIXTURE, {}),
+    label=lambda round, steps, states, earlier: ([MIXTURE], {}),
     validate=lambda step, weights: [],
     schedule=lambda done: 1.0,
     publish=lambda progress: None,
@@ -55,7 +55,7 @@ def saved(folder):
 
 def sigterm_in_step(step):
     def schedule(done):
-        if done == (step - 1) / 8:
+        if done == step - 1:
             signal.raise_signal(signal.SIGTERM)
         return 1.0
 
@@ -105,6 +105,6 @@ def test_a_collapse_before_the_first_checkpoint_is_noticed(train):
 
 def test_a_non_finite_loss_stops_with_the_last_good_checkpoint_kept(train, tmp_path):
     with pytest.raises(UserError, match="not finite at step 6"):
-        train("run", schedule=lambda done: np.nan if done == 5 / 8 else 1.0)
+        train("run", schedule=lambda done: np.nan if done == 5 else 1.0)
     assert saved(tmp_path / "run") == [2, 4]
     assert losses(train("run")[1]) == losses(train("whole")[1])

@@ -12,7 +12,8 @@ from semicot_jax.model.loader import load_weights, tensor_name
 from semicot_jax.model.source import open_model
 from semicot_jax.runtime.mesh import BATCH, make_mesh, num_replicas, put
 from semicot_jax.training import lora
-from semicot_jax.training.batches import Example, Mixture, pack
+from semicot_jax.training.batches import Mixture, pack
+from semicot_jax.training.examples import Example
 from semicot_jax.training.export import export_files
 from semicot_jax.training.step import (
     Trainer,
@@ -21,6 +22,7 @@ from semicot_jax.training.step import (
     start,
     train_step,
 )
+from semicot_jax.workflows.methods.parts import trainer_for
 from tests import tiny
 
 RNG = np.random.default_rng(0)
@@ -38,32 +40,34 @@ EXAMPLES = [
         (25, 20),
     ]
 ]
-WEIGHTED = Mixture([[example] for example in EXAMPLES], [], 1).batch(0, 8, 0.0, 0.0, (0,))
+WEIGHTED = Mixture([[(example,)] for example in EXAMPLES], [], 1).batch(0, 8, 0.0, 0.0, (0,))
 
 
 def begin(folder, mesh=None, dtype="float32", **train):
     source = open_model(str(folder))
     decoder = Decoder(source.arch, mesh or tiny.one_device(), dtype)
     fields = {"lora_rank": 0, "steps": 4, "learning_rate": 1e-2, **train}
-    trainer = Trainer(decoder, settings.Train(**fields))
+    trainer = trainer_for(fields.get("method", "semicot"), decoder, settings.Train(**fields))
     weights = load_weights(source.folder, decoder, trainer.weight_dtype, for_training=True)
     return trainer, *start(trainer, weights, 0)
 
 
-def run(trainer, frozen, state, steps=3):
-    mesh, losses = trainer.decoder.mesh, []
+def run(trainer, frozen, states, steps=3):
+    mesh, losses, (state,) = trainer.decoder.mesh, [], states
     batch, used = pack(WEIGHTED, num_replicas(mesh), 64)
     for step in range(steps):
         scalars = put((np.int32(used), np.array([0, step], np.uint32)), mesh)
-        state, metrics = train_step(trainer, frozen, state, put(batch, mesh, None, BATCH), *scalars)
+        state, metrics = train_step(
+            trainer, frozen, state, put(batch, mesh, None, BATCH), *scalars, {}
+        )
         losses.append(float(metrics["loss"]))
     return state, losses
 
 
-def gradients(trainer, frozen, state, length):
+def gradients(trainer, frozen, states, length):
     batch, used = pack(WEIGHTED, 1, length)
     compute = jax.jit(loss_and_gradients, static_argnums=0)
-    return used, *compute(trainer, frozen, state.trained, batch, used, jax.random.key(0))
+    return used, *compute(trainer, frozen, states[0].trained, {}, batch, used, jax.random.key(0))
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2"])

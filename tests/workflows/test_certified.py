@@ -40,7 +40,7 @@ def test_takes_the_loosest_supported_threshold_whatever_the_pools_gold(tmp_path)
         (labeled((SPLIT, 1, 1)) * 50, "at least 28 more labeled"),
         (labeled((SURE, 1, 50), (SURE, 2, 20)), "observed precision is below the target"),
         (labeled(((1, 2, 3, 4), 1, 50)), "no threshold accepts any"),
-        (labeled(((1, 1), 1, 50)), "at most 2 chains per question, and the pool 4"),
+        (labeled(((1, 1), 1, 50)), "has 2 chains per question, and the pool 4"),
     ],
 )
 def test_says_why_it_cannot_certify_and_stays_strict(tmp_path, capsys, lines, why):
@@ -50,7 +50,8 @@ def test_says_why_it_cannot_certify_and_stays_strict(tmp_path, capsys, lines, wh
 
 
 def test_calibrates_at_the_pools_k(tmp_path):
-    assert not certify(tmp_path, labeled(((2, 2, 2, 2, *[1] * 30), 1, 50)))["certified"]
+    lines, pool = labeled(((2, 2, 2, 2, *[1] * 30), 1, 50)), [*POOL * 40, line(*[1] * 34)]
+    assert not certify(tmp_path, lines, pool=pool)["certified"]
 
 
 def test_a_calibration_line_needs_its_answer(tmp_path, capsys):
@@ -60,23 +61,23 @@ def test_a_calibration_line_needs_its_answer(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("labels", "relabels", "calibration", "validation"),
+    ("labels", "later", "calibration", "validation"),
     [
-        (8, False, 0, 0),
-        (36, False, 0, 28),
-        (37, False, 29, 0),
-        (308, False, 200, 100),
-        (108, True, 50, 50),
+        (8, 0, 0, 0),
+        (36, 0, 0, 28),
+        (37, 0, 29, 0),
+        (308, 0, 200, 100),
+        (128, 2, 60, 0),
     ],
 )
-def test_shares_out_the_labels_that_are_not_shown(labels, relabels, calibration, validation):
+def test_shares_out_the_labels_that_are_not_shown(labels, later, calibration, validation):
     questions = tuple(generate(labels, 1, 0))
     splits = Splits(questions, (), (), ())
-    held = hold_out(load_settings("custom"), splits, questions[:8], {}, relabels)
+    held = hold_out(load_settings("custom"), splits, questions[:8], {}, later)
     assert (len(held.calibration), len(held.validation)) == (calibration, validation)
-    assert (
-        len({*held.calibration, *held.validation, *questions[:8]}) == 8 + calibration + validation
-    )
+    assert [*map(len, held.later)] == [30] * later
+    parts = [questions[:8], held.calibration, held.validation, *held.later]
+    assert len(set().union(*parts)) == sum(map(len, parts))
 
 
 def test_a_job_certifies_by_default_and_again_in_each_round(job, tmp_path):
@@ -91,6 +92,5 @@ def test_a_job_certifies_by_default_and_again_in_each_round(job, tmp_path):
     first, second = (each["gate"]["calibration"] for each in found["train"]["rounds"])
     assert first["questions"] == second["questions"] == found["train"]["labeled"] - 2 == 12
     teacher, student = (chains(tmp_path / "run", f"{n}*calibration*/*.jsonl") for n in "ts")
-    assert [name for name, _ in teacher] == [name for name, _ in student] != []
-    assert teacher != student
+    assert len({name for name, _ in teacher + student}) == 24
     assert len(rows(tmp_path / "run/decisions.jsonl")) == 22

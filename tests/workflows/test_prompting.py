@@ -16,7 +16,7 @@ from semicot_jax.workflows.judge import judge_of
 
 WORKED = Question("w", "Worked?", answer="5", chain="2 + 3 = 5. The answer is 5.")
 KEPT = [Candidate(0.0, Question("k", "Kept?", answer="1", chain="The answer is 1."))]
-ASKED = [Question(n, f"Question {n}?", answer="1") for n in range(4)]
+ASKED = [Question(n, f"Question {n}?", answer="1") for n in range(5)]
 
 
 def scripted(reply, *overrides):

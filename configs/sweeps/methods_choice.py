@@ -1,0 +1,11 @@
+"""DebiasPL, which needs shared classes, beside its relatives on the problems' choice form."""
+
+from ml_collections import ConfigDict
+
+from semicot_jax.config import toy_sweep_config
+
+
+def get_config() -> ConfigDict:
+    config = toy_sweep_config({"train.method": ("fixmatch", "debiaspl")})
+    config.model.name, config.data.answer_type = "runs/toy_teacher_choice/export", "choice"
+    return config

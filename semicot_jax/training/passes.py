@@ -1,0 +1,144 @@
+"""What a loss is, and what it is given. Letters: R rows, L tokens, D width, V vocabulary."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from semicot_jax.errors import UserError
+from semicot_jax.model.decoder import Decoder, Weights
+from semicot_jax.presets import Method
+from semicot_jax.settings import Train
+from semicot_jax.training import logits, lora
+from semicot_jax.training.batches import Microbatches, Notes
+from semicot_jax.training.logits import Pass
+
+OWN = "own"  # the key of a loss's own parameters among the trained weights
+Guides = dict[str, Any]  # the trained weights of "ema", "anchor" and "peer"; "margins" [V]
+PerToken = Float[Array, "R L"]
+
+_TO_GET = {
+    "ema": "a train.ema_horizon above 0",
+    "peer": "train.labeler=peer or peer_ema",
+    "anchor": "Loss(..., anchored=True)",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    value: Callable[["Passes"], Float[Array, ""]]
+    init: Callable[[Array, int], Weights] | None = None  # (key, D) → its own parameters
+    anchored: bool = False  # it needs the student's weights from the start of the round
+    reads_notes: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Passes:
+    """One microbatch, and the models that can read it. Only the student gets a gradient."""
+
+    decoder: Decoder
+    train: Train
+    method: Method
+    frozen: Weights
+    trained: Weights
+    guides: Guides
+    batch: Microbatches
+    key: Array
+
+    @property
+    def notes(self) -> Notes:
+        return self.batch.notes
+
+    @property
+    def labeled(self) -> PerToken:
+        """The weights of labeled targets. Over a whole step they add up to 1."""
+        return self.batch.weights * ~self.notes.unlabeled
+
+    @property
+    def unlabeled(self) -> PerToken:
+        """Those of kept chains, with the method's weight, its schedule and the coverage in them."""
+        return self.batch.weights * self.notes.unlabeled
+
+    @functools.cached_property
+    def student(self) -> Pass:
+        """Of the method's view, with dropout."""
+        return self.run(self.weights("student"), weak=False, noise=0)
+
+    def teacher(self, name: str, noise: int | None = None) -> Pass:
+        """A target: "student", "ema", "anchor" or "peer" on the weak view, with no gradient."""
+        return self.run(jax.lax.stop_gradient(self.weights(name)), noise=noise)
+
+    def weights(self, name: str) -> Weights:
+        if name != "student" and name not in self.guides:
+            raise UserError(f"train.loss={self.method.loss} needs {_TO_GET.get(name, name)}.")
+        return lora.attach(self.frozen, self.trained if name == "student" else self.guides[name])
+
+    def run(
+        self,
+        weights: Weights,
+        *,
+        weak: bool = True,
+        noise: int | None = None,
+        shift: Float[Array, "R L D"] | None = None,
+    ) -> Pass:
+        """Each `noise` is another draw of the dropout. `shift` is added to the embeddings."""
+        batch = self.batch
+        tokens, *places = (
+            self.notes[:3] if weak else (batch.tokens, batch.positions, batch.segments)
+        )
+        embeddings = self.decoder.embed(weights, tokens)
+        hidden = self.decoder.run_packed(
+            weights,
+            embeddings if shift is None else embeddings + shift.astype(embeddings.dtype),
+            *places,
+            remat=self.train.remat,
+            dropout=0.0 if noise is None else max(self.train.dropout, self.method.noise),
+            key=jax.random.fold_in(self.key, noise) if noise else self.key,
+        )
+        return Pass(weights, hidden)
+
+    def cross_entropy(self, weights: PerToken) -> Float[Array, ""]:
+        """The student's Σ weight × -ln p(target)."""
+        temperature = self.method.loss_temperature
+        return logits.cross_entropy(
+            self.decoder, self.student, self.batch.targets, weights, temperature
+        )
+
+    def per_token(
+        self, function: Callable[..., Array], *passes: Pass, arrays: Sequence[Array] = ()
+    ) -> PerToken:
+        """`function(*logits [R C V] of the passes, *arrays [R C])` on the tokens of chains."""
+        return logits.per_token(self.decoder, function, passes, self.notes.learned, arrays)
+
+    def log_p(self, read: Pass) -> PerToken:
+        """Of each target."""
+        return self.per_token(log_p, read, arrays=[self.batch.targets])
+
+
+def log_p(logits: Float[Array, "*B V"], targets: Int[Array, "*B"]) -> Float[Array, "*B"]:
+    return -optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+
+
+def same(ids: Int[Array, "R L"]) -> Bool[Array, "R L L"]:
+    return ids[:, :, None] == ids[:, None, :]
+
+
+def total(values: Float[Array, "R L *D"], group: Bool[Array, "R L L"]) -> Float[Array, "R L *D"]:
+    """For each token, the sum over its group."""
+    group, values = group.astype(jnp.float32), values.astype(jnp.float32)
+    return jnp.einsum("rij,rj...->ri...", group, values, precision="highest")
+
+
+def mean(values: Float[Array, "R L *D"], group: Bool[Array, "R L L"]) -> Float[Array, "R L *D"]:
+    sizes = jnp.maximum(group.sum(-1), 1)
+    return total(values, group) / sizes.reshape(*sizes.shape, *[1] * (values.ndim - 2))
+
+
+def unit(vectors: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
+    vectors = vectors.astype(jnp.float32)
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)

@@ -1,0 +1,99 @@
+"""A round's labels: a labeler's decisions, through a method's gate."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from semicot_jax import answers
+from semicot_jax.data import prompts
+from semicot_jax.evaluation.statistics import share
+from semicot_jax.evaluation.tables import percent
+from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Gate
+from semicot_jax.workflows import calibrating, labeling
+from semicot_jax.workflows.drawing import Reasoner
+from semicot_jax.workflows.gating import Decision, decide
+from semicot_jax.workflows.ledger import Scorer
+from semicot_jax.workflows.methods.lessons import Context, Gated
+from semicot_jax.workflows.methods.parts import parts
+
+_BY_ENTROPY = ("entropy", "thinned")
+_MORE_ANSWERS = "Raise sampling.num_chains, sampling.temperature or sampling.max_new_tokens"
+_REMEDIES = {
+    **dict.fromkeys(_BY_ENTROPY, "Raise gate.max_entropy"),
+    **dict.fromkeys(
+        ("majority_reward", "share_reward"), f"It needs chains that disagree. {_MORE_ANSWERS}"
+    ),
+    **dict.fromkeys(("majority", "any_chain"), "Raise sampling.max_new_tokens"),
+    "preference": "It needs chains that disagree. Raise sampling.temperature",
+    "gold": "It needs gold answers in the pool, and chains that reach them",
+}
+
+
+class Labels(NamedTuple):
+    gated: Gated = Gated()
+    pool_size: int = 0
+    figures: dict[str, Any] | None = None
+
+
+def needs_calibration(gate: str) -> bool:
+    return gate in _BY_ENTROPY
+
+
+def through_gate(
+    title: str, decisions: Iterable[Decision], pool: Sequence[Question], context: Context
+) -> Labels:
+    """Says at once how much of the pool is used. No gate but `gold` is shown a gold answer."""
+    gate = context.method.gate
+    if gate != "gold":
+        decisions = (dataclasses.replace(d, question=d.question.without_gold()) for d in decisions)
+    gated = parts(context.method).gate(decisions, context)
+    kept = len(gated.lessons)
+    remedy = _REMEDIES.get(gate, "Lower train.threshold or train.confidence_temperature")
+    say(
+        f"{title}: learns from {kept} of {len(pool)} unlabeled questions "
+        f"({percent(kept / len(pool))})." + f" {remedy}." * (not kept)
+    )
+    figures = {"kept": kept / len(pool), "precision": _precision(gated, pool, context)}
+    return Labels(gated, len(pool), figures | {"statistics": dict(gated.statistics)})
+
+
+def _precision(gated: Gated, pool: Sequence[Question], context: Context) -> float | None:
+    """Of the first chain that is learned for each question, where it is learned as right."""
+    by_content = {(question.text, question.choices): question for question in pool}
+    right = []
+    for kept in (lesson[0][0] for lesson in gated.lessons):
+        question = by_content.get((kept.example.text, kept.example.choices))
+        if kept.value >= 0 and question and (gold := answers.read_gold(question, context.kind)):
+            right.append(answers.matches_gold(kept.example.answer, gold, context.kind))
+    return share(sum(right), len(right))
+
+
+def by_student(
+    model: Reasoner,
+    name: str,
+    round: int,
+    pool: Sequence[Question],
+    calibration: Sequence[Question],
+    context: Context,
+) -> Labels:
+    folder, method = f"{name}-round{round + 1}", context.method
+    asked, whole = labeling.with_own_ids(pool), method.needs_all_chains
+    calibrated = calibrating.uncertified(model.settings.gate, "this method has a gate of its own.")
+    if needs_calibration(method.gate):
+        calibrated = labeling.calibrate_on(model, folder, calibration, whole, round)
+    scorer = Scorer(calibrated)
+    decisions = map(
+        scorer.note, labeling.label(model, folder, asked, calibrated.gate, whole, round)
+    )
+    context = dataclasses.replace(context, direct=_bare_answers(model, folder, asked))
+    gated, size, figures = through_gate(f"{name}, round {round + 1}", decisions, pool, context)
+    return Labels(gated, size, {**(figures or {}), "gate": scorer.figures()})
+
+
+def _bare_answers(model: Reasoner, name: str, pool: Sequence[Question]) -> Iterator[Decision]:
+    blind = [question.without_gold() for question in pool]
+    drawn = model.draw(f"{name}-direct", [*map(prompts.answer_only, blind)], greedy=True)
+    replies = (Sampled(question, each.chains) for question, each in zip(blind, drawn, strict=True))
+    yield from decide(replies, model.settings.data.answer_type, Gate(audit="off"))
