@@ -8,6 +8,7 @@ from semicot_jax.config import toy_config
 def get_config() -> ConfigDict:
     config = toy_config()
     config.seed = 100  # no sweep uses it, so their problems are fresh
+    config.gate.target_precision = None
     config.data.update(num_labeled=128, num_validation=64, num_unlabeled=1, num_test=256)
     config.train.update(method="supervised", steps=260, checkpoint_every=65)
     return config

@@ -69,12 +69,12 @@ def toy_config() -> ConfigDict:
 
 
 def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds, at one budget: two rounds of a student's own labels, 150 steps."""
+    """`grid` over three seeds, at one budget: two rounds of a student's own labels, 120 steps."""
     config = toy_config()
     config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
-    config.data.update(num_labeled=32, num_unlabeled=384, num_test=384, open="drills")
+    config.data.update(num_labeled=32, num_unlabeled=256, num_test=384, open="drills")
     config.gate.max_entropy = 0.3
-    config.train.update(steps=150, rounds=3, checkpoint_every=150, keep_checkpoints=1)
+    config.train.update(steps=120, rounds=3, checkpoint_every=120, keep_checkpoints=1)
     config.train.update(learning_rate=3e-4, controls=("supervised", "gold"))
     config.sweep.update(grid=tuple(grid.items()), seeds=(1, 2, 3))
     return config

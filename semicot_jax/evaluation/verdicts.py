@@ -45,7 +45,7 @@ def trust(gate: Figures) -> Iterator[str]:
         )
     yield gate["calibration"]["reason"]
     if shared := gate["calibration"].get("in_pool"):
-        yield f"{shared} of these questions helped to choose the threshold, so they do not check it."
+        yield f"{shared} of these questions helped to choose the threshold, so cannot check it."
     if broken_promise(gate):
         yield (
             "The pool's own gold answers contradict that certificate. Are the calibration "

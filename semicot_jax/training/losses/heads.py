@@ -43,7 +43,8 @@ def domain(p: Passes) -> Array:
     """Adaptive Teacher: a probe tells labeled questions from unlabeled; the student thwarts it."""
     # The weak view, or the probe would only learn to see the strong one.
     hidden, notes = p.run(p.student.weights).hidden, p.notes
-    question = mean(hidden, same(notes.weak_segments) & ~notes.learned[:, None, :])
+    in_prompt = ~jnp.roll(notes.learned, 1, axis=1) | (notes.weak_positions == 0)
+    question = mean(hidden, same(notes.weak_segments) & in_prompt[:, None, :])
     guess = _probe(p.trained[OWN], 2 * _fixed(question) - question)  # reverses the gradient
     errors = optax.sigmoid_binary_cross_entropy(guess, notes.unlabeled)
     return p.cross_entropy(p.batch.weights) + _DOMAIN_WEIGHT * jnp.vdot(p.batch.weights, errors)
