@@ -73,7 +73,7 @@ def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
     config = toy_config()
     config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
     config.data.update(num_labeled=32, num_unlabeled=256, num_test=384, open="drills")
-    config.gate.max_entropy = 0.3
+    config.demonstrations.instruct, config.gate.max_entropy = False, 0.3
     config.train.update(steps=120, rounds=3, checkpoint_every=120, keep_checkpoints=1)
     config.train.update(learning_rate=3e-4, controls=("supervised", "gold"))
     config.sweep.update(grid=tuple(grid.items()), seeds=(1, 2, 3))

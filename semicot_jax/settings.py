@@ -174,6 +174,7 @@ class Gate:
 class Demonstrations:
     num_labeled: int = field(8, "labeled examples in a few-shot prompt, at most", NOT_NEGATIVE)
     num_pseudo: int = field(4, "kept chains added to them in the semicot_demos arm", POSITIVE)
+    instruct: bool = field(True, "without any, ask for steps; false suits an exported student")
     strategy: Literal["auto", Strategy] = field(
         "auto", "which kept chains; auto lets validation questions choose, or add none"
     )

@@ -39,7 +39,7 @@ def request(
     settings: Settings, source: Source, demonstrations: Sequence[Question], trained: bool = False
 ) -> Request:
     kind, chat = settings.data.answer_type, uses_chat(settings, source)
-    instruct = not (demonstrations or trained)
+    instruct = settings.demonstrations.instruct and not (demonstrations or trained)
     return Request(
         prompt=functools.partial(
             prompts.prompt, demonstrations=demonstrations, chat=chat, instruct=instruct
