@@ -1,3 +1,19 @@
-"""Semi-supervised chain-of-thought learning in JAX."""
+"""Semi-supervised chain-of-thought learning in JAX. docs/api.md describes these names."""
 
-__version__ = "0.2.0"
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from semicot_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from semicot_jax.api import Model, Selection, gate, run
+
+__version__ = "0.3.0"
+__all__ = ["Model", "Selection", "UserError", "gate", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the API when it is first used, so that `--help` does not wait for JAX."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("semicot_jax.api"), name)

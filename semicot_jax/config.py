@@ -87,8 +87,8 @@ def shipped_configs() -> dict[str, Path]:
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
-def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
-    """Runs a config file, or the shipped one of that name, and applies `a.b=VALUE` overrides."""
+def load_settings(name: str, overrides: Mapping[str, Any] = {}) -> Settings:
+    """Runs a config file, or the shipped one of that name, and changes fields by dotted name."""
     path = shipped_configs().get(name, Path(name))
     if not path.is_file():
         names = ", ".join(shipped_configs())
@@ -101,10 +101,7 @@ def load_settings(name: str, overrides: Sequence[str] = ()) -> Settings:
         raise UserError(
             f"{path}: {error!r}. A config file defines get_config(), which returns a ConfigDict."
         ) from error
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise UserError(f"--config.{key} has no value. Write --config.{key}=VALUE.")
+    for key, value in overrides.items():
         if key.startswith(_AXIS):
             grid[key.removeprefix(_AXIS)] = value
         elif key == "sweep.grid":

@@ -25,8 +25,8 @@ PREEMPTED = 75  # EX_TEMPFAIL: launchers start the job again
 INTERRUPTED = 130
 
 
-def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, list[str]]:
-    """The flags, and the `--config.a.b=VALUE` overrides as `a.b=VALUE`."""
+def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
+    """The flags, and the `--config.a.b=VALUE` overrides by dotted name."""
     values = flags.FlagValues()
     flags.DEFINE_string("config", None, "a shipped config or a file", flag_values=values)
     flags.DEFINE_string("workdir", None, "where the run writes", flag_values=values)
@@ -44,7 +44,9 @@ def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, list[str]]:
             overrides[-1] += f"={word}"
         else:
             raise UserError(f"Unknown argument {word}. Set fields as --config.section.field=VALUE.")
-    return values, overrides
+    if bare := [name for name in overrides if "=" not in name]:
+        raise UserError(f"--config.{bare[0]} has no value. Write --config.{bare[0]}=VALUE.")
+    return values, dict(override.split("=", 1) for override in overrides)
 
 
 def _print_fields(settings: Settings) -> None:
@@ -115,7 +117,7 @@ def _explain(error: Exception) -> str | None:
     """What to do about a library's error that is no bug. They keep the system's words in theirs."""
     if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
         return "the disk is full. Free some space; the same command resumes."
-    if "RESOURCE_EXHAUSTED" in str(error):
+    if "RESOURCE_EXHAUSTED" in str(error) or isinstance(error, MemoryError):
         return (
             "the devices ran out of memory. Lower sampling.batch_size or train.microbatch_tokens, "
             "or raise mesh.model or mesh.fsdp. Finished work is kept."

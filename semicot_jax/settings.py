@@ -109,6 +109,7 @@ class Data:
     unlabeled: str = field("", "the pool of questions to sample chains for")
     test: str = field("", "questions with answers, for the evaluation alone")
     chains: str = field("", "chains sampled elsewhere: a file, folder or glob")
+    questions: str = field("", "their questions by id, where those lines lack the text or the gold")
     calibration: str = field("", "a chains file with gold answers, to certify the gate on")
     open: str = field("", "worked examples from elsewhere, for methods that retrieve; or drills")
     first_chains: int | None = field(None, "of each line of data.chains; None is all", POSITIVE)

@@ -15,10 +15,13 @@ def test_a_shipped_config_loads_by_name_and_by_path(name):
 def test_overrides_take_the_fields_type():
     settings = config.load_settings(
         "custom",
-        [
-            *("gate.max_entropy=0", "data.path=007", "model.chat=False", "data.num_test=None"),
-            *("evaluation.arms=('few_shot', 'zero_shot')", "train.controls="),
-        ],
+        {
+            "gate.max_entropy": "0",
+            "data.path": "007",
+            "model.chat": "False",
+            "data.num_test": "None",
+        }
+        | {"evaluation.arms": "('few_shot', 'zero_shot')", "train.controls": ""},
     )
     assert (settings.gate.max_entropy, settings.data.path) == (0.0, "007")
     assert (settings.model.chat, settings.data.num_test) == (False, None)

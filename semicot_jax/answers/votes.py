@@ -1,5 +1,6 @@
 """How a question's chains vote. Worker processes run this, so it imports no JAX."""
 
+import logging
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -26,8 +27,12 @@ class Votes(NamedTuple):
 
 
 def read_vote(chain: Chain, question: Question, kind: AnswerType, audit: Audit) -> Vote:
-    sound = None if audit == "off" else arithmetic_ok(own_part(chain.text, question, kind).strip())
-    return Vote(read_answer(chain, question, kind), sound)
+    try:
+        own = "" if audit == "off" else own_part(chain.text, question, kind).strip()
+        return Vote(read_answer(chain, question, kind), arithmetic_ok(own))
+    except Exception as error:  # a model can write anything, and one chain must not end a long run
+        logging.warning("A chain of question %s casts no vote: %.200r", question.id, error)
+        return Vote(None, None)
 
 
 def cluster(votes: Sequence[Vote], kind: AnswerType, audit: Audit) -> Votes:

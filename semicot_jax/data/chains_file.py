@@ -4,15 +4,15 @@ import dataclasses
 import glob
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from semicot_jax.data import files
-from semicot_jax.data.columns import as_text, lookup, missing, resolve
+from semicot_jax.data import dialects, files
+from semicot_jax.data.columns import as_cell, as_text, lookup, missing, resolve
 from semicot_jax.data.questions import parse_rows
 from semicot_jax.data.sources import read_rows
 from semicot_jax.errors import UserError
-from semicot_jax.records import Chain, EarlyStop, Sampled
+from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 
 MAX_CHAINS = 10_000
 
@@ -22,16 +22,21 @@ _FINISH_REASONS = {
     **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token", "completed"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "max_new_tokens"), "length"),
     **dict.fromkeys(("model_length", "model_context_window_exceeded"), "length"),
+    # Cut off for another reason, which comes to the same.
+    **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "repetition"), "length"),
+    **dict.fromkeys(("abort", "error", "tool_calls", "function_call", "tool_use"), "length"),
 }
 
 
-def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sampled]:
+def read_chains(
+    source: str, columns: Mapping[str, str] = {}, questions: str = ""
+) -> Iterator[Sampled]:
     """Streams every line of a file, of a folder's *.jsonl files, or of the files a glob matches.
 
-    A missing id is the line number, counted on from one file to the next.
+    A missing id is the line number, counted on from one file to the next. `questions` names a
+    source that completes the lines, by their ids.
     """
-    names = resolve(columns)
-    paths = _expand(source)
+    names, paths = resolve(columns), _expand(source)
 
     def rows() -> Iterator[files.Row]:
         last = 0
@@ -43,8 +48,67 @@ def read_chains(source: str, columns: Mapping[str, str] = {}) -> Iterator[Sample
         if not last:
             raise UserError(f"{source}: holds no questions.")
 
+    return parse_chains(rows, columns, _by_id(questions, names) if questions else None)
+
+
+def parse_chains(
+    read: Callable[[], Iterable[files.Row]],
+    columns: Mapping[str, str] = {},
+    asked: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Iterator[Sampled]:
+    """Lines with one chain each are joined by question, so from the first on all are held."""
+    names = resolve(columns)
+
+    def rows() -> Iterator[files.Row]:
+        lines = (dialects.standard(row, names) for row in read())
+        return lines if asked is None else (_completed(row, names, asked) for row in lines)
+
+    held: dict[Any, tuple[Question, list[Chain], EarlyStop | None]] = {}
     for question, row in parse_rows(rows, names):
-        yield Sampled(question, _chains(row, names["chains"]), _early_stop(row))
+        chains, single = _chains(row, names["chains"]), row.values.get(dialects.SINGLE)
+        if question.text == dialects.NO_TEXT:
+            question = dataclasses.replace(question, text="")
+        if not (single or held):
+            yield Sampled(question, chains, _early_stop(row))
+            continue
+        key = (question.text or question.id, question.choices) if single else row.number
+        first, joined, stop = held.get(key, (question, [], _early_stop(row)))
+        joined += chains
+        _check_count(len(joined), row.origin)
+        held[key] = _with_gold(first, question), joined, stop
+    yield from (Sampled(question, tuple(chains), stop) for question, chains, stop in held.values())
+
+
+def _with_gold(first: Question, other: Question) -> Question:
+    if first.answer and other.answer not in (None, first.answer):
+        raise UserError(
+            f"{other.origin}: the answer is {other.answer!r}, but {first.answer!r} in "
+            f"{first.origin}. That column is for gold: if it holds the model's answer, rename it."
+        )
+    return first if first.answer else dataclasses.replace(first, answer=other.answer)
+
+
+def _by_id(source: str, names: Mapping[str, str]) -> dict[str, Mapping[str, Any]]:
+    """Of a file of questions, or of a batch job's requests."""
+    asked: dict[str, Mapping[str, Any]] = {}
+    for row in (dialects.with_question(row, names) for row in read_rows(source, names["question"])):
+        fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
+        if asked.setdefault(name := _id(row, names), fields) is not fields:
+            raise UserError(f"{row.origin}: the id {name!r} is used twice. Give each its own.")
+    return asked
+
+
+def _completed(
+    row: files.Row, names: Mapping[str, str], asked: Mapping[str, Mapping[str, Any]]
+) -> files.Row:
+    if (name := _id(row, names)) not in asked:
+        raise UserError(f"{row.origin}: data.questions has no question with the id {name!r}.")
+    known = {column: value for column, value in asked[name].items() if value is not None}
+    return row._replace(values={**row.values, **known})
+
+
+def _id(row: files.Row, names: Mapping[str, str]) -> str:
+    return as_cell(lookup(row.values, names["id"]), "id", row.origin) or str(row.number)
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:
@@ -88,15 +152,11 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     texts = lookup(row.values, column)
     if texts is None:
         raise missing("chains", column, row.values, row.origin)
-    if not isinstance(texts, list):
+    if not isinstance(texts, list | tuple):
         raise UserError(
             f"{row.origin}: {column!r} must be a list of texts, found {str(texts)[:40]!r}."
         )
-    if len(texts) > MAX_CHAINS:
-        raise UserError(
-            f"{row.origin}: {len(texts):,} chains, above the limit of {MAX_CHAINS:,} for one "
-            "question. Keep fewer."
-        )
+    _check_count(len(texts), row.origin)
     reasons = _per_chain(row, "finish_reasons", str, len(texts))
     reasons = [_finish_reason(reason, row.origin) for reason in reasons]
     logprobs = _per_chain(row, "logprobs", list, len(texts))
@@ -108,6 +168,14 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     texts = [as_text(text, "chains", row.origin) for text in texts]
     details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
     return tuple(itertools.starmap(Chain, details))
+
+
+def _check_count(chains: int, origin: str) -> None:
+    if chains > MAX_CHAINS:
+        raise UserError(
+            f"{origin}: {chains:,} chains, above the limit of {MAX_CHAINS:,} for one question. "
+            "Keep fewer."
+        )
 
 
 def _early_stop(row: files.Row) -> EarlyStop | None:

@@ -66,11 +66,11 @@ def json_rows(path: epath.Path) -> Iterator[Row]:
     if is_document or (path.suffix.lower() == ".json" and len(head) == 1):
         document = _parse("".join(read_lines(path)), path, first_line=1)
         for number, values in enumerate(_records(document), 1):
-            yield _row(number, f"{path}, row {number}", values)
+            yield as_row(number, f"{path}, row {number}", values)
         return
     for number, line in enumerate(read_lines(path), 1):
         if not line.isspace():
-            yield _row(number, f"{path}, line {number}", _parse(line.strip(), path, number))
+            yield as_row(number, f"{path}, line {number}", _parse(line.strip(), path, number))
 
 
 def parquet_rows(path: epath.Path) -> Iterator[Row]:
@@ -127,7 +127,7 @@ def _records(document: Any) -> list[Any]:
     return [document]
 
 
-def _row(number: int, origin: str, values: Any) -> Row:
-    if not isinstance(values, dict):
+def as_row(number: int, origin: str, values: Any) -> Row:
+    if not isinstance(values, Mapping):
         raise UserError(f'{origin}: expected {{"question": ...}}, found {str(values)[:40]!r}.')
     return Row(number, origin, values)

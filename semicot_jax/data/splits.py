@@ -93,7 +93,7 @@ def split_files(
 
 def normalized(question: Question) -> str:
     """The text by which copies of a question are known."""
-    texts = (question.text, *question.choices)
+    texts = (question.text or f"\0{question.id}", *question.choices)
     text, *choices = (
         " ".join(_TOKEN.findall(unicodedata.normalize("NFC", t).casefold())) for t in texts
     )

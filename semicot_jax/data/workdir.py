@@ -121,7 +121,7 @@ def claim(workdir: epath.Path, settings: Settings) -> epath.Path:
     outputs = {os.path.realpath(workdir / name) for name in _OUTPUTS if name != "chains"}
     inputs = {
         f"data.{name}": getattr(settings.data, name)
-        for name in ("labeled", "unlabeled", "test", "chains", "calibration", "open")
+        for name in ("labeled", "unlabeled", "test", "chains", "questions", "calibration", "open")
     }
     inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
     for field, path in inputs.items():

@@ -1,15 +1,18 @@
 """Finds a model's files on the hub or in a folder, and reads all but its weights."""
 
 import dataclasses
+import errno
 import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import huggingface_hub
 import transformers
 from etils import epath
+from huggingface_hub import errors as hub
 
 from semicot_jax.errors import UserError
 from semicot_jax.model import architecture
@@ -25,6 +28,18 @@ _SMALL_FILES = (
     "merges.txt",
 )
 _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+_ADVICE = (
+    (hub.GatedRepoError, "it is gated. Accept its terms on the hub, and run `hf auth login`."),
+    (hub.RevisionNotFoundError, "the hub has no such revision of it. Check model.revision."),
+    (
+        (hub.RepositoryNotFoundError, hub.HFValidationError),
+        "the hub does not know it. Check model.name; for a private model, run `hf auth login`.",
+    ),
+)
+_NO_NETWORK = (
+    "the Hugging Face hub did not deliver it. Check the name and the network, or download it "
+    "elsewhere and name its folder. A download resumes where it stopped."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +57,15 @@ def read_config(name: str, revision: str = "main") -> Any:
     return _config(name, _folder(name, revision, ("config.json",)))
 
 
-def open_model(name: str, revision: str = "main", weights: bool = True) -> Source:
+def open_model(
+    name: str,
+    revision: str = "main",
+    weights: bool = True,
+    check: Callable[[str, architecture.Architecture], None] = lambda name, arch: None,
+) -> Source:
     config = read_config(name, revision)
-    arch = architecture.from_config(config.to_dict())  # refuse before the long download
+    arch = architecture.from_config(config.to_dict())
+    check(name, arch)  # both may refuse, before the long download
     folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES * weights))
     # transformers reads only local folders, and this one may be in a bucket.
     with tempfile.TemporaryDirectory() as local:
@@ -70,12 +91,12 @@ def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
         return epath.Path(
             huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*patterns])
         )
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"The model {name!r} is no folder, and the Hugging Face hub did not deliver it "
-            f"({type(error).__name__}). Check the name and the network; for a gated model, accept "
-            "its terms and run `hf auth login`."
-        ) from error
+    except Exception as error:  # the hub's, and those of its HTTP and transfer libraries
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES):
+            raise
+        # Not the error's own words, which may quote a signed address.
+        advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), _NO_NETWORK)
+        raise UserError(f"The model {name!r} is no folder, and {advice}") from None
 
 
 def _config(name: str, folder: epath.Path) -> Any:

@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -25,7 +26,7 @@ def parallel_map(
     function: Callable[[Job], Result], jobs: Iterable[Job], alone: int
 ) -> Iterator[tuple[Job, Result]]:
     """Each job with its result, in order. Workers start after `alone` jobs, and run a few ahead."""
-    jobs, count = iter(jobs), min(cores(), _MOST_WORKERS)
+    jobs, count = iter(jobs), min(cores(), _MOST_WORKERS) if _may_spawn() else 1
     yield from (
         (job, function(job)) for job in itertools.islice(jobs, alone if count > 1 else None)
     )
@@ -39,6 +40,12 @@ def parallel_map(
             job, future = running.popleft()
             running += itertools.islice(started, 1)
             yield job, future.result()
+
+
+def _may_spawn() -> bool:
+    """A worker imports the main script again, which would run a user's unguarded one anew."""
+    main = sys.modules["__main__"]
+    return not hasattr(main, "__file__") or getattr(main.__spec__, "name", "") == "semicot_jax.main"
 
 
 def _follow_parent() -> None:

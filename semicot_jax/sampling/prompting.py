@@ -12,6 +12,7 @@ from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Prompt, Question
 
 _SURVEYED = 32
+_BYTES_PER_TOKEN = 64  # more than any text averages; above it, tokenizing would only take long
 _BYTES_PER_CHOICE = 8  # its letter and line break, generously
 
 
@@ -36,8 +37,13 @@ class Prompter:
     room: int  # tokens that must fit after a prompt
 
     def encode(self, question: Question) -> np.ndarray:
-        tokens = self.tokenizer.encode_prompt(self.prompt(question))
         where = question.origin or f"Question {question.id}"
+        if (size := _size(question)) > _BYTES_PER_TOKEN * self.arch.max_positions:
+            raise UserError(
+                f"{where}: its {size:,} bytes cannot fit the model's {self.arch.max_positions} "
+                "positions. Shorten the question."
+            )
+        tokens = self.tokenizer.encode_prompt(self.prompt(question))
         if len(tokens) + self.room > self.arch.max_positions:
             raise UserError(
                 f"{where}: its prompt of {len(tokens)} tokens and {self.room} new ones exceed the "

@@ -14,7 +14,7 @@ from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
 from semicot_jax.runtime.progress import say
-from semicot_jax.settings import Data, Gate, Settings
+from semicot_jax.settings import Gate, Settings
 from semicot_jax.workflows.gating import Decision, Judge, decide
 from semicot_jax.workflows.questions import Digest, check_choices, columns
 
@@ -88,11 +88,17 @@ def _shortfall(counts: calibration.Counts, wanted: float, short: int) -> str:
     return f"{seen}, so the observed precision is below the target. {remedy}"
 
 
-def read_file(data: Data, gate: Gate) -> dict[str, Sampled]:
-    """The lines of `data.calibration` by their normalized question, which counts once."""
+def read_file(settings: Settings) -> dict[str, Sampled]:
+    data = settings.data
+    lines = read_chains(data.calibration, columns(data), data.questions) if data.calibration else ()
+    return checked(lines, settings)
+
+
+def checked(found: Iterable[Sampled], settings: Settings) -> dict[str, Sampled]:
+    """Calibration lines by their normalized question, which counts once."""
     lines: dict[str, Sampled] = {}
-    count, needed = 0, data.calibration and target(gate)
-    for sampled in read_chains(data.calibration, columns(data)) if needed else ():
+    count, data = 0, settings.data
+    for sampled in found if target(settings.gate) else ():
         question, stop, count = sampled.question, sampled.early_stop, count + 1
         check_choices(question, data.answer_type)
         if answers.read_gold(question, data.answer_type) is None:
@@ -112,18 +118,34 @@ def fingerprints(filed: Mapping[str, Sampled]) -> dict[str, str]:
     return {"calibration": Digest.of(filed.values())} if filed else {}
 
 
-def calibrate_file(
-    settings: Settings, lines: Sequence[Sampled], pool: Sequence[int], judge: Judge | None = None
+def for_pool(
+    settings: Settings,
+    filed: Mapping[str, Sampled],
+    pool: Iterable[Sampled],
+    judge: Judge | None = None,
 ) -> Calibrated:
-    """`pool` has the K of each of its questions. Entropy means something else at another K, so the
-    lines are cut to the pool's spread of sizes.
-    """
-    gate, lines = settings.gate, list(lines)
+    """Calibrates on chains from the pool's own sampler."""
+    if not filed:
+        return uncertified(settings.gate)
+    sizes, shared = [], 0
+    for sampled in pool:
+        sizes.append(_planned(sampled))
+        shared += normalized(sampled.question) in filed
+    calibrated = _at_sizes(settings, list(filed.values()), sizes or [1], judge)
+    calibrated.figures["calibration"]["in_pool"] = shared
+    return calibrated
+
+
+def _at_sizes(
+    settings: Settings, lines: list[Sampled], pool: Sequence[int], judge: Judge | None
+) -> Calibrated:
+    """Entropy means something else at another K, so the lines are cut to the pool's spread of K."""
+    gate = settings.gate
     random.Random(0).shuffle(lines)
-    lines.sort(key=planned_chains)
-    sizes = np.quantile(pool, (np.arange(len(lines)) + 0.5) / max(1, len(lines)), method="nearest")
+    lines.sort(key=_planned)
+    sizes = np.quantile(pool, (np.arange(len(lines)) + 0.5) / len(lines), method="nearest")
     alike = [sampled.first(int(size)) for sampled, size in zip(lines, sizes, strict=True)]
-    if (found := sum(map(planned_chains, alike))) < _ALIKE * sizes.sum():
+    if (found := sum(map(_planned, alike))) < _ALIKE * sizes.sum():
         why = (
             f"data.calibration has {found / len(lines):.3g} chains per question, and the pool "
             f"{sizes.mean():.3g}."
@@ -132,5 +154,5 @@ def calibrate_file(
     return calibrate(gate, decide(alike, settings.data.answer_type, gate, judge))
 
 
-def planned_chains(sampled: Sampled) -> int:
+def _planned(sampled: Sampled) -> int:
     return len(sampled.chains) + (sampled.early_stop.undrawn if sampled.early_stop else 0)

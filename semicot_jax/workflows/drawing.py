@@ -5,16 +5,22 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from semicot_jax import answers
+from semicot_jax.benchmark.roofline import matrix_weights
 from semicot_jax.data import prompts
 from semicot_jax.data.chain_store import ChainStore, content
 from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.workdir import fingerprint
+from semicot_jax.errors import UserError
+from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import Source, open_model
 from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime import hosts, platforms
+from semicot_jax.runtime.memory import free_bytes
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost, Request
@@ -55,12 +61,34 @@ def request(
 def open_models(settings: Settings) -> tuple[Source, Source]:
     """The teacher's and the student's files, checked against the mesh before any work."""
     make_mesh(settings.mesh.model, settings.mesh.fsdp)
-    teacher = student = open_model(settings.model.name, settings.model.revision)
+    check = functools.partial(_check_fit, settings)
+    teacher = student = open_model(settings.model.name, settings.model.revision, check=check)
     if settings.train.steps and settings.train.student:
-        student = open_model(settings.train.student)
-    for source in (teacher, student):
-        source.arch.cache_heads(settings.mesh.model)
+        student = open_model(settings.train.student, check=check)
     return teacher, student
+
+
+def _check_fit(settings: Settings, name: str, arch: Architecture) -> None:
+    """A process that outgrows a host's memory is killed without a word, so it does not try."""
+    arch.cache_heads(settings.mesh.model)
+    needed = (
+        matrix_weights(arch) * np.dtype(compute_dtype(settings)).itemsize // settings.mesh.model
+    )
+    if needed > (free := free_bytes(hosts.sampling_mesh(settings.mesh.model))):
+        raise UserError(
+            f"The weights of {name} need {needed / 2**30:.1f} GiB per device, and "
+            f"{free / 2**30:.1f} are free. Choose a smaller model.name, raise mesh.model, or set "
+            "model.dtype=bfloat16."
+        )
+
+
+def load_sampler(settings: Settings, source: Source, cost: Cost | None = None) -> Sampler:
+    say(f"Loading {source.name}")
+    decoder = Decoder(
+        source.arch, hosts.sampling_mesh(settings.mesh.model), compute_dtype(settings)
+    )
+    weights = load_weights(source.folder, decoder, decoder.dtype)
+    return Sampler(decoder, weights, source.tokenizer, cost or Cost())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,18 +98,17 @@ class Reasoner:
     settings: Settings
     shelf: Shelf
     source: Source
-    sampler: Sampler
+    sampler: Callable[[], Sampler]
     demonstrations: tuple[Question, ...] = ()
     training: str = ""  # a fingerprint of how a student's weights came about
     extra: Callable[[Question], Sequence[Question]] | None = None  # demonstrations per question
 
     @classmethod
     def load(cls, settings: Settings, shelf: Shelf, source: Source, cost: Cost) -> "Reasoner":
-        mesh = hosts.sampling_mesh(settings.mesh.model)
-        say(f"Loading {source.name}")
-        decoder = Decoder(source.arch, mesh, compute_dtype(settings))
-        weights = load_weights(source.folder, decoder, decoder.dtype)
-        return cls(settings, shelf, source, Sampler(decoder, weights, source.tokenizer, cost))
+        """Its weights are read when it first has something to draw."""
+        return cls(
+            settings, shelf, source, functools.cache(lambda: load_sampler(settings, source, cost))
+        )
 
     def shown(self, demonstrations: Sequence[Question]) -> "Reasoner":
         return dataclasses.replace(self, demonstrations=tuple(demonstrations))
@@ -135,7 +162,7 @@ class Reasoner:
             del sampling[name]
         return {
             "model": self.source.revision,
-            "model.dtype": self.sampler.decoder.dtype,
+            "model.dtype": compute_dtype(self.settings),
             "training": self.training,
             "seed": request.seed,
             "round": request.round,

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Sequence
 
 from semicot_jax import answers
+from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 from semicot_jax.runtime.progress import say
 from semicot_jax.workflows.drawing import Reasoner
@@ -44,6 +45,12 @@ def worked_examples(teacher: Reasoner, labeled: Sequence[Question]) -> list[Ques
             f"label for {sum(question.id in worked for question in bare)}; any others are left out."
         )
     return [worked[question.id] for question in labeled if question.id in worked]
+
+
+def checked(example: Question) -> Question:
+    if not (example.chain and example.answer):
+        raise UserError(f"{example.origin}: a worked example needs a chain and an answer.")
+    return example
 
 
 def with_answer_line(example: Question, kind: AnswerType) -> Question:

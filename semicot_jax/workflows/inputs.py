@@ -29,8 +29,13 @@ class Inputs:
         given = (
             [digest.add(s).question for s in questions.given_chains(data)] if data.chains else []
         )
+        if bare := [question for question in given if not question.text]:
+            raise UserError(
+                f"{bare[0].origin}: a student needs the question's text. Name the requests or the "
+                "questions with --config.data.questions=FILE."
+            )
         splits = questions.load_splits(data, settings.seed, given)
-        filed = calibrating.read_file(data, settings.gate)
+        filed = calibrating.read_file(settings)
         pool = tuple(q for q in splits.unlabeled if not filed or normalized(q) not in filed)
         if not pool:
             raise UserError("Every unlabeled question is in data.calibration. Keep the two apart.")

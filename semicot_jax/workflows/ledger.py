@@ -61,9 +61,7 @@ def record(
 
         def written(decision: Decision) -> Decision:
             log.write(json_line(_decision_row(decision)))
-            for kept in decision.kept:
-                row = example_row(kept.example) | {"entropy": round(decision.entropy, 6)}
-                selected.write(json_line(row))
+            selected.writelines(map(json_line, selected_rows(decision)))
             samples.offer(decision)
             return decision
 
@@ -86,6 +84,11 @@ def _decision_row(decision: Decision) -> dict[str, Any]:
     }
 
 
+def selected_rows(decision: Decision) -> list[dict[str, Any]]:
+    entropy = {"entropy": round(decision.entropy, 6)}
+    return [example_row(kept.example) | entropy for kept in decision.kept]
+
+
 def example_row(example: Question) -> dict[str, Any]:
     return {
         "id": str(example.id),  # one type per column, or `datasets` cannot load the file
@@ -93,5 +96,5 @@ def example_row(example: Question) -> dict[str, Any]:
         **({"choices": example.choices} if example.choices else {}),
         "answer": example.answer,
         "chain": example.chain,
-        "messages": prompts.messages(example),
+        **({"messages": prompts.messages(example)} if example.text else {}),
     }

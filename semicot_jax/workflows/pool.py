@@ -63,9 +63,6 @@ def _of_given(
             f"The {whole} student needs all chains, but those of data.chains were stopped early. "
             "Run their job again with sampling.early_stop=off, or leave that student out."
         )
-    calibrated = calibrating.uncertified(settings.gate)
-    if inputs.calibration:
-        sizes = list(map(calibrating.planned_chains, pool()))
-        lines = [inputs.calibration[normalized(question)] for question in held.calibration]
-        calibrated = calibrating.calibrate_file(settings, lines, sizes, judge)
+    filed = {text: inputs.calibration[text] for text in map(normalized, held.calibration)}
+    calibrated = calibrating.for_pool(settings, filed, pool(), judge)
     return calibrated, lambda: decide(pool(), settings.data.answer_type, calibrated.gate, judge)

@@ -48,7 +48,7 @@ class Digest:
 
 def given_chains(data: Data) -> Iterator[Sampled]:
     """The lines of `data.chains`."""
-    for sampled in read_chains(data.chains, columns(data)):
+    for sampled in read_chains(data.chains, columns(data), data.questions):
         check_choices(sampled.question, data.answer_type)
         yield sampled.first(data.first_chains)
 

@@ -9,10 +9,9 @@ from semicot_jax.data.drills import drills
 from semicot_jax.data.generated import with_choices
 from semicot_jax.data.sources import read_questions
 from semicot_jax.data.splits import normalized
-from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 from semicot_jax.settings import Data
-from semicot_jax.workflows.examples import with_answer_line
+from semicot_jax.workflows.examples import checked, with_answer_line
 from semicot_jax.workflows.questions import columns
 
 _DRILLS = 4096
@@ -28,10 +27,7 @@ def retrieve(
         corpus = [*map(with_choices, corpus)] if data.answer_type == "choice" else corpus
     else:
         corpus = read_questions(data.open, columns(data))
-    for example in corpus:
-        if not (example.chain and example.answer):
-            raise UserError(f"{example.origin}: an open example needs a chain and an answer.")
-    corpus = [example for example in corpus if normalized(example) not in taken]
+    corpus = [example for example in map(checked, corpus) if normalized(example) not in taken]
     embed = Embedder([example.text for example in corpus])
     likeness = np.stack([embed.corpus @ embed(query.text) for query in queries[:_QUERIES]])
     ranked = np.argsort(-likeness.round(5), axis=1, kind="stable")[:, :count].T

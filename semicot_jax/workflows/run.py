@@ -20,7 +20,7 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
     if "://" not in folder:
         workdir = workdir.resolve()
     buckets.connect(folder)
-    _cache_compilations(settings)
+    cache_compilations(settings)
     hosts.refuse_multislice(jax.devices())
     swept = settings.sweep and settings.workflow not in GUESTS
     results = (sweep if swept else single).run(settings, workdir)
@@ -31,7 +31,7 @@ def run(settings: Settings, folder: str) -> dict[str, Any]:
     return results
 
 
-def _cache_compilations(settings: Settings) -> None:
+def cache_compilations(settings: Settings) -> None:
     if cache := os.path.expanduser(settings.compilation_cache):
         buckets.connect(cache)
         jax.config.update("jax_compilation_cache_dir", cache)

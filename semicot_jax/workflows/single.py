@@ -27,11 +27,15 @@ def no_results() -> dict[str, Any]:
     return {"gate": None, "arms": {}, "comparisons": [], "train": None, "cost": {}}
 
 
+def precision(settings: Settings) -> contextlib.AbstractContextManager[Any]:
+    """Accelerators would otherwise multiply float32 in fewer bits."""
+    exact = settings.model.dtype == "float32"
+    return jax.default_matmul_precision("highest") if exact else contextlib.nullcontext()
+
+
 def run(settings: Settings, workdir: epath.Path, shelf: Shelf | None = None) -> dict[str, Any]:
     started, work = time.monotonic(), workflow(settings).run
-    with contextlib.ExitStack() as stack:
-        if settings.model.dtype == "float32":  # accelerators would otherwise multiply in fewer bits
-            stack.enter_context(jax.default_matmul_precision("highest"))
+    with precision(settings), contextlib.ExitStack() as stack:
         if hosts.is_leader():
             owner(workdir)  # before the lock's file is put there
             stack.enter_context(lock.hold(workdir))

@@ -20,7 +20,7 @@ _SHARD_QUESTIONS = 64  # at most
 def stock(
     name: str,
     store: ChainStore,
-    sampler: Sampler,
+    load: Callable[[], Sampler],
     request: Request,
     questions: Sequence[Question],
     stopper: Stopper | None,
@@ -37,6 +37,7 @@ def stock(
     index = survey()
     hosts.barrier(f"read {name}")  # no host writes until all have seen the same shards
     if len(index.complete) < len(questions):
+        sampler = load()
         sampler.prompter(request).refuse_long(questions)  # on every host, whosever share it is
         if hosts.is_leader():
             store.write_recipe()

@@ -67,7 +67,9 @@ class School:
             local = dataclasses.replace(decoder, mesh=hosts.sampling_mesh(settings.mesh.model))
             weights = sampling_weights(decoder, frozen, trained, local.mesh)
             sampler = Sampler(local, weights, self.source.tokenizer, self.cost)
-            return Reasoner(settings, self.shelf, self.source, sampler, (), f"{title} {which}")
+            return Reasoner(
+                settings, self.shelf, self.source, lambda: sampler, (), f"{title} {which}"
+            )
 
         def validate(step: int, trained: Weights) -> list[bool]:
             if not self.splits.validation:

@@ -79,7 +79,7 @@ def train_all(school: School) -> tuple[dict[str, list[Outcome]], dict[str, Any]]
         student, figures[name] = school.train(name)
         if name == train.method:
             folder = school.workdir / "export"
-            export(folder, school.source, student.sampler.decoder, student.sampler.weights)
+            export(folder, school.source, student.sampler().decoder, student.sampler().weights)
         if test:
             outcomes[name] = arms.evaluate(student, name, test)
         del student  # frees the devices for the next one

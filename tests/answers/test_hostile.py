@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semicot_jax.answers import needs_follow_up, read_answer
-from semicot_jax.records import AnswerType, Chain, Question
+from semicot_jax.answers import needs_follow_up, read_answer, votes
+from semicot_jax.records import AnswerType, Chain, Question, Sampled
 
 TYPES = typing.get_args(AnswerType)
 QUESTION = Question(0, "How many of the 5 are left?", ("1", "2", "none"))
@@ -69,3 +69,9 @@ def test_the_longest_numbers_stay_exact():
 
 def test_an_answer_survives_a_flood_after_it():
     assert read_answer(Chain("The answer is 8.\n" + "9 " * 2**19), QUESTION, "number") == "8"
+
+
+def test_a_chain_that_breaks_the_reader_only_loses_its_vote(monkeypatch, caplog):
+    monkeypatch.setattr(votes, "read_answer", lambda chain, *_: str(1 // len(chain.text)))
+    (found,) = votes.read_votes([Sampled(QUESTION, (Chain(""), Chain("1")))], "number", "off")
+    assert (found.answers, "casts no vote" in caplog.text) == ([None, "1"], True)

@@ -75,7 +75,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ({"chains": [{"text": "a"}]}, "columns.chains=COLUMN.text"),
         ({"chains": [""] * (MAX_CHAINS + 1)}, "above the limit"),
         ({"chains": ["a", "b"], "finish_reasons": ["stop"]}, "for each of the 2 chains"),
-        ({"chains": ["a"], "finish_reasons": ["abort"]}, "unknown finish reason .abort."),
+        ({"chains": ["a"], "finish_reasons": ["over"]}, "unknown finish reason .over."),
         ({"chains": ["a"], "followed_up": ["false"]}, "one bool"),
         ({"chains": ["a"], "logprobs": [[None]]}, "lists of numbers"),
     ],
@@ -103,7 +103,10 @@ def test_recorded_chains_equal_a_plain_json_read(shared):
 @pytest.mark.parametrize(
     ("written", "expected"),
     [
-        (["length", "max_tokens", "MAX_TOKENS", "max_output_tokens"], "length"),
+        (
+            ["length", "max_tokens", "MAX_TOKENS", "max_output_tokens", "abort", "content_filter"],
+            "length",
+        ),
         (["stop", "STOP", "end_turn", "stop_sequence", "eos_token"], "stop"),
         (["new_question"], "new_question"),
         ([None], None),

@@ -1,11 +1,14 @@
 import itertools
 import os
+import subprocess
+import sys
 
 from semicot_jax.runtime import workers
 
 
 def test_results_keep_their_order_and_few_jobs_are_taken_ahead(monkeypatch):
     monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_may_spawn", lambda: True)
     jobs = itertools.count()
     results = workers.parallel_map(hex, jobs, alone=3)
     assert list(itertools.islice(results, 20)) == [(n, hex(n)) for n in range(20)]
@@ -15,6 +18,19 @@ def test_results_keep_their_order_and_few_jobs_are_taken_ahead(monkeypatch):
 
 def test_only_later_jobs_run_in_other_processes(monkeypatch):
     monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_may_spawn", lambda: True)
     links = [link for _, link in workers.parallel_map(os.path.realpath, ["/proc/self"] * 3, 2)]
     own = os.path.realpath("/proc/self")
     assert [link == own for link in links] == [True, True, not os.path.exists(own)]
+
+
+def test_a_users_unguarded_script_runs_once(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from semicot_jax.runtime import workers\n"
+        "workers.cores = lambda: 2\n"
+        "print(len(list(workers.parallel_map(hex, range(9), 2))))\n"
+    )
+    environment = os.environ | {"PYTHONPATH": os.getcwd()}
+    assert (
+        subprocess.check_output([sys.executable, tmp_path / "mine.py"], env=environment) == b"9\n"
+    )

@@ -1,9 +1,11 @@
+import collections
 import contextlib
 import dataclasses
 import signal
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from etils import epath
 
@@ -53,10 +55,10 @@ def saved(folder):
     return sorted(int(path.name) for path in folder.iterdir())
 
 
-def sigterm_in_step(step):
+def sigterm_in_step(step, sent=signal.SIGTERM):
     def schedule(done):
         if done == step - 1:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(sent)
         return 1.0
 
     return schedule
@@ -72,6 +74,26 @@ def test_sigterm_saves_and_the_run_resumes_bit_for_bit(train, tmp_path, step):
     weights, resumed = train("cut")
     assert losses(resumed) == losses(whole)
     jax.tree.map(np.testing.assert_array_equal, weights, expected)
+
+
+def test_ctrl_c_saves_the_step_that_it_interrupts(train, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train("cut", schedule=sigterm_in_step(3, signal.SIGINT))
+    assert saved(tmp_path / "cut") == [2, 3]
+
+
+def test_a_checkpoint_of_format_1_restores(tiny_llama, tmp_path):
+    _, _, states = begin(tiny_llama[0])
+    stored = collections.namedtuple("State", "trained optimizer")(
+        *jax.tree.map(np.array, states[0][:2])
+    )
+    with ocp.CheckpointManager(tmp_path) as manager:
+        parts = {"state": ocp.args.StandardSave(stored), "progress": ocp.args.JsonSave({"step": 2})}
+        manager.save(2, args=ocp.args.Composite(**parts))
+    with contextlib.closing(Checkpoints(epath.Path(tmp_path), 2)) as checkpoints:
+        (state,), progress = checkpoints.restore(states)
+    jax.tree.map(np.testing.assert_array_equal, state[:2], tuple(stored))
+    assert progress.step == 2
 
 
 def test_resumes_on_another_mesh(train):

@@ -84,7 +84,13 @@ def test_a_job_certifies_by_default_and_again_in_each_round(job, tmp_path):
     worked = {"answer": "3", "chain": "The answer is 3."}
     lines = [{"question": question.text, **worked} for question in generate(26, 1, "many")]
     changes = {"data.labeled": write(tmp_path / "labeled.jsonl", lines), "data.num_validation": 0}
-    changes |= {"gate.target_precision": 0.1, "train.steps": 2, "train.rounds": 2, "data.test": ""}
+    changes |= {
+        "gate.target_precision": 0.5,
+        "sampling.temperature": 0.2,
+        "train.steps": 2,
+        "train.rounds": 2,
+        "data.test": "",
+    }
     assert main(job(tmp_path / "run", changes)) == 0
     found = results(tmp_path / "run")
     assert found["gate"]["certified"]

@@ -192,7 +192,10 @@ def test_a_control_keeps_its_own_parts():
 
 @pytest.mark.parametrize("name", [name for name in presets.PRESETS if name != "supervised"])
 def test_unlabeled_questions_give_a_gradient(name, tiny_llama):
-    method, settings = presets.PRESETS[name], load_settings("custom", ["data.answer_type=choice"])
+    method, settings = (
+        presets.PRESETS[name],
+        load_settings("custom", {"data.answer_type": "choice"}),
+    )
     mixer = Mixer(settings, open_model(str(tiny_llama[0])), method, [WORKED])
     mixture = mixer.mixture(labels(name, SURE, ONE_OFF), (), "")
     assert (mixture.margins is not None and np.count_nonzero(mixture.margins)) == 3 * (

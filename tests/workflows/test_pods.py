@@ -120,7 +120,7 @@ def test_no_device_holds_all_the_weights_in_the_compiled_programs():
 
 @pytest.mark.parametrize("platform", ["cpu", "tpu"])
 def test_data_parallel_decoding_moves_no_cache_between_devices(tiny_llama, platform):
-    settings = load_settings("custom", ["plan.prefix_tokens=64", "plan.question_tokens=32"])
+    settings = load_settings("custom", {"plan.prefix_tokens": 64, "plan.question_tokens": 32})
     decoder = dataclasses.replace(tiny.sampler(tiny_llama[0]).decoder, mesh=make_mesh())
     decoder = dataclasses.replace(decoder, platform=PLATFORMS[platform])
     program = largest_programs(decoder, settings)["decode"]
@@ -130,7 +130,7 @@ def test_data_parallel_decoding_moves_no_cache_between_devices(tiny_llama, platf
 
 
 def test_preflight_passes_here_and_fails_on_wrong_logits(tiny_llama, tmp_path, monkeypatch):
-    settings = load_settings("custom", [f"model.name={tiny_llama[0]}", "mesh.model=4"])
+    settings = load_settings("custom", {"model.name": tiny_llama[0], "mesh.model": 4})
     assert len(preflight.run(settings, epath.Path(tmp_path))["preflight"]) == 3
     logits = preflight._logits
     monkeypatch.setattr(preflight, "_logits", lambda d, t: logits(d, t) + 0.01 * d.mesh.size)

@@ -11,6 +11,7 @@ import pytest
 from etils import epath
 
 from semicot_jax.data import lock
+from semicot_jax.main import main
 from tests.workflows.outputs import chains, losses, results
 from tests.workflows.test_benchmark import SMALL
 
@@ -88,6 +89,17 @@ def test_kills_while_sampling_training_and_saving_change_nothing(job, whole, tmp
         assert not (tmp_path / "results.json").exists()
     assert finish(start(arguments))[0] == [0]
     assert_identical(tmp_path, whole)
+
+
+def test_ctrl_c_says_how_to_go_on_and_keeps_the_work(job, whole, tmp_path):
+    for moment in ("sampling", "training"):
+        statuses, output = finish(start(job(tmp_path, TRAINING), (moment, "SIGINT")))
+        assert (statuses, "Traceback" in output) == ([130], False)
+        assert output.endswith("Interrupted. The same command resumes.\n")
+        assert chains(tmp_path)
+    assert list(tmp_path.glob("checkpoints/*/3"))
+    assert main(job(tmp_path, TRAINING)) == 0
+    assert_alike(tmp_path, whole)
 
 
 def test_a_workdir_in_use_is_refused(job, tmp_path):

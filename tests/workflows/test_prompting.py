@@ -19,7 +19,7 @@ KEPT = [Candidate(0.0, Question("k", "Kept?", answer="1", chain="The answer is 1
 ASKED = [Question(n, f"Question {n}?", answer="1") for n in range(5)]
 
 
-def scripted(reply, *overrides):
+def scripted(reply, overrides=None):
     """`reply` gets the prompt and the chain's number."""
 
     class Scripted(Reasoner):
@@ -29,7 +29,7 @@ def scripted(reply, *overrides):
                 text = prompts.prompt(question, shown, chat=False, instruct=False)
                 yield Sampled(question, tuple(Chain(reply(text, n)) for n in range(chains)))
 
-    return Scripted(load_settings("custom", overrides), None, None, None, (WORKED,))
+    return Scripted(load_settings("custom", overrides or {}), None, None, None, (WORKED,))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,8 @@ def test_a_lead_within_the_noise_is_not_enough():
 )
 def test_each_prompt_reaches_the_model(arm, mark):
     model = scripted(
-        lambda text, _: f"The answer is {int(mark in text)}.", f"evaluation.arms={arm},few_shot"
+        lambda text, _: f"The answer is {int(mark in text)}.",
+        {"evaluation.arms": (arm, "few_shot")},
     )
     found = arms.prompting_arms(model, None, ASKED[:1])
     assert [found[name][0].correct for name in (arm, "few_shot")] == [True, False]
@@ -92,7 +93,7 @@ def test_answers_join_only_if_each_entails_the_other():
         first, second = (line.split(": ")[1] for line in text.splitlines()[-4:-2])
         return " Yes." if (first, second) in follows else "No, yesterday"
 
-    model = scripted(reply, "data.answer_type=text", "gate.clustering=entailment")
+    model = scripted(reply, {"data.answer_type": "text", "gate.clustering": "entailment"})
     chains = [
         Chain(f"The answer is {a}.") for a in ("automobile", "car", "car", "vehicle", "vehicle")
     ]

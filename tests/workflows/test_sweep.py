@@ -89,9 +89,9 @@ def test_every_trial_of_a_shipped_sweep_is_valid_and_its_own(name):
 
 
 def test_a_given_value_leaves_the_grid_and_cross_can_be_off():
-    assert len(trials(load_settings("sweeps/threshold_k", ["seed=7"]))) == 20
-    assert len(trials(load_settings("sweeps/threshold_k", ["sampling.num_chains=3"]))) == 5 * 3
-    assert len(trials(load_settings("sweeps/threshold_k", ["sweep.cross=false"]))) == 8 * 3
+    assert len(trials(load_settings("sweeps/threshold_k", {"seed": 7}))) == 20
+    assert len(trials(load_settings("sweeps/threshold_k", {"sampling.num_chains": 3}))) == 5 * 3
+    assert len(trials(load_settings("sweeps/threshold_k", {"sweep.cross": False}))) == 8 * 3
 
 
 @pytest.mark.slow

@@ -1,0 +1,53 @@
+import pytest
+
+import semicot_jax
+from tests.workflows.outputs import rows
+from tests.workflows.selecting import line, select, write
+from tests.workflows.test_certified import POOL, SPLIT, labeled
+
+
+def test_gate_equals_select(tmp_path):
+    calibration = labeled((SPLIT, 1, 30))
+    path = write(tmp_path / "calibration.jsonl", calibration)
+    assert select(tmp_path, POOL, f"data.calibration={path}") == 0
+    for found in (
+        semicot_jax.gate(POOL, calibration=calibration),
+        semicot_jax.gate(tmp_path / "in.jsonl", calibration=path),
+    ):
+        assert found.figures["certified"]
+        assert found.kept == rows(tmp_path / "selected.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        ([line(1), "text"], {}, "chains, item 2: expected"),
+        ([line(1)], {"max_entropi": 1}, "Did you mean gate.max_entropy"),
+        ([line(1)], {"answer_type": "integer"}, "one of number"),
+    ],
+)
+def test_a_mistake_is_a_user_error(lines, options, message):
+    with pytest.raises(semicot_jax.UserError, match=message):
+        semicot_jax.gate(lines, **options)
+
+
+def test_a_model_samples_what_the_job_does(tiny_llama, tmp_path):
+    asked = [
+        {"id": name, "question": f"How many {name}?", "answer": 3} for name in ("pens", "hats")
+    ]
+    shown = [{"question": "And cups?", "answer": 2, "chain": "Two."}]
+    fields = {"model.name": tiny_llama[0], "compilation_cache": "", "train.steps": 0}
+    fields |= {"sampling.num_chains": 2, "sampling.max_new_tokens": 4, "sampling.follow_up": False}
+    files = {
+        "data.labeled": write(tmp_path / "l.jsonl", shown),
+        "data.unlabeled": write(tmp_path / "u.jsonl", asked),
+    }
+    results = semicot_jax.run("custom", tmp_path / "run", fields | files)
+    stored = {row["id"]: row["chains"] for row in rows(*tmp_path.glob("run/chains/*.jsonl"))}
+
+    model = semicot_jax.Model(tiny_llama[0], fields)
+    sampled = model.sample(asked, shown)
+    assert [[chain.text for chain in s.chains] for s in sampled] == [stored["pens"], stored["hats"]]
+    assert semicot_jax.gate(sampled).figures["reasons"] == results["gate"]["reasons"]
+    with pytest.raises(semicot_jax.UserError, match="questions, item 2: its 1,000,008 bytes"):
+        model.sample(["Short?", "x" * 10**6])
