@@ -36,3 +36,11 @@ def tiny_llama(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("llama")
     return folder, tiny.save(folder)
+
+
+@pytest.fixture(scope="session")
+def teacher(tmp_path_factory):
+    from tests import tiny
+
+    tiny.save_teacher(folder := tmp_path_factory.mktemp("teacher"))
+    return folder

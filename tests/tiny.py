@@ -1,6 +1,7 @@
 """Tiny random models of each family, saved by transformers, with a small real tokenizer."""
 
 import functools
+import random
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from semicot_jax.data import generated, prompts
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.source import open_model
+from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.sampling.sampler import Sampler
 
@@ -111,6 +113,27 @@ def save(folder, family="llama", seed=0, tokenizer_size=360, shard_size="1GB", *
     model.save_pretrained(folder, max_shard_size=shard_size)
     tokenizer(tokenizer_size).save_pretrained(folder)
     return model.eval()
+
+
+def save_teacher(folder):
+    """A Llama that mostly says "The answer is 3." and else 4."""
+    import torch
+
+    rng = random.Random(0)
+    model, inner = save(folder), tokenizer()
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
+    problems = generated.generate(400, 1, "teacher")
+    for _ in range(150):
+        examples = [
+            Question(0, q.text, chain=f"The answer is {rng.choice('3334')}.")
+            for q in rng.sample(problems, 6)
+        ]
+        turns = [turn for example in examples for turn in prompts.messages(example)]
+        tokens = inner.apply_chat_template(turns, return_tensors="pt")["input_ids"]
+        optimizer.zero_grad()
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+    model.save_pretrained(folder)
 
 
 def sampler(folder, mesh=None, dtype="float32"):

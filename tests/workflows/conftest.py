@@ -1,41 +1,16 @@
 """A small job on files, with a tiny teacher that mostly says "The answer is 3." and else 4."""
 
 import json
-import random
 
 import pytest
-import torch
 
-from semicot_jax.data import prompts
 from semicot_jax.data.generated import generate
-from semicot_jax.records import Question
-from tests import tiny
 
 
 def write_questions(path, questions, answers):
     rows = [{"question": q.text, **answer} for q, answer in zip(questions, answers, strict=False)]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
-
-
-@pytest.fixture(scope="session")
-def teacher(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("teacher"), random.Random(0)
-    model, tokenizer = tiny.save(folder), tiny.tokenizer()
-    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
-    problems = generate(400, 1, "teacher")
-    for _ in range(150):
-        examples = [
-            Question(0, q.text, chain=f"The answer is {rng.choice('3334')}.")
-            for q in rng.sample(problems, 6)
-        ]
-        turns = [turn for example in examples for turn in prompts.messages(example)]
-        tokens = tokenizer.apply_chat_template(turns, return_tensors="pt")["input_ids"]
-        optimizer.zero_grad()
-        model(tokens, labels=tokens).loss.backward()
-        optimizer.step()
-    model.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="session")
