@@ -1,21 +1,21 @@
 """The Python API: gate chains that you have, sample chains from a model, or run a config."""
 
 import dataclasses
-import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from semicot_jax import config
-from semicot_jax.data import chains_file, files
+from semicot_jax.data import chains_file, files, objects
 from semicot_jax.data.columns import resolve
 from semicot_jax.data.questions import parse_rows
 from semicot_jax.records import AnswerType, Question, Sampled
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating, gating, ledger, questions
+from semicot_jax.workflows import calibrating, gating, ledger
 from semicot_jax.workflows.gating import Decision
+from semicot_jax.workflows.questions import check_choices
 
-Lines = str | os.PathLike[str] | Iterable[Mapping[str, Any] | Sampled]
+Lines = str | os.PathLike[str] | Iterable[Any]  # a file, dicts, a table or `Sampled`
 Asked = Iterable[str | Mapping[str, Any] | Question]
 
 
@@ -31,18 +31,41 @@ class Selection:
 
 
 def gate(
-    chains: Lines, answer_type: AnswerType = "number", calibration: Lines | None = None, **gate: Any
+    chains: Lines,
+    answer_type: AnswerType = "number",
+    *,
+    calibration: Lines | None = None,
+    questions: Lines | None = None,
+    columns: Mapping[str, str] = {},
+    **gate: Any,
 ) -> Selection:
     """Accepts the questions whose chains agree. It loads no model and writes nothing.
 
     Args:
-        chains: a chains file, its lines as dicts, or what `Model.sample` returned.
+        chains: a chains file, its lines as dicts or a table, or what `Model.sample` returned.
         calibration: the same with gold answers, to certify the threshold on.
+        questions: what completes lines that lack their question or gold answer, by id.
+        columns: your name for each field that you name differently.
         **gate: fields of the config's `gate`, such as `max_entropy=0.3`.
     """
     settings = _settings({"workflow": "select", "data.answer_type": answer_type}, gate=gate)
-    pool = list(_lines(chains, "chains", settings))
-    filed = calibrating.checked(_lines(calibration or (), "calibration", settings), settings)
+    asked = (
+        None
+        if questions is None
+        else chains_file.by_id(_rows(questions, "questions", columns), columns)
+    )
+
+    def read(lines: Lines, name: str) -> list[Sampled]:
+        rows = _rows(lines, name, columns)
+        found = list(chains_file.parse_chains(lambda: rows, columns, asked))
+        for sampled in found:
+            check_choices(sampled.question, answer_type)
+        return found
+
+    pool = read(chains, "chains")
+    filed = calibrating.checked(
+        [] if calibration is None else read(calibration, "calibration"), settings
+    )
     calibrated = calibrating.for_pool(settings, filed, pool)
     decisions = list(gating.decide(pool, answer_type, calibrated.gate))
     return Selection(decisions, ledger.score(decisions, calibrated))
@@ -117,33 +140,15 @@ def _settings(
     return config.changed(base or Settings(), {**fields, **named})
 
 
-def _lines(lines: Lines, name: str, settings: Settings) -> Iterator[Sampled]:
+def _rows(lines: Lines, name: str, columns: Mapping[str, str]) -> list[files.Row]:
     if isinstance(lines, str | os.PathLike):
-        found = chains_file.read_chains(os.fspath(lines))
-    else:
-        plain = [chains_file.to_row(x) if isinstance(x, Sampled) else x for x in lines]
-        found = chains_file.parse_chains(functools.partial(_rows, plain, name))
-    for sampled in found:
-        questions.check_choices(sampled.question, settings.data.answer_type)
-        yield sampled
+        return list(chains_file.file_rows(os.fspath(lines), resolve(columns)["question"]))
+    return objects.rows(lines, name)
 
 
 def _questions(asked: Asked, settings: Settings) -> list[Question]:
-    items = [asked] if isinstance(asked, str | Mapping) else asked
-    plain = [{"question": x} if isinstance(x, str) else _as_dict(x) for x in items]
-    rows = functools.partial(_rows, plain, "questions")
-    found = [question for question, _ in parse_rows(rows, resolve({}))]
+    rows = objects.rows([asked] if isinstance(asked, str) else asked, "questions", texts=True)
+    found = [question for question, _ in parse_rows(lambda: rows, resolve({}))]
     for question in found:
-        questions.check_choices(question, settings.data.answer_type)
+        check_choices(question, settings.data.answer_type)
     return found
-
-
-def _as_dict(question: Any) -> Mapping[str, Any]:
-    if not isinstance(question, Question):
-        return question
-    return chains_file.to_row(Sampled(question, ())) | {"chain": question.chain}
-
-
-def _rows(items: Sequence[Any], name: str) -> Iterator[files.Row]:
-    for number, values in enumerate(items, 1):
-        yield files.as_row(number, f"{name}, item {number}", values)

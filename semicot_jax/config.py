@@ -69,7 +69,7 @@ def toy_config() -> ConfigDict:
 
 
 def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds, at one budget: two rounds of a student's own labels, 120 steps."""
+    """`grid` over three seeds, at one budget: 120 steps, and the pool drawn three times at most."""
     config = toy_config()
     config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
     config.data.update(num_labeled=32, num_unlabeled=256, num_test=384, open="drills")

@@ -1,3 +1,8 @@
+import types
+
+import datasets
+import numpy as np
+import pandas as pd
 import pytest
 
 import semicot_jax
@@ -51,3 +56,28 @@ def test_a_model_samples_what_the_job_does(tiny_llama, tmp_path):
     assert semicot_jax.gate(sampled).figures["reasons"] == results["gate"]["reasons"]
     with pytest.raises(semicot_jax.UserError, match="questions, item 2: its 1,000,008 bytes"):
         model.sample(["Short?", "x" * 10**6])
+
+
+def test_reads_what_notebooks_hold():
+    yes = ["The answer is yes."] * 2
+    frame = pd.DataFrame(
+        {"q": ["P", "Q"], "chains": [np.array(yes)] * 2, "answer": ["yes", pd.NA], 0: 1}
+    )
+    features = datasets.Features(
+        q=datasets.Value("string"),
+        chains=[datasets.Value("string")],
+        answer=datasets.ClassLabel(names=["yes", "no"]),
+    )
+    dataset = datasets.Dataset.from_dict({"q": ["P"], "chains": [yes], "answer": [0]}, features)
+    for lines in (frame, dataset):
+        figures = semicot_jax.gate(lines, "yes_no", columns={"question": "q"}).figures
+        assert (figures["precision"], figures["precision_n"]) == (1, 1)
+    reply = types.SimpleNamespace(index=7, text="The answer is 5.", finish_reason="stop")
+    output = types.SimpleNamespace(request_id="a", prompt=None, outputs=[reply] * 2)
+    (row,) = semicot_jax.gate([output], questions=[{"id": "a", "question": "Q"}]).kept
+    assert (row["question"], row["answer"]) == ("Q", "5")
+
+
+def test_the_most_chains_that_a_line_may_have():
+    (decision,) = semicot_jax.gate([line(*[1] * 9999, 2)], max_entropy=0.1).decisions
+    assert (decision.accepted, len(decision.chains)) == (True, 10_000)

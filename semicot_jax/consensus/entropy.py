@@ -1,4 +1,4 @@
-"""Cluster sizes and answer entropy of one question. Chains with equal answers share an id."""
+"""Cluster sizes and answer entropy of one question. Equal answers share an id below K."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -11,7 +11,8 @@ Weights = Float[Array, " K"] | float  # of the votes, above 0
 
 def cluster_sizes(answer_ids: Int[Array, " K"], weights: Weights = 1.0) -> Float[Array, " K"]:
     """The total weight of each chain's cluster; 0 for padding."""
-    same = ((answer_ids[:, None] == answer_ids[None, :]) * weights).sum(-1)
+    slots = jnp.maximum(answer_ids, 0)
+    same = jnp.zeros(len(answer_ids)).at[slots].add(weights * (answer_ids >= 0))[slots]
     return jnp.select([answer_ids >= 0, answer_ids == NO_ANSWER], [same, weights], 0)
 
 

@@ -14,7 +14,7 @@ from semicot_jax.consensus.entropy import NO_CHAIN, answer_entropy, cluster_size
 
 STRICT = 0.0  # unanimity
 ROUNDING = 1e-6  # so that an entropy of exactly 0.5 passes a threshold of 0.5 in float32
-_COMPARISONS = 1 << 20  # per call: questions × K × K
+_QUESTIONS = 64  # per call
 
 
 class Reason(enum.IntEnum):
@@ -61,11 +61,10 @@ def gate_all(
         by_width[max(8, 1 << (len(ids) - 1).bit_length())].append(index)
     verdicts = {}
     for width, indices in by_width.items():
-        size = max(1, min(64, _COMPARISONS // width**2))
-        for start in range(0, len(indices), size):
-            block = np.full((size, width), NO_CHAIN, np.int32)
-            scales = np.ones((size, width), np.float32)
-            chunk = indices[start : start + size]
+        for start in range(0, len(indices), _QUESTIONS):
+            block = np.full((_QUESTIONS, width), NO_CHAIN, np.int32)
+            scales = np.ones((_QUESTIONS, width), np.float32)
+            chunk = indices[start : start + _QUESTIONS]
             for row, index in enumerate(chunk):
                 block[row, : len(answer_ids[index])] = answer_ids[index]
                 if weights is not None:

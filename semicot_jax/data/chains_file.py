@@ -1,15 +1,17 @@
 """Chains files: one question per line, with the chains sampled for it."""
 
+import collections
 import dataclasses
+import functools
 import glob
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from semicot_jax.data import dialects, files
 from semicot_jax.data.columns import as_cell, as_text, lookup, missing, resolve
-from semicot_jax.data.questions import parse_rows
+from semicot_jax.data.questions import parse_rows, to_question
 from semicot_jax.data.sources import read_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
@@ -36,19 +38,20 @@ def read_chains(
     A missing id is the line number, counted on from one file to the next. `questions` names a
     source that completes the lines, by their ids.
     """
-    names, paths = resolve(columns), _expand(source)
+    column = resolve(columns)["question"]
+    asked = by_id(read_rows(questions, column), columns) if questions else None
+    return parse_chains(lambda: file_rows(source, column), columns, asked)
 
-    def rows() -> Iterator[files.Row]:
-        last = 0
-        for path in paths:
-            before = last
-            for row in read_rows(path, names["question"]):
-                last = before + row.number
-                yield row._replace(number=last)
-        if not last:
-            raise UserError(f"{source}: holds no questions.")
 
-    return parse_chains(rows, columns, _by_id(questions, names) if questions else None)
+def file_rows(source: str, question_column: str) -> Iterator[files.Row]:
+    last = 0
+    for path in _expand(source):
+        before = last
+        for row in read_rows(path, question_column):
+            last = before + row.number
+            yield row._replace(number=last)
+    if not last:
+        raise UserError(f"{source}: holds no questions.")
 
 
 def parse_chains(
@@ -63,24 +66,37 @@ def parse_chains(
         lines = (dialects.standard(row, names) for row in read())
         return lines if asked is None else (_completed(row, names, asked) for row in lines)
 
-    held: dict[Any, tuple[Question, list[Chain], EarlyStop | None]] = {}
+    held: dict[Any, list[Sampled]] = {}
     for question, row in parse_rows(rows, names):
-        chains, single = _chains(row, names["chains"]), row.values.get(dialects.SINGLE)
         if question.text == dialects.NO_TEXT:
             question = dataclasses.replace(question, text="")
-        if not (single or held):
-            yield Sampled(question, chains, _early_stop(row))
-            continue
-        key = (question.text or question.id, question.choices) if single else row.number
-        first, joined, stop = held.get(key, (question, [], _early_stop(row)))
-        joined += chains
-        _check_count(len(joined), row.origin)
-        held[key] = _with_gold(first, question), joined, stop
-    yield from (Sampled(question, tuple(chains), stop) for question, chains, stop in held.values())
+        line = Sampled(question, _chains(row, names["chains"]), _early_stop(row))
+        if single := row.values.get(dialects.SINGLE):
+            lines = held.setdefault((single, question.text or question.id, question.choices), [])
+            lines.append(line)
+            _check_count(len(lines), row.origin)
+        elif held:
+            held[row.number] = [line]
+        else:
+            yield line
+    for lines in held.values():
+        yield from _joined(lines)
+
+
+def _joined(lines: Sequence[Sampled]) -> Iterator[Sampled]:
+    """Ids that all differ number one question's chains. Ids that repeat tell questions apart."""
+    by_id = collections.defaultdict(list)
+    for line in lines:
+        by_id[line.question.id].append(line)
+    for group in [lines] if len(by_id) == len(lines) else by_id.values():
+        question = functools.reduce(_with_gold, (line.question for line in group))
+        yield Sampled(
+            question, tuple(c for line in group for c in line.chains), group[0].early_stop
+        )
 
 
 def _with_gold(first: Question, other: Question) -> Question:
-    if first.answer and other.answer not in (None, first.answer):
+    if len({q.answer.removesuffix(".0") for q in (first, other) if q.answer}) > 1:
         raise UserError(
             f"{other.origin}: the answer is {other.answer!r}, but {first.answer!r} in "
             f"{first.origin}. That column is for gold: if it holds the model's answer, rename it."
@@ -88,10 +104,12 @@ def _with_gold(first: Question, other: Question) -> Question:
     return first if first.answer else dataclasses.replace(first, answer=other.answer)
 
 
-def _by_id(source: str, names: Mapping[str, str]) -> dict[str, Mapping[str, Any]]:
+def by_id(rows: Iterable[files.Row], columns: Mapping[str, str]) -> dict[str, Mapping[str, Any]]:
     """Of a file of questions, or of a batch job's requests."""
     asked: dict[str, Mapping[str, Any]] = {}
-    for row in (dialects.with_question(row, names) for row in read_rows(source, names["question"])):
+    names = resolve(columns)
+    for row in (dialects.with_question(row, names) for row in rows):
+        to_question(row, names)  # a fault there names that file's line
         fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
         if asked.setdefault(name := _id(row, names), fields) is not fields:
             raise UserError(f"{row.origin}: the id {name!r} is used twice. Give each its own.")
@@ -152,7 +170,7 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     texts = lookup(row.values, column)
     if texts is None:
         raise missing("chains", column, row.values, row.origin)
-    if not isinstance(texts, list | tuple):
+    if not isinstance(texts, list):
         raise UserError(
             f"{row.origin}: {column!r} must be a list of texts, found {str(texts)[:40]!r}."
         )
@@ -162,12 +180,16 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     logprobs = _per_chain(row, "logprobs", list, len(texts))
     followed_up = _per_chain(row, "followed_up", bool, len(texts))
     try:
-        logprobs = [tuple(map(float, values or ())) for values in logprobs]
+        logprobs = [tuple(float(x) for x in values or () if x is not None) for values in logprobs]
     except (TypeError, ValueError) as error:
         raise UserError(f"{row.origin}: 'logprobs' must hold lists of numbers.") from error
-    texts = [as_text(text, "chains", row.origin) for text in texts]
+    texts = [as_text(None if _is_failure(t) else t, "chains", row.origin) for t in texts]
     details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
     return tuple(itertools.starmap(Chain, details))
+
+
+def _is_failure(chain: Any) -> bool:
+    return isinstance(chain, dict) and bool(chain.get("error"))
 
 
 def _check_count(chains: int, origin: str) -> None:

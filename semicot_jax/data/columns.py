@@ -82,6 +82,6 @@ def missing(field: str, column: str, values: Mapping[str, Any], origin: str) -> 
     if fold(column) in map(fold, values):
         return UserError(f"{origin}: {column!r} is empty. Fill it in or remove the row.")
     return UserError(
-        f"{origin}: no column {column!r} among {list(values)[:20]}. "
+        f"{origin}: no column {column!r} among {[*filter(str.isprintable, values)][:20]}. "
         f"Name the right one with --config.data.columns.{field}=NAME."
     )

@@ -13,6 +13,7 @@ from etils import epath
 from semicot_jax.errors import UserError
 
 MAX_LINE_BYTES = 256 * 2**20
+_OF_A_ROW = {"question", "choices", "outputs", "messages", "custom_id"}
 
 # Decimals stay text, so that 1.10 is not 1.1. So do integers that `int` is slow on or refuses.
 JSON = json.JSONDecoder(
@@ -120,7 +121,7 @@ def _records(document: Any) -> list[Any]:
     """The list itself, or the one list of records in a wrapper such as {"examples": [...]}."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and not {"question", "choices"} & set(map(str.lower, document)):
+    if isinstance(document, dict) and _OF_A_ROW.isdisjoint(map(str.lower, document)):
         lists = [v for v in document.values() if isinstance(v, list) and v and type(v[0]) is dict]
         if len(lists) == 1:
             return lists[0]

@@ -118,6 +118,8 @@ class Mixture:
         """
         labeled = size - self.pseudo_chains(size, pseudo_share)
         pseudo, coverage = self.pseudo_questions(size, pseudo_share), self.used(len(self.pseudo))
+        if self.labeled and not pseudo_weight:
+            labeled, pseudo = size, 0
         parts = (
             (take(self.labeled, labeled, step, (*seed, 0)), 1.0, False),
             (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage, True),

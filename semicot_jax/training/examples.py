@@ -10,6 +10,8 @@ from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Prompt
 
 _STEP_END = re.compile(r"\n|[.!?。]\s*$")
+_STATED = re.compile(r"(?:answer is|answer:|####|\\boxed)[\s:]*([^\n]*[^\s.])", re.IGNORECASE)
+_LAST_WORDS = re.compile(r"([^\s.](?:[^\n.]|\.\d)*)")
 
 
 class Marks(NamedTuple):
@@ -61,9 +63,12 @@ def marked(
 
 
 def _last_mention(pieces: list[str], answer: str | None) -> np.ndarray:
-    """The tokens that spell the answer last. None do if the chain words it otherwise."""
+    """The tokens that spell the answer last; or else, those that state it otherwise."""
+    text, edges = "".join(pieces), np.cumsum([0, *map(len, pieces)])
     flags = re.NOFLAG if len(answer or "") == 1 else re.IGNORECASE  # the choice A is no article
-    found = [*re.finditer(rf"(?<!\w){re.escape(answer or '')}(?!\w)", "".join(pieces), flags)]
-    start, end = found[-1].span() if answer and found else (0, 0)
-    edges = np.cumsum([0, *map(len, pieces)])
+    stated = [*_STATED.finditer(text)][-1:] or [*_LAST_WORDS.finditer(text)][-1:]
+    start, end = stated[0].span(1) if stated and answer else (0, 0)
+    exact = re.compile(rf"(?<!\w){re.escape(answer or '')}(?!\w|[.,]\d)", flags)
+    if answer and (found := [*exact.finditer(text, start)]):
+        start, end = found[-1].span()
     return (edges[:-1] < end) & (edges[1:] > start)

@@ -67,7 +67,7 @@ def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]
         "train": trained,
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
         "comparisons": comparisons(outcomes, arms.pairs(outcomes, settings.train.method)),
-        "contamination": _contamination(splits, outcomes),
+        "contamination": _contamination(inputs, outcomes),
         "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
     }
 
@@ -95,10 +95,12 @@ def _write_predictions(
     write_rows(workdir / "predictions.jsonl", rows)
 
 
-def _contamination(splits: Splits, outcomes: dict[str, list[Outcome]]) -> dict[str, Any] | None:
-    if not splits.test:
+def _contamination(inputs: Inputs, outcomes: dict[str, list[Outcome]]) -> dict[str, Any] | None:
+    if not (splits := inputs.splits).test:
         return None
-    near = near_copies(splits.test, (*splits.labeled, *splits.validation, *splits.unlabeled))
+    near = near_copies(
+        splits.test, (*splits.labeled, *splits.validation, *splits.unlabeled, *inputs.retrieved)
+    )
     clean = [place for place, copied in enumerate(near) if not copied]
     return {
         "test": len(near),

@@ -19,16 +19,16 @@ from semicot_jax.workflows.methods.lessons import Context, Gated
 from semicot_jax.workflows.methods.parts import parts
 
 _BY_ENTROPY = ("entropy", "thinned")
-_MORE_ANSWERS = "Raise sampling.num_chains, sampling.temperature or sampling.max_new_tokens"
 _REMEDIES = {
     **dict.fromkeys(_BY_ENTROPY, "Raise gate.max_entropy"),
     **dict.fromkeys(
-        ("majority_reward", "share_reward"), f"It needs chains that disagree. {_MORE_ANSWERS}"
+        ("majority_reward", "share_reward"), "Chains must disagree: raise sampling.temperature"
     ),
     **dict.fromkeys(("majority", "any_chain"), "Raise sampling.max_new_tokens"),
-    "preference": "It needs chains that disagree. Raise sampling.temperature",
+    "preference": "Lower train.threshold or, if chains never disagree, raise sampling.temperature",
     "gold": "It needs gold answers in the pool, and chains that reach them",
 }
+_NO_WINNER = "No answer won a vote: raise sampling.num_chains or sampling.max_new_tokens"
 
 
 class Labels(NamedTuple):
@@ -44,17 +44,21 @@ def needs_calibration(gate: str) -> bool:
 def through_gate(
     title: str, decisions: Iterable[Decision], pool: Sequence[Question], context: Context
 ) -> Labels:
-    """Says at once how much of the pool is used. No gate but `gold` is shown a gold answer."""
-    gate = context.method.gate
-    if gate != "gold":
-        decisions = (dataclasses.replace(d, question=d.question.without_gold()) for d in decisions)
-    gated = parts(context.method).gate(decisions, context)
+    """With a title, says how much of the pool is used. No gate but `gold` sees gold answers."""
+    gate, clear = context.method.gate, False
+
+    def shown(decision: Decision) -> Decision:
+        nonlocal clear
+        clear |= decision.clear
+        question = decision.question if gate == "gold" else decision.question.without_gold()
+        return dataclasses.replace(decision, question=question)
+
+    gated = parts(context.method).gate(map(shown, decisions), context)
     kept = len(gated.lessons)
     remedy = _REMEDIES.get(gate, "Lower train.threshold or train.confidence_temperature")
-    say(
-        f"{title}: learns from {kept} of {len(pool)} unlabeled questions "
-        f"({percent(kept / len(pool))})." + f" {remedy}." * (not kept)
-    )
+    if title:
+        used = f"{kept} of {len(pool)} unlabeled questions ({percent(kept / len(pool))})."
+        say(f"{title}: learns from {used}" + f" {remedy if clear else _NO_WINNER}." * (not kept))
     figures = {"kept": kept / len(pool), "precision": _precision(gated, pool, context)}
     return Labels(gated, len(pool), figures | {"statistics": dict(gated.statistics)})
 
@@ -77,6 +81,7 @@ def by_student(
     pool: Sequence[Question],
     calibration: Sequence[Question],
     context: Context,
+    direct: bool,
 ) -> Labels:
     folder, method = f"{name}-round{round + 1}", context.method
     asked, whole = labeling.with_own_ids(pool), method.needs_all_chains
@@ -87,7 +92,9 @@ def by_student(
     decisions = map(
         scorer.note, labeling.label(model, folder, asked, calibrated.gate, whole, round)
     )
-    context = dataclasses.replace(context, direct=_bare_answers(model, folder, asked))
+    context = dataclasses.replace(
+        context, direct=_bare_answers(model, folder, asked) if direct else None
+    )
     gated, size, figures = through_gate(f"{name}, round {round + 1}", decisions, pool, context)
     return Labels(gated, size, {**(figures or {}), "gate": scorer.figures()})
 

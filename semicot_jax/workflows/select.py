@@ -8,6 +8,7 @@ from etils import epath
 from semicot_jax.data.workdir import retract, write_config
 from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workflows import calibrating, gating, ledger
 from semicot_jax.workflows.questions import Digest, given_chains

@@ -32,7 +32,7 @@ from semicot_jax.workflows import arms, refresh
 from semicot_jax.workflows.drawing import Reasoner, compute_dtype
 from semicot_jax.workflows.methods.labelers import LABELERS
 from semicot_jax.workflows.methods.lessons import Context
-from semicot_jax.workflows.methods.parts import parts, trainer_for, users_code
+from semicot_jax.workflows.methods.parts import factor, trainer_for, users_code
 from semicot_jax.workflows.mixing import Mixer
 from semicot_jax.workflows.refresh import Labels
 
@@ -78,7 +78,7 @@ class School:
             return [o.correct for o in arms.evaluate(model, f"{name}-validation", questions)]
 
         label = functools.partial(self._label, name, student)
-        schedule = functools.partial(self._schedule, trainer.method)
+        schedule = functools.partial(factor, trainer.method, settings.train)
         publish = functools.partial(self._publish, name, MetricFiles())
         course = loop.Course(name, settings.seed, label, validate, schedule, publish)
         folder = self.shelf.root / "checkpoints" / title
@@ -89,13 +89,6 @@ class School:
             trained, progress = loop.train(trainer, frozen, states, course, saved)
         publish(progress)
         return student(progress.chosen_step, trained), self._figures(name, progress)
-
-    def _schedule(self, method: presets.Method, step: int) -> float:
-        train = self.settings.train
-        resting = train.first_labeler == "nobody" and step < train.steps // method.rounds
-        if resting or method.labeler == "nobody":
-            return 0.0
-        return parts(method).schedule((step + 0.5) / train.steps)
 
     def _label(
         self,
@@ -110,12 +103,14 @@ class School:
         statistics: Any = next(
             (each["statistics"] for each in earlier[::-1] if "statistics" in each), {}
         )
+        # A student gives bare answers only once a gate has taught it to.
+        practised = any(each["gate"] for each in earlier)
         context = Context(
             method, settings.data.answer_type, settings.seed, self.labeled, statistics
         )
 
         def labels_for(number: int) -> Labels:
-            if not any(self._schedule(method, step) for step in steps):
+            if not any(factor(method, settings.train, step) for step in steps):
                 return Labels()
             if round == 0 or method.labeler == "teacher":
                 return self.taught[name]
@@ -130,7 +125,7 @@ class School:
                 (self.calibration or [()] * round)[round - 1],
             )
             return (
-                refresh.by_student(model, name, round, pool, calibration, context)
+                refresh.by_student(model, name, round, pool, calibration, context, practised)
                 if pool
                 else Labels()
             )
@@ -172,10 +167,11 @@ class School:
             for lesson in self.taught[name].gated.lessons:
                 kept = sorted((each for bundle in lesson for each in bundle), key=lambda k: k.place)
                 examples += [each.example for each in kept]
+                pool += [(k.weight, k.value) for k in kept if (k.weight, k.value) != (1, 0)]
             gate = identity(settings.gate)
             if not any(self.calibration):  # the teacher's threshold shows in its examples
                 gate.pop("target_precision", None)
-            pool = [gate, *map(content, self.splits.unlabeled)]
+            pool += [gate, *map(content, self.splits.unlabeled)]
             pool += [(*content(q), q.answer) for each in self.calibration for q in each]
         if self.shelf.shared and name != settings.train.method and not method.relabels:
             # Its examples say it all, so that trials with another gate or K share this control.

@@ -18,7 +18,7 @@ from semicot_jax.settings import Settings, Train
 from semicot_jax.training.export import export_files
 from semicot_jax.workflows import arms, refresh
 from semicot_jax.workflows.methods.lessons import Context
-from semicot_jax.workflows.methods.parts import parts
+from semicot_jax.workflows.methods.parts import factor, parts
 from semicot_jax.workflows.pool import Decisions
 from semicot_jax.workflows.refresh import Labels
 from semicot_jax.workflows.student import School
@@ -44,6 +44,11 @@ def notes(settings: Settings, methods: Mapping[str, Method]) -> Iterator[str]:
     for name, method in methods.items():
         if method.retrieved and not settings.data.open:
             yield f"{name} retrieves nothing, since data.open names no examples."
+        steps = range(settings.train.steps)
+        if method.labeler != "nobody" and not any(factor(method, settings.train, s) for s in steps):
+            yield f"The schedule of {name} gives unlabeled questions no step. Raise train.steps."
+        if method.gate == "certain" and settings.data.chains:
+            yield f"{name} can test a chain's certainty only where data.chains has logprobs."
         if method.rounds == 1 and method.labeler in ("ema", "peer", "peer_ema"):
             yield f"In one round only the teacher labels for {name}. Raise train.rounds."
 
@@ -61,7 +66,9 @@ def first_labels(
     for name, method in methods.items():
         if method.labeler != "nobody":
             context = Context(method, settings.data.answer_type, settings.seed, labeled)
-            labels = refresh.through_gate(f"{name}, from the teacher", decisions(), pool, context)
+            used = method.labeler == "teacher" or factor(method, settings.train, 0)
+            title = f"{name}, from the teacher" if used else ""
+            labels = refresh.through_gate(title, decisions(), pool, context)
             taught[name] = labels._replace(figures={**(labels.figures or {}), "gate": gate})
     return taught
 

@@ -77,7 +77,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ({"chains": ["a", "b"], "finish_reasons": ["stop"]}, "for each of the 2 chains"),
         ({"chains": ["a"], "finish_reasons": ["over"]}, "unknown finish reason .over."),
         ({"chains": ["a"], "followed_up": ["false"]}, "one bool"),
-        ({"chains": ["a"], "logprobs": [[None]]}, "lists of numbers"),
+        ({"chains": ["a"], "logprobs": [["x"]]}, "lists of numbers"),
     ],
 )
 def test_errors_name_the_line(tmp_path, row, message):

@@ -117,6 +117,7 @@ def test_one_chain_per_line_joins_by_question(tmp_path, column, columns):
     ("lines", "message"),
     [
         ([{"chain": "a", "answer": n} for n in (1, 2)], "line 2: the answer is '2', but '1' in"),
+        ([{"responses": "['a', 'b']"}], "a list written as text"),
         ([{"output": "a", "text": "b"}], "either 'output' or 'text'"),
         ([{"chain": "a"}] * (MAX_CHAINS + 1), "above the limit"),
     ],
@@ -126,3 +127,41 @@ def test_what_is_ambiguous_is_refused(tmp_path, lines, message):
         list(
             read_chains(write(tmp_path / "c.jsonl", *({"question": "Q"} | line for line in lines)))
         )
+
+
+@pytest.mark.parametrize(
+    ("line", "columns", "expected"),
+    [
+        ({"custom_id": "a", "response": "x", "error": None}, {}, [("x", None)]),
+        ({"response": {"error": "timeout"}}, {}, []),
+        ({"chains": ["x", {"error": "timeout"}]}, {}, [("x", None), ("", None)]),
+        ({"mine": None}, {"chains": "mine"}, [("", None)]),
+        ({"response": '["x", "y"]'}, {}, [("x", None), ("y", None)]),
+        ({"responses": ["x"], "finish_reason": ["length"]}, {}, [("x", "length")]),
+        ({"text": "x", "meta_info": {"finish_reason": {"type": "length"}}}, {}, [("x", "length")]),
+        ({"outputs": PLAIN}, {"chains": "outputs.text"}, [("So 4.", "stop"), ("So", "length")]),
+        (
+            {
+                "response": {
+                    "body": {"status": "incomplete", "output": [{"content": [{"text": "x"}]}]}
+                }
+            },
+            {},
+            [("x", "length")],
+        ),
+    ],
+)
+def test_further_shapes_keep_their_chains_and_ends(tmp_path, line, columns, expected):
+    (found,) = read_chains(write(tmp_path / "c.jsonl", {"question": "Q"} | line), columns)
+    assert [(chain.text, chain.finish_reason) for chain in found.chains] == expected
+
+
+def test_repeating_ids_keep_equal_texts_apart(tmp_path):
+    lines = [{"id": name, "question": "Which?", "output": "x"} for name in "abab"]
+    found = read_chains(write(tmp_path / "c.jsonl", *lines))
+    assert [(each.question.id, len(each.chains)) for each in found] == [("a", 2), ("b", 2)]
+
+
+def test_a_question_under_another_name_is_not_taken_for_none(tmp_path):
+    with pytest.raises(UserError, match=r"no column 'question' among .'id', 'problem', 'output'"):
+        list(read_chains(write(tmp_path / "c.jsonl", {"id": 1, "problem": "Q", "output": "x"})))

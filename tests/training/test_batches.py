@@ -71,11 +71,14 @@ def test_packing_leaves_little_padding_and_loses_nothing():
 
 
 def test_marks_the_answer_and_the_steps(tokenizer):
-    plain = encode(tokenizer, "Q: x\nA:", " Half is 2.5 and 12. Then 12 it is. Not 120")
+    plain = encode(tokenizer, "Q: x\nA:", " Half is 2.5 and 12. Then 12 it is, not 120.")
     marks, chain = marked(tokenizer, plain, "x", "12", 0).marks, plain.tokens[plain.prompt_length :]
     assert tokenizer.decode(chain[marks.answer]).strip() == "12"
     assert set(marks.steps[marks.answer]) == {1}
     assert tokenizer.decode(chain[marks.steps == 0]) == " Half is 2.5 and 12."
+    plain = encode(tokenizer, "Q: x\nA:", " It is 1200. The answer is 1,200.")
+    marks = marked(tokenizer, plain, "x", "1200", 0).marks
+    assert tokenizer.decode(plain.tokens[plain.prompt_length :][marks.answer]).strip() == "1,200"
 
 
 @pytest.mark.parametrize("weak", ["x", "a much longer prompt than the other one"])

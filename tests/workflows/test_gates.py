@@ -22,7 +22,7 @@ from semicot_jax.training.passes import OWN, Passes
 from semicot_jax.workflows.gating import decide
 from semicot_jax.workflows.methods import schedules, views
 from semicot_jax.workflows.methods.lessons import Context
-from semicot_jax.workflows.methods.parts import parts
+from semicot_jax.workflows.methods.parts import factor, parts
 from semicot_jax.workflows.mixing import Mixer
 from semicot_jax.workflows.refresh import through_gate
 from semicot_jax.workflows.retrieval import retrieve
@@ -157,6 +157,13 @@ def test_schedules():
     done = (0.1, 0.4, 0.9)
     assert [*map(schedules.ramp, done)] == [0.25, 1, 1]
     assert [*map(schedules.stages, done)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("steps", [3, 100, 200])
+def test_swifts_stages_are_its_rounds(steps):
+    train = Train(method="swift", steps=steps)
+    active = [step for step in range(steps) if factor(presets.method("swift", train), train, step)]
+    assert active == list(range(steps // 3, 2 * steps // 3))
 
 
 def test_retrieves_the_nearest_open_examples_but_no_question_of_the_job(tmp_path):

@@ -61,6 +61,15 @@ def trainer_for(name: str, decoder: Decoder, train: Train) -> Trainer:
     return Trainer(decoder, train, method, parts(method).loss)
 
 
+def factor(method: presets.Method, train: Train, step: int) -> float:
+    """The schedule at a step. Each round is an equal share, so that stages end where rounds do."""
+    round_ = ((step + 1) * method.rounds - 1) // train.steps
+    first, end = (train.steps * r // method.rounds for r in (round_, round_ + 1))
+    if method.labeler == "nobody" or (train.first_labeler == "nobody" and not round_):
+        return 0.0
+    return parts(method).schedule((round_ + (step - first + 0.5) / (end - first)) / method.rounds)
+
+
 def users_code(method: presets.Method) -> list[str]:
     """The source of the user's modules, so that an edit trains anew."""
     names = (getattr(method, part) for part in _HOMES)
