@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from semicot_jax.config import benchmark_config
+from semicot_jax.base_configs import benchmark_config
 
 
 def get_config() -> ConfigDict:

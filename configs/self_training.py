@@ -7,7 +7,7 @@ are fresh: semicot minus supervised on their pooled test questions, with a paire
 
 from ml_collections import ConfigDict
 
-from semicot_jax.config import toy_config
+from semicot_jax.base_configs import toy_config
 
 
 def get_config() -> ConfigDict:

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from semicot_jax.config import toy_config
+from semicot_jax.base_configs import toy_config
 
 
 def get_config() -> ConfigDict:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from semicot_jax import config
-from semicot_jax.data import chains_file, files, objects
+from semicot_jax.data import chains_file, files, joining, objects
 from semicot_jax.data.columns import resolve
 from semicot_jax.data.questions import parse_rows
 from semicot_jax.records import AnswerType, Question, Sampled
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating, gating, ledger
-from semicot_jax.workflows.gating import Decision
-from semicot_jax.workflows.questions import check_choices
+from semicot_jax.workflows.steps import calibrating, gating, ledger
+from semicot_jax.workflows.steps.gating import Decision
+from semicot_jax.workflows.steps.questions import check_choices
 
 Lines = str | os.PathLike[str] | Iterable[Any]  # a file, dicts, a table or `Sampled`
 Asked = Iterable[str | Mapping[str, Any] | Question]
@@ -52,7 +52,7 @@ def gate(
     asked = (
         None
         if questions is None
-        else chains_file.by_id(_rows(questions, "questions", columns), columns)
+        else joining.by_id(_rows(questions, "questions", columns), columns)
     )
 
     def read(lines: Lines, name: str) -> list[Sampled]:
@@ -80,7 +80,8 @@ class Model:
     """
 
     def __init__(self, name: str | os.PathLike[str], fields: Mapping[str, Any] = {}) -> None:
-        from semicot_jax.workflows import drawing, run  # `gate` needs no model library
+        from semicot_jax.workflows import run  # `gate` needs no model library
+        from semicot_jax.workflows.steps import drawing
 
         self._settings = _settings({"model.name": name, "train.steps": 0, **fields})
         run.cache_compilations(self._settings)
@@ -102,7 +103,8 @@ class Model:
             demonstrations: such dicts with a `chain` and an `answer`.
             **sampling: fields of the config's `sampling`, such as `num_chains=16`.
         """
-        from semicot_jax.workflows import drawing, examples, labeling, single
+        from semicot_jax.workflows import single
+        from semicot_jax.workflows.steps import drawing, examples, labeling
 
         changes = {"data.answer_type": answer_type, "seed": seed}
         settings = _settings(changes, self._settings, sampling=sampling)

@@ -25,61 +25,6 @@ def default_config() -> ConfigDict:
     return ConfigDict(dataclasses.asdict(Settings()), type_safe=False)
 
 
-def benchmark_config(name: str, answer_type: str) -> ConfigDict:
-    """A published benchmark with eight labeled examples, and all its other questions."""
-    config = default_config()
-    config.data.source, config.data.answer_type, config.data.num_labeled = name, answer_type, 8
-    return config
-
-
-def pod_config() -> ConfigDict:
-    """GSM8K at the scale of a pod, for any mesh."""
-    config = benchmark_config("gsm8k", "number")
-    config.data.num_labeled, config.data.num_validation = 64, 256
-    config.sampling.num_chains, config.gate.max_entropy = 16, 0.3
-    config.train.update(
-        steps=400, rounds=2, batch_size=128, lora_rank=0, learning_rate=1e-5, microbatch_tokens=2048
-    )
-    return config
-
-
-def sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds of the whole job, with every control, on generated questions."""
-    config = default_config()
-    config.model.name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    config.data.update(source="generated", num_labeled=32, num_validation=64)
-    config.data.update(num_unlabeled=256, num_test=256)
-    config.sampling.max_new_tokens, config.gate.max_entropy = 128, 0.3
-    config.evaluation.arms = ("few_shot", "self_consistency", "semicot_demos")
-    config.train.update(steps=100, controls=("supervised", "ungated", "random", "gold"))
-    config.sweep.update(grid=tuple(grid.items()), seeds=(0, 1, 2))
-    return config
-
-
-def toy_config() -> ConfigDict:
-    """Full training of the `toy_model` run's export, on generated problems of two steps."""
-    config = default_config()
-    config.model.name, config.data.source = "runs/toy_model/export", "generated"
-    config.demonstrations.num_labeled = 0  # the toy model has never seen a demonstration
-    config.evaluation.arms = ("zero_shot",)
-    config.sampling.update(temperature=1.0, max_new_tokens=28, follow_up=False, batch_size=256)
-    config.train.update(batch_size=16, lora_rank=0, learning_rate=7e-4, dropout=0.1)
-    config.train.update(remat=False, microbatch_tokens=256)
-    return config
-
-
-def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds, at one budget: 120 steps, and the pool drawn three times at most."""
-    config = toy_config()
-    config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
-    config.data.update(num_labeled=32, num_unlabeled=256, num_test=384, open="drills")
-    config.demonstrations.instruct, config.gate.max_entropy = False, 0.3
-    config.train.update(steps=120, rounds=3, checkpoint_every=120, keep_checkpoints=1)
-    config.train.update(learning_rate=3e-4, controls=("supervised", "gold"))
-    config.sweep.update(grid=tuple(grid.items()), seeds=(1, 2, 3))
-    return config
-
-
 def shipped_configs() -> dict[str, Path]:
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"

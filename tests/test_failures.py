@@ -9,7 +9,7 @@ import huggingface_hub
 import pytest
 
 from semicot_jax.main import main
-from semicot_jax.workflows import drawing
+from semicot_jax.workflows.steps import drawing
 
 TOKEN = "hf_" + "secret" * 6
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 from ml_collections import ConfigDict
 
-from semicot_jax.config import toy_sweep_config
+from semicot_jax.base_configs import toy_sweep_config
 from semicot_jax.settings import MethodName
 
 

@@ -30,8 +30,8 @@ from semicot_jax.sampling.request import Request
 from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.settings import Settings
 from semicot_jax.training.step import Trainer
-from semicot_jax.workflows import drawing, examples, questions
-from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.steps import drawing, examples, questions
+from semicot_jax.workflows.steps.early_stop import Stopper
 
 Figures = dict[str, Any]
 

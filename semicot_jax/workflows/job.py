@@ -15,13 +15,14 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import arms, examples, ledger, students
-from semicot_jax.workflows.demonstrating import demonstrate, gathering
-from semicot_jax.workflows.drawing import Reasoner, open_models
-from semicot_jax.workflows.holdout import hold_out, without
-from semicot_jax.workflows.inputs import Inputs
-from semicot_jax.workflows.pool import label_pool
-from semicot_jax.workflows.student import School
+from semicot_jax.workflows.steps import arms, examples, ledger
+from semicot_jax.workflows.steps.demonstrating import demonstrate, gathering
+from semicot_jax.workflows.steps.drawing import Reasoner, open_models
+from semicot_jax.workflows.steps.holdout import hold_out, without
+from semicot_jax.workflows.steps.inputs import Inputs
+from semicot_jax.workflows.steps.pool import label_pool
+from semicot_jax.workflows.teaching import students
+from semicot_jax.workflows.teaching.student import School
 
 
 def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]
         "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
         "comparisons": comparisons(outcomes, arms.pairs(outcomes, settings.train.method)),
         "contamination": _contamination(inputs, outcomes),
-        "cost": _cost(cost, hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))),
+        "cost": _cost(cost, settings),
     }
 
 
@@ -112,8 +113,9 @@ def _contamination(inputs: Inputs, outcomes: dict[str, list[Outcome]]) -> dict[s
     }
 
 
-def _cost(cost: Cost, counts: bool) -> dict[str, Any]:
+def _cost(cost: Cost, settings: Settings) -> dict[str, Any]:
     """What this invocation drew, over all hosts; stored chains cost nothing again."""
+    counts = hosts.speaks_for(hosts.sampling_mesh(settings.mesh.model))
     mine = (cost.prompt_tokens, cost.useful_tokens, cost.decode_slots, cost.chains)
     prompt, useful, slots, chains = hosts.total(*(count * counts for count in mine))
     return {

@@ -10,8 +10,8 @@ from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating, gating, ledger
-from semicot_jax.workflows.questions import Digest, given_chains
+from semicot_jax.workflows.steps import calibrating, gating, ledger
+from semicot_jax.workflows.steps.questions import Digest, given_chains
 
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:

@@ -28,7 +28,8 @@ from semicot_jax.evaluation import pooling, report, sweep_tables
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating, single
+from semicot_jax.workflows import single
+from semicot_jax.workflows.steps import calibrating
 from semicot_jax.workflows.trials import Trial, trials
 
 

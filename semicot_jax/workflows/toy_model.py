@@ -22,8 +22,8 @@ from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.sampling.request import Cost
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import students
-from semicot_jax.workflows.student import School
+from semicot_jax.workflows.teaching import students
+from semicot_jax.workflows.teaching.student import School
 
 _END = "<|endoftext|>"
 _SHAPE = {

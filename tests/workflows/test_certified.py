@@ -4,7 +4,7 @@ from semicot_jax.config import load_settings
 from semicot_jax.data.generated import generate
 from semicot_jax.data.splits import Splits
 from semicot_jax.main import main
-from semicot_jax.workflows.holdout import hold_out
+from semicot_jax.workflows.steps.holdout import hold_out
 from tests.workflows.outputs import chains, results, rows
 from tests.workflows.selecting import line, select, write
 

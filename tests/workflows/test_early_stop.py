@@ -7,8 +7,9 @@ from semicot_jax.data.generated import generate
 from semicot_jax.main import main
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import calibrating, early_stop, gating, ledger, students
-from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.steps import calibrating, early_stop, gating, ledger
+from semicot_jax.workflows.steps.early_stop import Stopper
+from semicot_jax.workflows.teaching import students
 from tests.workflows.outputs import chains, results, rows
 
 POOL = {"data.test": "", "sampling.num_chains": 8}

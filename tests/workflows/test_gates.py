@@ -19,13 +19,13 @@ from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.settings import Data, Gate, Train
 from semicot_jax.training.batches import pack
 from semicot_jax.training.passes import OWN, Passes
-from semicot_jax.workflows.gating import decide
 from semicot_jax.workflows.methods import schedules, views
 from semicot_jax.workflows.methods.lessons import Context
 from semicot_jax.workflows.methods.parts import factor, parts
-from semicot_jax.workflows.mixing import Mixer
-from semicot_jax.workflows.refresh import through_gate
-from semicot_jax.workflows.retrieval import retrieve
+from semicot_jax.workflows.steps.gating import decide
+from semicot_jax.workflows.steps.retrieval import retrieve
+from semicot_jax.workflows.teaching.mixing import Mixer
+from semicot_jax.workflows.teaching.refresh import through_gate
 from tests.training import sketch
 from tests.workflows.selecting import write
 

@@ -12,7 +12,7 @@ from semicot_jax.main import PREEMPTED, main
 from semicot_jax.settings import MethodName
 from semicot_jax.training import loop
 from semicot_jax.training.passes import Loss
-from semicot_jax.workflows import refresh, student
+from semicot_jax.workflows.teaching import refresh, student
 from tests.workflows.outputs import chains, losses, results, rows
 from tests.workflows.selecting import write
 

@@ -8,11 +8,11 @@ from semicot_jax.config import load_settings
 from semicot_jax.consensus.demonstrations import Candidate
 from semicot_jax.data import prompts
 from semicot_jax.records import Chain, Question, Sampled
-from semicot_jax.workflows import arms
-from semicot_jax.workflows.demonstrating import choose, demonstrate
-from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.gating import decide
-from semicot_jax.workflows.judge import judge_of
+from semicot_jax.workflows.steps import arms
+from semicot_jax.workflows.steps.demonstrating import choose, demonstrate
+from semicot_jax.workflows.steps.drawing import Reasoner
+from semicot_jax.workflows.steps.gating import decide
+from semicot_jax.workflows.steps.judge import judge_of
 
 WORKED = Question("w", "Worked?", answer="5", chain="2 + 3 = 5. The answer is 5.")
 KEPT = [Candidate(0.0, Question("k", "Kept?", answer="1", chain="The answer is 1."))]

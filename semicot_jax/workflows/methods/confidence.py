@@ -10,8 +10,6 @@ from semicot_jax import answers
 from semicot_jax.consensus.similarity import Embedder, k_means
 from semicot_jax.data.choices import LETTERS
 from semicot_jax.records import Kept
-from semicot_jax.workflows.examples import with_answer_line
-from semicot_jax.workflows.gating import Decision
 from semicot_jax.workflows.methods.lessons import (
     Context,
     Gated,
@@ -20,6 +18,8 @@ from semicot_jax.workflows.methods.lessons import (
     singly,
     vote_shares,
 )
+from semicot_jax.workflows.steps.examples import with_answer_line
+from semicot_jax.workflows.steps.gating import Decision
 
 _GROUPS = 8
 _DEBIAS = 0.4

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from semicot_jax.consensus.confidence import confidence
 from semicot_jax.records import Kept, Question
-from semicot_jax.workflows.examples import with_answer_line
-from semicot_jax.workflows.gating import Decision
 from semicot_jax.workflows.methods.confidence import is_confident
 from semicot_jax.workflows.methods.lessons import Context, Gated, Lesson, singly, vote_shares
+from semicot_jax.workflows.steps.examples import with_answer_line
+from semicot_jax.workflows.steps.gating import Decision
 
 _UNLIKELY = 0.05
 _SPREAD = 0.05

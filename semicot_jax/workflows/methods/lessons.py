@@ -7,7 +7,7 @@ from typing import Any
 
 from semicot_jax.presets import Method
 from semicot_jax.records import AnswerType, Kept, Question
-from semicot_jax.workflows.gating import Decision
+from semicot_jax.workflows.steps.gating import Decision
 
 # Of one question: bundles to learn in turn. The chains of a bundle are learned together.
 Lesson = Sequence[tuple[Kept, ...]]

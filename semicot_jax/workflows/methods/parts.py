@@ -16,9 +16,9 @@ from semicot_jax.settings import Train
 from semicot_jax.training import losses
 from semicot_jax.training.passes import Loss
 from semicot_jax.training.step import Trainer
-from semicot_jax.workflows.gating import Decision
 from semicot_jax.workflows.methods import gates, schedules, views
 from semicot_jax.workflows.methods.lessons import Context, Gated
+from semicot_jax.workflows.steps.gating import Decision
 
 _HOMES = {"gate": gates, "view": views, "loss": losses, "schedule": schedules}
 # Gates whose losing chains only these losses can tell from the winning ones.

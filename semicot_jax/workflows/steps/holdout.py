@@ -8,7 +8,7 @@ from semicot_jax.data.splits import Splits, normalized
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating
+from semicot_jax.workflows.steps import calibrating
 
 _MOST_CALIBRATION = 1000
 _CALIBRATION_FIRST = 100  # questions that it gets before validation gets any

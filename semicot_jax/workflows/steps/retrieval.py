@@ -11,8 +11,8 @@ from semicot_jax.data.sources import read_questions
 from semicot_jax.data.splits import normalized
 from semicot_jax.records import Question
 from semicot_jax.settings import Data
-from semicot_jax.workflows.examples import checked, with_answer_line
-from semicot_jax.workflows.questions import columns
+from semicot_jax.workflows.steps.examples import checked, with_answer_line
+from semicot_jax.workflows.steps.questions import columns
 
 _DRILLS = 4096
 _QUERIES = 256

@@ -9,7 +9,7 @@ from semicot_jax import answers
 from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 from semicot_jax.runtime.progress import say
-from semicot_jax.workflows.drawing import Reasoner
+from semicot_jax.workflows.steps.drawing import Reasoner
 
 _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
 _ATTEMPTS = 8  # not K, or another K would change the prompt and void the stored chains

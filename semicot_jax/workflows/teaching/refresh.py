@@ -11,12 +11,12 @@ from semicot_jax.evaluation.tables import percent
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import calibrating, labeling
-from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.gating import Decision, decide
-from semicot_jax.workflows.ledger import Scorer
 from semicot_jax.workflows.methods.lessons import Context, Gated
 from semicot_jax.workflows.methods.parts import parts
+from semicot_jax.workflows.steps import calibrating, labeling
+from semicot_jax.workflows.steps.drawing import Reasoner
+from semicot_jax.workflows.steps.gating import Decision, decide
+from semicot_jax.workflows.steps.ledger import Scorer
 
 _BY_ENTROPY = ("entropy", "thinned")
 _REMEDIES = {

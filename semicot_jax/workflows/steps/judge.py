@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from semicot_jax.consensus import entailment
 from semicot_jax.records import Question
-from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.gating import Judge, Read
+from semicot_jax.workflows.steps.drawing import Reasoner
+from semicot_jax.workflows.steps.gating import Judge, Read
 
 Claim = tuple[str | None, ...]  # a question, an answer, and one that should follow
 

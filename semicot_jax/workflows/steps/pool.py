@@ -8,15 +8,15 @@ from semicot_jax.errors import UserError
 from semicot_jax.presets import Method
 from semicot_jax.records import Sampled
 from semicot_jax.runtime.progress import say
-from semicot_jax.workflows import calibrating, labeling
-from semicot_jax.workflows.calibrating import Calibrated
-from semicot_jax.workflows.drawing import POOL, Reasoner
-from semicot_jax.workflows.early_stop import Stopper
-from semicot_jax.workflows.gating import Decision, decide
-from semicot_jax.workflows.holdout import HeldOut
-from semicot_jax.workflows.inputs import Inputs
-from semicot_jax.workflows.judge import judge_of
-from semicot_jax.workflows.questions import given_chains
+from semicot_jax.workflows.steps import calibrating, labeling
+from semicot_jax.workflows.steps.calibrating import Calibrated
+from semicot_jax.workflows.steps.drawing import POOL, Reasoner
+from semicot_jax.workflows.steps.early_stop import Stopper
+from semicot_jax.workflows.steps.gating import Decision, decide
+from semicot_jax.workflows.steps.holdout import HeldOut
+from semicot_jax.workflows.steps.inputs import Inputs
+from semicot_jax.workflows.steps.judge import judge_of
+from semicot_jax.workflows.steps.questions import given_chains
 
 Decisions = Callable[[], Iterator[Decision]]  # a stream that can be read again
 

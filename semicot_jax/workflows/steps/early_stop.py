@@ -9,7 +9,7 @@ from semicot_jax.consensus import stopping
 from semicot_jax.records import AnswerType, Chain, EarlyStop, Question, Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.settings import Gate, Settings
-from semicot_jax.workflows import gating
+from semicot_jax.workflows.steps import gating
 
 LARGE_POOL = 500  # below it, seeing what every threshold would keep is worth more than the saving
 

@@ -8,9 +8,9 @@ from semicot_jax.consensus.demonstrations import STRATEGIES, Candidate
 from semicot_jax.evaluation.statistics import LEVEL, paired
 from semicot_jax.records import Question
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import arms
-from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.gating import Decision
+from semicot_jax.workflows.steps import arms
+from semicot_jax.workflows.steps.drawing import Reasoner
+from semicot_jax.workflows.steps.gating import Decision
 
 PLAIN = "few_shot"
 

@@ -11,9 +11,9 @@ from semicot_jax.data import prompts
 from semicot_jax.data.workdir import atomic, json_line, write_rows
 from semicot_jax.evaluation.scores import THRESHOLDS, GateTally, Seen
 from semicot_jax.records import Question
-from semicot_jax.workflows.calibrating import Calibrated
-from semicot_jax.workflows.gating import Decision, max_entropy
-from semicot_jax.workflows.samples import Samples
+from semicot_jax.workflows.steps.calibrating import Calibrated
+from semicot_jax.workflows.steps.gating import Decision, max_entropy
+from semicot_jax.workflows.steps.samples import Samples
 
 
 class Scorer:

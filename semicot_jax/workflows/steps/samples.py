@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from semicot_jax.data.prompts import question_text
-from semicot_jax.workflows.gating import Decision
+from semicot_jax.workflows.steps.gating import Decision
 
 _PER_KIND = 30
 _CHAINS = 4

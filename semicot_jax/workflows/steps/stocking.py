@@ -12,7 +12,7 @@ from semicot_jax.runtime.mesh import num_replicas
 from semicot_jax.runtime.progress import progress
 from semicot_jax.sampling.request import Request
 from semicot_jax.sampling.sampler import Sampler
-from semicot_jax.workflows.early_stop import Stopper
+from semicot_jax.workflows.steps.early_stop import Stopper
 
 _SHARD_QUESTIONS = 64  # at most
 

@@ -9,10 +9,9 @@ from typing import Any
 from etils import epath
 
 from semicot_jax import presets
-from semicot_jax.data.chain_store import content
 from semicot_jax.data.shelf import Shelf
 from semicot_jax.data.splits import Splits
-from semicot_jax.data.workdir import atomic, fingerprint
+from semicot_jax.data.workdir import atomic
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights
@@ -22,21 +21,20 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.sampling.request import Cost
 from semicot_jax.sampling.sampler import Sampler
-from semicot_jax.settings import Settings, identity
+from semicot_jax.settings import Settings
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Mixture
 from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.metrics import MetricFiles
 from semicot_jax.training.step import State, sampling_weights, start
-from semicot_jax.workflows import arms, refresh
-from semicot_jax.workflows.drawing import Reasoner, compute_dtype
 from semicot_jax.workflows.methods.labelers import LABELERS
 from semicot_jax.workflows.methods.lessons import Context
-from semicot_jax.workflows.methods.parts import factor, trainer_for, users_code
-from semicot_jax.workflows.mixing import Mixer
-from semicot_jax.workflows.refresh import Labels
-
-_UNRELATED = ("method", "controls", "student", "keep_checkpoints", "microbatch_tokens", "remat")
+from semicot_jax.workflows.methods.parts import factor, trainer_for
+from semicot_jax.workflows.steps import arms
+from semicot_jax.workflows.steps.drawing import Reasoner, compute_dtype
+from semicot_jax.workflows.teaching import recipe, refresh
+from semicot_jax.workflows.teaching.mixing import Mixer
+from semicot_jax.workflows.teaching.refresh import Labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,46 +143,16 @@ class School:
         return mixtures, every[0].figures or {"gate": None}
 
     def _fingerprint(self, name: str) -> str:
-        """Of all that shapes this student, so that no other training resumes its checkpoints."""
-        settings, method = self.settings, presets.method(name, self.settings.train)
-        train, sampling = identity(settings.train), identity(settings.sampling)
-        train = {key: train[key] for key in train.keys() - {*_UNRELATED, *presets.PARTS}}
-        for part in presets.PARTS:  # the name stands for its preset's
-            if part in presets.SHARED or getattr(method, part) != getattr(
-                presets.PRESETS[name], part
-            ):
-                train[part] = getattr(method, part)
-        del sampling["batch_size"]
-        if sampling["early_stop"] in ("auto", "off"):  # both keep the same chains
-            del sampling["early_stop"]
-        examples = [
-            *self.labeled,
-            *self.splits.validation,
-            *(self.retrieved if method.retrieved else ()),
-        ]
-        pool: list[Any] = []
-        if name in self.taught:
-            for lesson in self.taught[name].gated.lessons:
-                kept = sorted((each for bundle in lesson for each in bundle), key=lambda k: k.place)
-                examples += [each.example for each in kept]
-                pool += [(k.weight, k.value) for k in kept if (k.weight, k.value) != (1, 0)]
-            gate = identity(settings.gate)
-            if not any(self.calibration):  # the teacher's threshold shows in its examples
-                gate.pop("target_precision", None)
-            pool += [gate, *map(content, self.splits.unlabeled)]
-            pool += [(*content(q), q.answer) for each in self.calibration for q in each]
-        if self.shelf.shared and name != settings.train.method and not method.relabels:
-            # Its examples say it all, so that trials with another gate or K share this control.
-            sampling = {key: sampling[key] for key in ("max_new_tokens", "follow_up")}
-            pool = [len(self.splits.unlabeled)]
-        return fingerprint(
-            [
-                *(self.source.revision, compute_dtype(settings), settings.model.chat),
-                *(settings.seed, settings.data.answer_type, train, sampling),
-                [(*content(example), example.answer, example.chain) for example in examples],
-                pool,
-                *users_code(method),
-            ]
+        retrieved = self.retrieved if name == self.settings.train.method else ()
+        return recipe.of_student(
+            name,
+            self.settings,
+            self.source.revision,
+            examples=[*self.labeled, *self.splits.validation, *retrieved],
+            lessons=self.taught[name].gated.lessons if name in self.taught else None,
+            pool=self.splits.unlabeled,
+            calibration=[question for each in self.calibration for question in each],
+            shared=self.shelf.shared,
         )
 
     def _publish(self, name: str, files: MetricFiles, progress: Progress) -> None:

@@ -16,12 +16,13 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings, Train
 from semicot_jax.training.export import export_files
-from semicot_jax.workflows import arms, refresh
 from semicot_jax.workflows.methods.lessons import Context
 from semicot_jax.workflows.methods.parts import factor, parts
-from semicot_jax.workflows.pool import Decisions
-from semicot_jax.workflows.refresh import Labels
-from semicot_jax.workflows.student import School
+from semicot_jax.workflows.steps import arms
+from semicot_jax.workflows.steps.pool import Decisions
+from semicot_jax.workflows.teaching import refresh
+from semicot_jax.workflows.teaching.refresh import Labels
+from semicot_jax.workflows.teaching.student import School
 
 
 def methods(train: Train, test: Sequence[Question]) -> dict[str, Method]:

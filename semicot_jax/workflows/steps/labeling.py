@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from semicot_jax.consensus.calibration import fewest_accepted
 from semicot_jax.records import Question
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import calibrating
-from semicot_jax.workflows.calibrating import Calibrated
-from semicot_jax.workflows.drawing import Reasoner
-from semicot_jax.workflows.early_stop import Stopper
-from semicot_jax.workflows.gating import Decision, decide
-from semicot_jax.workflows.judge import judge_of
+from semicot_jax.workflows.steps import calibrating
+from semicot_jax.workflows.steps.calibrating import Calibrated
+from semicot_jax.workflows.steps.drawing import Reasoner
+from semicot_jax.workflows.steps.early_stop import Stopper
+from semicot_jax.workflows.steps.gating import Decision, decide
+from semicot_jax.workflows.steps.judge import judge_of
 
 
 def calibrate_on(

@@ -15,8 +15,8 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Gate, Settings
-from semicot_jax.workflows.gating import Decision, Judge, decide
-from semicot_jax.workflows.questions import Digest, check_choices, columns
+from semicot_jax.workflows.steps.gating import Decision, Judge, decide
+from semicot_jax.workflows.steps.questions import Digest, check_choices, columns
 
 _ALIKE = 0.85  # of the chains that the pool would have
 _NO_FILE = "data.calibration names no chains file with gold answers from the same sampler."

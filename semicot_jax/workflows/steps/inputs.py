@@ -10,9 +10,9 @@ from semicot_jax.data.workdir import fingerprint
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question, Sampled
 from semicot_jax.settings import Settings
-from semicot_jax.workflows import calibrating, questions
-from semicot_jax.workflows.questions import Digest
-from semicot_jax.workflows.retrieval import retrieve
+from semicot_jax.workflows.steps import calibrating, questions
+from semicot_jax.workflows.steps.questions import Digest
+from semicot_jax.workflows.steps.retrieval import retrieve
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,8 +26,8 @@ from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Cost, Request
 from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.settings import Settings
-from semicot_jax.workflows.early_stop import Stopper
-from semicot_jax.workflows.stocking import stock
+from semicot_jax.workflows.steps.early_stop import Stopper
+from semicot_jax.workflows.steps.stocking import stock
 
 POOL = "unlabeled"
 _ANY_QUESTION = Question("", "{question}", ("{choice}",))

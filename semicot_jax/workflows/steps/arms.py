@@ -9,8 +9,8 @@ from semicot_jax.evaluation.scores import Outcome
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Gate
-from semicot_jax.workflows import gating
-from semicot_jax.workflows.drawing import Reasoner
+from semicot_jax.workflows.steps import gating
+from semicot_jax.workflows.steps.drawing import Reasoner
 
 _PLAIN_VOTE = Gate(audit="off")
 _THOUGHTS, _RETHINKS = 3, 3  # ST-CoT's chains per question, and its rounds at most

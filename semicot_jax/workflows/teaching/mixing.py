@@ -15,11 +15,11 @@ from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.training.batches import Bundle, Mixture
 from semicot_jax.training.examples import Example, encode, marked
-from semicot_jax.workflows.drawing import uses_chat
-from semicot_jax.workflows.examples import with_answer_line
 from semicot_jax.workflows.methods.lessons import Lesson, singly
 from semicot_jax.workflows.methods.parts import parts
-from semicot_jax.workflows.refresh import Labels
+from semicot_jax.workflows.steps.drawing import uses_chat
+from semicot_jax.workflows.steps.examples import with_answer_line
+from semicot_jax.workflows.teaching.refresh import Labels
 
 
 @dataclasses.dataclass(frozen=True)

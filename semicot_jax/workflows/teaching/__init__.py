@@ -1,0 +1,1 @@
+"""The students: their labels in each round, their training, and the export."""
