@@ -86,11 +86,8 @@ def names_option(statement: str, question: Question) -> bool:
 
 
 def inferred(text: str, question: Question) -> str | None:
-    sentences = [plain(sentence) for sentence in closing_sentences(text)]
-    if not sentences:
-        return None
-    sentences = [_without_requirement(sentence, question) for sentence in sentences]
-    if not sentences[-1]:
+    sentences = [_without_requirement(plain(each), question) for each in closing_sentences(text)]
+    if not sentences or not sentences[-1]:
         return None
     labelled = [sentence for sentence in sentences if _LEADING_LABEL.match(sentence)]
     is_listing = len(labelled) > 1

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from semicot_jax.answers.calculator import NEGATE, Term
-from semicot_jax.answers.tokens import Tokens, operator_of, tokenize, value_of
+from semicot_jax.answers.tokens import OPERATORS, Tokens, tokenize, value_of
 
 _OPERAND = r"[-(]*+n[%u)]*+"
 _EXPRESSION = re.compile(rf"(?<![-(]){_OPERAND}(?:[-o]{_OPERAND})*+")
@@ -127,7 +127,7 @@ def _side(tokens: Tokens, start: int, end: int) -> Side | None:
         elif kind == "-":
             terms.append(NEGATE if previous in "(o-" else "-")
         elif kind == "o":
-            terms.append(operator_of(text))
+            terms.append(OPERATORS[text])
         elif kind == "(" or (kind == ")" and depth):
             depth += 1 if kind == "(" else -1
             terms.append(kind)

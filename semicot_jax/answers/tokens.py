@@ -20,7 +20,7 @@ _TOKEN = re.compile(
         | \S )""",
     re.VERBOSE,
 )
-_OPERATORS = {
+OPERATORS = {
     **{sign: sign for sign in "+-*/^"},
     **dict.fromkeys(("×", "·", "⋅", "∗", "✕", "times", "multiplied by"), "*"),
     **dict.fromkeys(("÷", "divided by"), "/"),
@@ -32,7 +32,7 @@ _MATH = """sqrt root squared cubed power factorial log ln exp sin cos tan pi mod
     binary choose than twice double triple thrice negative sum product difference average mean
     am pm o'clock xy ab"""
 _KINDS = {
-    **dict.fromkeys(_OPERATORS, "o"),
+    **dict.fromkeys(OPERATORS, "o"),
     **dict.fromkeys(("-", "minus"), "-"),
     **dict.fromkeys(_PROSE.split(), "w"),
     **dict.fromkeys(_MATH.split(), "?"),
@@ -61,10 +61,6 @@ def tokenize(text: str) -> Tokens:
     text = text.rstrip()  # or the search would cross those spaces once from each of them
     texts = _TOKEN.findall(_TIMES_X.sub("×", text) if "x" in text else text)
     return Tokens(texts, "".join(map(_kind, texts)))
-
-
-def operator_of(token: str) -> str:
-    return _OPERATORS[token]
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ from typing import Any
 from semicot_jax import settings
 from semicot_jax.benchmark import peers
 from semicot_jax.benchmark.peers import Peer, PeerFailed, Timing, Training, Workload
+from semicot_jax.benchmark.peers.process import Limits
 from semicot_jax.runtime.progress import say
 
 _TRIAL_TOKENS = 8
@@ -39,8 +40,8 @@ class Rivals:
 
     def training(self, work: Training) -> dict[str, Any]:
         repeats = self._chosen("pytorch", self.settings.repeats) or work.repeats
-        work, limits = dataclasses.replace(work, repeats=repeats), self._limits("")
-        return _attempt("pytorch", lambda: _figures(peers.time_training(work, **limits)))
+        work = dataclasses.replace(work, repeats=repeats)
+        return _attempt("pytorch", lambda: _figures(peers.time_training(work, self._limits)))
 
     def _chosen(self, peer: str, values: tuple[int, ...]) -> int | None:
         return dict[str, int](zip(self.settings.names, values, strict=False)).get(peer)
@@ -70,15 +71,13 @@ class Rivals:
     def _sample(self, peer: Peer, work: Workload) -> Timing:
         say(f"{peer}: {len(work.prompts)} × {work.num_chains} chains of {work.new_tokens} tokens")
         programs = {"tunix": self.settings.tunix_python, "llama.cpp": self.settings.llama_bench}
-        return peers.time_sampling(peer, work, **self._limits(programs.get(peer, "")))
+        return peers.time_sampling(
+            peer, work, program=programs.get(peer, ""), limits=self._limits, scratch=self.scratch
+        )
 
-    def _limits(self, program: str) -> dict[str, Any]:
-        return {
-            "program": program,
-            "memory_bytes": int(self.settings.memory_gib * 2**30),
-            "seconds": self.settings.seconds,
-            "scratch": self.scratch,
-        }
+    @property
+    def _limits(self) -> Limits:
+        return Limits(int(self.settings.memory_gib * 2**30), self.settings.seconds)
 
 
 def _attempt(name: str, timed: Callable[[], dict[str, Any]]) -> dict[str, Any]:

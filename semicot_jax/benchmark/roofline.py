@@ -47,12 +47,6 @@ def _seconds(function: Callable[..., Any], *arrays: jax.Array) -> float:
     return statistics.median(seconds)
 
 
-def matrix_weights(arch: Architecture) -> int:
-    """Weights that every token is multiplied with: the layers' matrices and the output table."""
-    attention = 2 * (arch.num_heads + arch.num_kv_heads) * arch.head_size
-    return arch.width * (arch.num_layers * (attention + 3 * arch.mlp_width) + arch.vocab_size)
-
-
 def attention_flops(arch: Architecture, contexts: np.ndarray) -> float:
     """Of a forward pass over tokens that each see so many keys."""
     seen = sum(float(np.minimum(contexts, window).sum()) for window in arch.windows)
@@ -64,16 +58,16 @@ def decode_work(
 ) -> tuple[float, float]:
     """FLOPs and bytes of a batch's step number `step`. Shared keys and values are read once."""
     own, rows = np.array(questions), len(questions) * chains
-    flops = 2 * matrix_weights(arch) * rows + chains * attention_flops(arch, prefix + own + step)
+    flops = 2 * arch.matrix_weights * rows + chains * attention_flops(arch, prefix + own + step)
     live = 0
     for window in arch.windows:
         behind = max(0, window - step)
         live += rows * min(step, window) + int(np.minimum(own, behind).sum())
         live += min(prefix, max(0, behind - int(own.min())))
-    return flops, itemsize * (matrix_weights(arch) + 2 * arch.num_kv_heads * arch.head_size * live)
+    return flops, itemsize * (arch.matrix_weights + 2 * arch.num_kv_heads * arch.head_size * live)
 
 
 def training_flops(arch: Architecture, length: int, frozen: bool) -> float:
     """Per token. Frozen weights need no gradient, and recomputation is not useful work."""
     attention = attention_flops(arch, np.arange(1, length + 1)) / length
-    return (4 if frozen else 6) * matrix_weights(arch) + 3 * attention
+    return (4 if frozen else 6) * arch.matrix_weights + 3 * attention

@@ -43,6 +43,12 @@ class Architecture:
     def num_layers(self) -> int:
         return len(self.windows)
 
+    @property
+    def matrix_weights(self) -> int:
+        """Weights that every token is multiplied with: the layers' matrices and the output head."""
+        attention = 2 * (self.num_heads + self.num_kv_heads) * self.head_size
+        return self.width * (self.num_layers * (attention + 3 * self.mlp_width) + self.vocab_size)
+
     def cache_heads(self, model_axis: int) -> int:
         """KV heads in the cache: repeated until each device of the model axis has whole ones."""
         heads = math.lcm(self.num_kv_heads, model_axis)

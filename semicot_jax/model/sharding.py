@@ -23,9 +23,8 @@ def weight_shardings(tree: Any, mesh: Mesh, *, fsdp: bool = False) -> Any:
     """A sharding per leaf of any tree that ends in weights' names: stacked, LoRA or optimizer."""
 
     def sharding(path: Any, leaf: Any) -> NamedSharding:
-        module, name = ["", "", *jax.tree_util.keystr(path, simple=True, separator=".").split(".")][
-            -2:
-        ]
+        names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
+        module, name = ["", "", *names][-2:]
         if module not in RULES or name == "bias":
             return NamedSharding(mesh, PartitionSpec())
         rows, columns = RULES[module]

@@ -165,12 +165,10 @@ class Batch:
         if not (wanted := (owners != NOBODY).sum(1)).any():
             return
         if (needed := int((chains.used + wanted).max())) > chains.count:
-            chains.resize(max(needed, min(2 * chains.count, self._most_pages(owners.shape[1]))))
+            per_chain = shapes.pages_per_chain(self.longest, self.decoder.platform.page)
+            chains.resize(max(needed, min(2 * chains.count, owners.shape[1] * per_chain)))
         chains.add(self.newest, owners, rows.cached)
         rows.cached[:] = -1
-
-    def _most_pages(self, rows: int) -> int:
-        return rows * shapes.pages_per_chain(self.longest, self.decoder.platform.page)
 
     def shrink(self, count: int) -> None:
         """Moves the seated rows into a batch of `count`, and gives up the pages it cannot need."""

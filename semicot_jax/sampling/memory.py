@@ -8,7 +8,7 @@ from semicot_jax.model.decoder import Decoder
 from semicot_jax.sampling import shapes
 from semicot_jax.sampling.shapes import Demand, Shape
 
-_FLOAT32 = 4
+FLOAT32_BYTES = 4
 _USABLE = 0.75  # of free memory: working memory is an estimate, and growing pages fragment it
 
 
@@ -22,7 +22,7 @@ def layer_bytes(decoder: Decoder, tokens: int, keys: int) -> int:
     """Working memory of one layer: float32 scores with their exponentials, and the MLP's."""
     arch = decoder.arch
     split = 3 * arch.num_heads * keys + 3 * arch.mlp_width
-    return tokens * _FLOAT32 * (split // decoder.mesh.shape["model"] + 4 * arch.width)
+    return tokens * FLOAT32_BYTES * (split // decoder.mesh.shape["model"] + 4 * arch.width)
 
 
 def largest_shape(decoder: Decoder, demand: Demand, most_rows: int) -> Shape:
@@ -36,7 +36,7 @@ def largest_shape(decoder: Decoder, demand: Demand, most_rows: int) -> Shape:
 def batch_bytes(decoder: Decoder, shape: Shape) -> dict[str, int]:
     page, token = decoder.platform.page, token_bytes(decoder)
     keys = page * (shape.question_pages * shape.lanes + shape.chain_pages) // shape.rows
-    logits = 4 * shape.rows * decoder.arch.vocab_size * _FLOAT32
+    logits = 4 * shape.rows * decoder.arch.vocab_size * FLOAT32_BYTES
     return {
         "prompt cache": token * (shape.prefix + page * shape.question_pages),
         "completion cache": token * page * (shape.rows + shape.chain_pages),

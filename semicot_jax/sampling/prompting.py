@@ -10,6 +10,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Prompt, Question
+from semicot_jax.sampling.shapes import ceil_div
 
 _SURVEYED = 32
 _BYTES_PER_TOKEN = 64  # more than any text averages; above it, tokenizing would only take long
@@ -64,7 +65,7 @@ class Prompter:
 
     def survey(self, questions: Sequence[Question]) -> tuple[np.ndarray, list[int], int]:
         """The prefix, and the tokens after it in a spread of the questions and in the longest."""
-        spread = [self.encode(q) for q in questions[:: -(-len(questions) // _SURVEYED)]]
+        spread = [self.encode(q) for q in questions[:: ceil_div(len(questions), _SURVEYED)]]
         # What the first and last texts in sorted order have in common, all have.
         extremes = [pick(questions, key=lambda q: q.text) for pick in (min, max)]
         others = [self.encode(q) for q in (*extremes, *heapq.nlargest(4, questions, _size))]

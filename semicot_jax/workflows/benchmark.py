@@ -80,9 +80,9 @@ def run(settings: Settings, workdir: epath.Path) -> Figures:
         "training": [stand.time_training(kind, limits) for kind in bench.training],
     }
     for ours, theirs in zip(found["sampling"], sampling_peers, strict=False):
-        _compare(ours, theirs, jax.device_count())
+        _compare(ours, theirs)
     for ours, theirs in zip(found["training"], training_peers, strict=False):
-        _compare(ours, theirs, jax.device_count())
+        _compare(ours, theirs)
     if hosts.is_leader():
         write_config(workdir, settings, model_revision=source.revision)
         with atomic(workdir / "throughput.svg", "wb") as file:
@@ -103,11 +103,11 @@ def _hardware() -> Figures:
     }
 
 
-def _compare(ours: Figures, peers: dict[str, Figures], devices: int) -> None:
+def _compare(ours: Figures, peers: dict[str, Figures]) -> None:
     """Per device, since a peer uses one."""
     for theirs in peers.values():
         if rate := theirs.get("tokens_per_second"):
-            theirs["ratio"] = ours["tokens_per_second"] / devices / rate
+            theirs["ratio"] = ours["tokens_per_second"] / jax.device_count() / rate
     ours["peers"] = peers
 
 
@@ -143,11 +143,9 @@ class Stand:
         settings, (number, shares) = self.settings, hosts.share_of(sampler.decoder.mesh)
         pool = self._questions(settings.benchmark.pool_questions * shares)
         say(f"Sampling {len(pool)} questions to their real ends, early_stop={rule}")
-        request, kind = (
-            self._request(settings.demonstrations.num_labeled),
-            settings.data.answer_type,
-        )
+        request = self._request(settings.demonstrations.num_labeled)
         if rule != "off":
+            kind = settings.data.answer_type
             stopper = Stopper(rule, settings.sampling.num_chains, kind, settings.gate)
             request = dataclasses.replace(request, stop_early=stopper.watch)
         figures = sampling.time_drawing(sampler, request, pool[number::shares], repeats=1)

@@ -14,22 +14,17 @@ from semicot_jax.model.loader import abstract_weights
 from semicot_jax.model.source import read_config
 from semicot_jax.runtime.mesh import abstract_mesh
 from semicot_jax.runtime.platforms import PLATFORMS
-from semicot_jax.sampling.memory import batch_bytes, largest_shape, layer_bytes
+from semicot_jax.sampling.memory import FLOAT32_BYTES, batch_bytes, largest_shape, layer_bytes
 from semicot_jax.settings import Settings
 from semicot_jax.training.logits import CHUNK
 from semicot_jax.training.step import Trainer
 from semicot_jax.workflows.methods.parts import trainer_for
 from semicot_jax.workflows.programs import demand, training_program
 
-_FLOAT32 = 4
-
 
 def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    devices, axes, train = (
-        settings.plan.devices or jax.device_count(),
-        settings.mesh,
-        settings.train,
-    )
+    axes, train = settings.mesh, settings.train
+    devices = settings.plan.devices or jax.device_count()
     platform = PLATFORMS[settings.plan.platform]
     dtype = platform.dtype if settings.model.dtype == "auto" else settings.model.dtype
 
@@ -79,7 +74,7 @@ def training_bytes(trainer: Trainer) -> dict[str, int]:
     layers = 2 if trainer.train.remat else arch.num_layers + 1  # forward and backward
     inputs = arch.num_layers * tokens * arch.width * itemsize
     # FSDP gathers the output table whole, and its gradient is as large.
-    head = arch.vocab_size * (3 * rows * CHUNK * _FLOAT32 + 2 * arch.width * itemsize) // model
+    head = arch.vocab_size * (3 * rows * CHUNK * FLOAT32_BYTES + 2 * arch.width * itemsize) // model
     return {
         "frozen weights": bytes_per_device(held["frozen"]),
         "trained weights and Adam": trainer.method.students * bytes_per_device(held["state"]),

@@ -18,7 +18,7 @@ from semicot_jax.sampling.pages import abstract_pages
 from semicot_jax.sampling.prefill import Packed, abstract_prefix, prefill
 from semicot_jax.sampling.rows import empty_table
 from semicot_jax.sampling.sampler import longest_chain
-from semicot_jax.sampling.shapes import Demand, Shape
+from semicot_jax.sampling.shapes import Demand, Shape, ceil_div
 from semicot_jax.sampling.stopping import StopTables
 from semicot_jax.training.batches import empty
 from semicot_jax.training.loop import microbatch_shape
@@ -97,7 +97,7 @@ def training_program(trainer: Trainer) -> Program:
         weight_shardings(parts, mesh, fsdp=True),
     )
     rows, length = microbatch_shape(trainer, trainer.train.max_length)
-    batch = empty((-(-trainer.batch_size // rows), rows, length), trainer.loss.reads_notes)
+    batch = empty((ceil_div(trainer.batch_size, rows), rows, length), trainer.loss.reads_notes)
     arguments = {
         "frozen": frozen,
         "state": state,

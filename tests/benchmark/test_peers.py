@@ -48,8 +48,7 @@ def program(peer):
 
 
 def time_sampling(peer, work, scratch, program):
-    limits = dataclasses.asdict(LIMITS)
-    return peers.time_sampling(peer, work, program=program, scratch=scratch, **limits)
+    return peers.time_sampling(peer, work, program=program, limits=LIMITS, scratch=scratch)
 
 
 @torch.no_grad()
@@ -154,8 +153,7 @@ def test_lora_trains_two_factors_for_each_of_seven_matrices(tiny_llama):
 @pytest.mark.parametrize(("rank", "dtype"), [(0, "float32"), (0, "bfloat16"), (4, "bfloat16")])
 def test_training_times_each_step(tiny_llama, tmp_path, rank, dtype):
     training = peers.Training(str(tiny_llama[0]), False, dtype, 2, 16, rank, bool(rank), 3)
-    limits = dataclasses.asdict(LIMITS)
-    timing = peers.time_training(training, program="", scratch=tmp_path, **limits)
+    timing = peers.time_training(training, LIMITS)
     assert (timing.tokens, len(timing.seconds)) == (32, 3)
 
 

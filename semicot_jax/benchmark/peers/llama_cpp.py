@@ -23,9 +23,7 @@ from semicot_jax.runtime.workers import cores
 _MAX_CHAINS = 256  # LLAMA_MAX_SEQ
 _CACHE_BLOCK = 256  # llama.cpp sizes caches in multiples of this many tokens
 _TILE_ROWS = 64  # with fewer, flash attention on the CPU takes a far slower path
-_TILE_GAIN = (
-    3  # with that many, it reads a cached token about this much faster than plain attention
-)
+_TILE_GAIN = 3  # with that many, it reads a cached token about so much faster than plain attention
 _TYPES = {"float32": "f32", "bfloat16": "bf16"}
 
 

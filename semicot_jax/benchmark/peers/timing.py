@@ -11,20 +11,13 @@ _SAMPLERS = {"transformers": "sample_transformers.py", "tunix": "sample_tunix.py
 
 
 def time_sampling(
-    peer: Peer,
-    workload: Workload,
-    *,
-    program: str,
-    memory_bytes: int,
-    seconds: float,
-    scratch: Path,
+    peer: Peer, workload: Workload, *, program: str, limits: Limits, scratch: Path
 ) -> Timing:
     """Raises `PeerFailed` where the peer gives no timing.
 
     `program` is the peer's Python, or the path of `llama-batched-bench`; empty means this Python,
     or the one on the PATH. The limits hold for each process. `scratch` keeps converted models.
     """
-    limits = Limits(memory_bytes, seconds)
     if peer == "llama.cpp":
         return llama_cpp.time_sampling(workload, program, limits, scratch)
     finished = run_script(_SAMPLERS[peer], dataclasses.asdict(workload), program, limits)
@@ -39,13 +32,9 @@ def time_sampling(
     )
 
 
-def time_training(
-    training: Training, *, program: str, memory_bytes: int, seconds: float, scratch: Path
-) -> Timing:
-    """Times steps in PyTorch, with the arguments of `time_sampling`."""
-    del scratch  # PyTorch reads the model as it is
-    limits = Limits(memory_bytes, seconds)
-    finished = run_script("train_torch.py", dataclasses.asdict(training), program, limits)
+def time_training(training: Training, limits: Limits) -> Timing:
+    """Times steps in PyTorch, in this Python."""
+    finished = run_script("train_torch.py", dataclasses.asdict(training), "", limits)
     steps = finished.records
     return Timing(
         version=steps[0]["version"],

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from semicot_jax import answers
-from semicot_jax.benchmark.roofline import matrix_weights
 from semicot_jax.data import prompts
 from semicot_jax.data.chain_store import ChainStore, content
 from semicot_jax.data.shelf import Shelf
@@ -71,9 +70,7 @@ def open_models(settings: Settings) -> tuple[Source, Source]:
 def _check_fit(settings: Settings, name: str, arch: Architecture) -> None:
     """A process that outgrows a host's memory is killed without a word, so it does not try."""
     arch.cache_heads(settings.mesh.model)
-    needed = (
-        matrix_weights(arch) * np.dtype(compute_dtype(settings)).itemsize // settings.mesh.model
-    )
+    needed = arch.matrix_weights * np.dtype(compute_dtype(settings)).itemsize // settings.mesh.model
     if needed > (free := free_bytes(hosts.sampling_mesh(settings.mesh.model))):
         raise UserError(
             f"The weights of {name} need {needed / 2**30:.1f} GiB per device, and "
