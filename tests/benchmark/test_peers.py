@@ -151,7 +151,7 @@ def test_lora_trains_two_factors_for_each_of_seven_matrices(tiny_llama):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("rank", "dtype"), [(0, "float32"), (0, "bfloat16"), (4, "bfloat16")])
-def test_training_times_each_step(tiny_llama, tmp_path, rank, dtype):
+def test_training_times_each_step(tiny_llama, rank, dtype):
     training = peers.Training(str(tiny_llama[0]), False, dtype, 2, 16, rank, bool(rank), 3)
     timing = peers.time_training(training, LIMITS)
     assert (timing.tokens, len(timing.seconds)) == (32, 3)
