@@ -155,8 +155,10 @@ def _check_count(chains: int, origin: str) -> None:
 
 def _early_stop(row: files.Row) -> EarlyStop | None:
     match row.values.get("early_stop"):
-        case {"rule": str(rule), "undrawn": int(undrawn)} if undrawn > 0:
-            return EarlyStop(rule, undrawn)
+        case {"rule": str(rule), "undrawn": undrawn}:
+            if not (count := str(undrawn).removesuffix(".0")).isdecimal() or len(count) > 6:
+                raise UserError(f"{row.origin}: 'undrawn' must be a count, found {count[:20]!r}.")
+            return EarlyStop(rule, int(count)) if int(count) else None
     return None
 
 

@@ -76,6 +76,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         ({"chains": [""] * (MAX_CHAINS + 1)}, "above the limit"),
         ({"chains": ["a", "b"], "finish_reasons": ["stop"]}, "for each of the 2 chains"),
         ({"chains": ["a"], "finish_reasons": ["over"]}, "unknown finish reason .over."),
+        ({"chains": [], "early_stop": {"rule": "esc", "undrawn": None}}, "must be a count"),
         ({"chains": ["a"], "followed_up": ["false"]}, "one bool"),
         ({"chains": ["a"], "logprobs": [["x"]]}, "lists of numbers"),
     ],

@@ -35,7 +35,10 @@ def flat(weights):
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(weights)])
 
 
-@pytest.mark.parametrize("labeler", ["self", "ema", "peer", "peer_ema"])
+@pytest.mark.parametrize(
+    "labeler",
+    ["peer", *(pytest.param(x, marks=pytest.mark.slow) for x in ("self", "ema", "peer_ema"))],
+)
 def test_each_student_learns_from_the_labeler_that_its_method_names(
     job, tmp_path, monkeypatch, labeler
 ):

@@ -40,7 +40,7 @@ def of_student(
     ]
     labeling: list[Any] = []
     if shared and name != settings.train.method and not method.relabels:
-        # Its examples say it all, so that a sweep's trials with another gate or K share this control.
+        # Its examples say it all, so trials with another gate or K share this control.
         sampling = {key: sampling[key] for key in ("max_new_tokens", "follow_up")}
         labeling = [len(pool)]
     elif lessons is not None:
@@ -60,10 +60,7 @@ def of_student(
 def _training(name: str, train: Train) -> dict[str, Any]:
     """The name stands for its preset, so of the parts only the changed ones count."""
     method, preset = presets.method(name, train), presets.PRESETS[name]
-    own = {
-        key: value
-        for key, value in identity(train).items()
-        if key not in (*_UNRELATED, *presets.PARTS)
-    }
+    others = identity(train).keys() - {*_UNRELATED, *presets.PARTS}
+    own = {key: getattr(train, key) for key in others}
     changed = [part for part in presets.PARTS if getattr(method, part) != getattr(preset, part)]
     return own | {part: getattr(method, part) for part in (*presets.SHARED, *changed)}
