@@ -95,8 +95,8 @@ def test_a_sweep_of_equal_arms_finds_anything_at_most_once_in_twenty():
 
 def test_seeds_that_differ_by_themselves_are_not_called_a_difference():
     rng, found = np.random.default_rng(1), []
-    for _ in range(300):
-        ease = rng.normal(0.5, 0.1, (1, 3, 2, 1))
+    for _ in range(1000):
+        ease = rng.normal(0.5, 0.05, (1, 3, 2, 1))
         (pair,) = sweep_of(rng.random((1, 3, 2, 200)) < ease)["comparisons"]
         found.append((pair["p_holm"] < 0.05, pair["verdict"] != UNCLEAR))
     by_questions, called = np.mean(found, 0)

@@ -74,7 +74,7 @@ def gradients(trainer, frozen, states, length):
 def test_loss_and_gradients_match_transformers(family, tmp_path):
     model = tiny.save(tmp_path, family)
     tokens, labels = torch.zeros((8, 64), dtype=torch.long), torch.full((8, 64), -100)
-    for row, (example, prompt) in enumerate(EXAMPLES):
+    for row, (example, prompt, *_) in enumerate(EXAMPLES):
         tokens[row, : len(example)] = torch.tensor(example)
         labels[row, prompt : len(example)] = torch.tensor(example[prompt:])
     expected = model(tokens, labels=labels).loss

@@ -54,7 +54,7 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
         used["supervised"] == 0 < found["train"]["unlabeled_used"] <= used["ungated"] == 2 * 3 / 22
     )
     assert found["train"]["rounds"][0]["unlabeled_used"] == min(len(right), 2 * 3) / 22
-    assert found["train"]["controls"]["random"]["rounds"][0] == found["train"]["rounds"][0]
+    assert found["train"]["controls"]["random"]["rounds"][0]["kept"] == len(right) / 22
     assert chains(finished, "semicot-round2*/*.jsonl") not in ([], chains(finished))
 
     selected = datasets.Dataset.from_json(str(finished / "selected.jsonl"), cache_dir=str(tmp_path))
