@@ -62,15 +62,14 @@ def audit(gate: Figures) -> Iterator[str]:
     found = gate["audit"]
     if found["chains"] == found["unchecked"]:
         return
-    right = found["right_by_wrong_step"]
+    wrong, right, unchecked = found["wrong_step"], found["right_by_wrong_step"], found["unchecked"]
+    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} have a wrong equation."
+    if wrong:
+        lucky = "" if right is None else f"; {right:,} reach the right answer all the same"
+        yield f"Those are not kept{lucky}."
     yield (
-        f"Of {found['chains']:,} chains with an accepted answer, {found['wrong_step']:,} state a "
-        "wrong equation and are not kept"
-        + ("." if right is None else f"; {right:,} of those reach the right answer all the same.")
-    )
-    yield (
-        f"The audit found nothing to check in {found['unchecked']:,}. It sees stated arithmetic "
-        "only: not a wrong operation, a misread question or a fault of logic."
+        "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
+        "fault of logic." + f" In {unchecked:,} chains it found nothing to check." * bool(unchecked)
     )
 
 
