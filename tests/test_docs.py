@@ -102,7 +102,8 @@ def test_a_python_example_runs(user, kind, code):
 def test_a_command_runs_with_a_tiny_model(user, teacher, kind, code):
     small = {"model.name": teacher, "train.steps": 2, "train.controls": "", "seed": 0}
     small |= {"data.num_unlabeled": 4, "data.num_test": 2, "evaluation.arms": "few_shot"}
-    small |= {"sampling.max_new_tokens": 12, "sampling.num_chains": 4, "gate.max_entropy": 0.5}
+    small |= {"sampling.max_new_tokens": 12, "sampling.num_chains": 4}
+    small |= {"demonstrations.num_labeled": 2}
     for arguments in commands(code):
         changes = [f"--config.{name}={value}" for name, value in small.items()]
         user("-m", "semicot_jax.main", *arguments, *([] if "select" in arguments else changes))

@@ -15,10 +15,10 @@ from semicot_jax.training.step import State
 start, *steps = map(int, sys.argv[1:])
 buckets.connect("gs://bucket/saved")
 saved = Checkpoints(epath.Path("gs://bucket/saved"), latest=2)
-state, progress = saved.restore(State({"w": jnp.zeros(3)}, ()))
+(state,), progress = saved.restore([State({"w": jnp.zeros(3)}, jnp.ones(1), {})])
 assert (progress.step, state.trained["w"].tolist()) == (start, [start] * 3)
 for step in steps:
-    saved.save(State({"w": jnp.full(3, float(step))}, ()), Progress(step, best_step=1))
+    saved.save([state._replace(trained={"w": jnp.full(3, step * 1.0)})], Progress(step, best_step=1))
 saved.close()
 """
 
