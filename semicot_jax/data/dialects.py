@@ -128,27 +128,17 @@ def _logprobs(reply: Mapping[str, Any]) -> list[Any] | None:
     found, tokens = reply.get("logprobs"), reply.get("token_ids")
     if isinstance(found, dict):
         found = lookup(found, "content.logprob") or found.get("token_logprobs")
-    elif (
-        isinstance(found, list)
-        and isinstance(tokens, list)
-        and found
-        and isinstance(found[0], dict)
-    ):
-        found = [
-            lookup(place, f"{token}.logprob") for place, token in zip(found, tokens, strict=False)
-        ]
-    return (
-        [each for each in found if isinstance(each, str | int | float)]
-        if isinstance(found, list)
-        else None
-    )
+    if not isinstance(found, list):
+        return None
+    if isinstance(tokens, list) and any(isinstance(place, dict) for place in found):
+        found = [lookup(at, f"{token}.logprob") for at, token in zip(found, tokens, strict=False)]
+    return [each for each in found if isinstance(each, str | int | float)]
 
 
 def _text_columns(values: Mapping[str, Any], names: Mapping[str, str]) -> list[str]:
     def holds_text(name: str) -> bool:
-        return fold(name.partition(".")[0]) in present and not isinstance(
-            lookup(values, name), dict
-        )
+        nested = isinstance(lookup(values, name), dict)
+        return fold(name.partition(".")[0]) in present and not nested
 
     present = {fold(name) for name in values} - {fold(names[f]) for f in ("question", "answer")}
     drawn = [*filter(holds_text, _LISTS)] or [*filter(holds_text, _TEXTS)]

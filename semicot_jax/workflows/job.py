@@ -53,10 +53,9 @@ def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]
     outcomes, trained = arms.prompting_arms(teacher, enriched, splits.test), None
     del teacher, enriched, decisions, decided  # frees the devices for the students
     if methods:
-        where = settings, workdir, shelf, student_source, splits, cost
-        tested, trained = students.train_all(
-            School(*where, labeled, held.later, inputs.retrieved, taught)
-        )
+        lessons = labeled, held.later, inputs.retrieved, taught
+        school = School(settings, workdir, shelf, student_source, splits, cost, *lessons)
+        tested, trained = students.train_all(school)
         outcomes |= tested
 
     if hosts.is_leader():

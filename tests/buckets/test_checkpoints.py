@@ -18,7 +18,8 @@ saved = Checkpoints(epath.Path("gs://bucket/saved"), latest=2)
 (state,), progress = saved.restore([State({"w": jnp.zeros(3)}, jnp.ones(1), {})])
 assert (progress.step, state.trained["w"].tolist()) == (start, [start] * 3)
 for step in steps:
-    saved.save([state._replace(trained={"w": jnp.full(3, step * 1.0)})], Progress(step, best_step=1))
+    state = state._replace(trained={"w": jnp.full(3, float(step))})
+    saved.save([state], Progress(step, best_step=1))
 saved.close()
 """
 

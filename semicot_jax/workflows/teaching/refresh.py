@@ -1,7 +1,7 @@
 """A round's labels: a labeler's decisions, through a method's gate."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semicot_jax import answers
@@ -34,7 +34,11 @@ _NO_WINNER = "No answer won a vote: raise sampling.num_chains or sampling.max_ne
 class Labels(NamedTuple):
     gated: Gated = Gated()
     pool_size: int = 0
-    figures: dict[str, Any] | None = None
+    figures: Mapping[str, Any] = {}  # none for a round without labels
+
+    def beside(self, gate: dict[str, Any]) -> "Labels":
+        """With the figures of the entropy gate on the same chains."""
+        return self._replace(figures={**self.figures, "gate": gate})
 
 
 def needs_calibration(gate: str) -> bool:
@@ -89,14 +93,11 @@ def by_student(
     if needs_calibration(method.gate):
         calibrated = labeling.calibrate_on(model, folder, calibration, whole, round)
     scorer = Scorer(calibrated)
-    decisions = map(
-        scorer.note, labeling.label(model, folder, asked, calibrated.gate, whole, round)
-    )
-    context = dataclasses.replace(
-        context, direct=_bare_answers(model, folder, asked) if direct else None
-    )
-    gated, size, figures = through_gate(f"{name}, round {round + 1}", decisions, pool, context)
-    return Labels(gated, size, {**(figures or {}), "gate": scorer.figures()})
+    decisions = labeling.label(model, folder, asked, calibrated.gate, whole, round)
+    if direct:
+        context = dataclasses.replace(context, direct=_bare_answers(model, folder, asked))
+    labels = through_gate(f"{name}, round {round + 1}", map(scorer.note, decisions), pool, context)
+    return labels.beside(scorer.figures())
 
 
 def _bare_answers(model: Reasoner, name: str, pool: Sequence[Question]) -> Iterator[Decision]:

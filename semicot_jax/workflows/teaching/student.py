@@ -98,14 +98,10 @@ class School:
         earlier: Sequence[dict[str, Any]],
     ) -> tuple[list[Mixture], dict[str, Any]]:
         settings, method = self.settings, presets.method(name, self.settings.train)
-        statistics: Any = next(
-            (each["statistics"] for each in earlier[::-1] if "statistics" in each), {}
-        )
-        # A student gives bare answers only once a gate has taught it to.
-        practised = any(each["gate"] for each in earlier)
-        context = Context(
-            method, settings.data.answer_type, settings.seed, self.labeled, statistics
-        )
+        gated = [each for each in earlier if each["gate"]]
+        statistics = gated[-1].get("statistics", {}) if gated else {}
+        kind, mixer = settings.data.answer_type, Mixer(settings, self.source, method, self.labeled)
+        context = Context(method, kind, settings.seed, self.labeled, statistics)
 
         def labels_for(number: int) -> Labels:
             if not any(factor(method, settings.train, step) for step in steps):
@@ -114,24 +110,18 @@ class School:
                 return self.taught[name]
             # Two labelers take half the pool each, in turn, and so draw as many chains as one.
             pool = self.splits.unlabeled[(number + round) % len(states) :: len(states)]
+            if not pool:
+                return Labels()
+            other = () if method.labeler == "self" else (method.labeler, number)
             weights = LABELERS[method.labeler](states[number], states[-1 - number])
-            which = (
-                steps.start if method.labeler == "self" else (steps.start, method.labeler, number)
-            )
-            model, calibration = (
-                student(which, weights),
-                (self.calibration or [()] * round)[round - 1],
-            )
-            return (
-                refresh.by_student(model, name, round, pool, calibration, context, practised)
-                if pool
-                else Labels()
-            )
+            model = student((steps.start, *other) if other else steps.start, weights)
+            held = self.calibration[round - 1] if self.calibration else ()
+            # A student gives bare answers only once a gate has taught it to.
+            return refresh.by_student(model, name, round, pool, held, context, bool(gated))
 
         every, mixtures = [*map(labels_for, range(len(states)))], []
         for number, labels in enumerate(every):
             retrieved = self.retrieved if method.retrieved and labels.figures else ()
-            mixer = Mixer(settings, self.source, method, self.labeled)
             mixtures.append(mixer.mixture(labels, retrieved, f"{settings.seed} {round} {number}"))
             # Hosts that read the answers differently must fail here, not hang in a step.
             hosts.barrier(mixtures[-1].digest())
@@ -140,7 +130,7 @@ class School:
                     f"{name} has nothing to learn from in round {round + 1}: no labeled chain and "
                     "no kept one. Add labeled examples, loosen its gate, or set train.steps=0."
                 )
-        return mixtures, every[0].figures or {"gate": None}
+        return mixtures, {"gate": None, **every[0].figures}
 
     def _fingerprint(self, name: str) -> str:
         retrieved = self.retrieved if name == self.settings.train.method else ()

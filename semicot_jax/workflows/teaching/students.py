@@ -69,8 +69,7 @@ def first_labels(
             context = Context(method, settings.data.answer_type, settings.seed, labeled)
             used = method.labeler == "teacher" or factor(method, settings.train, 0)
             title = f"{name}, from the teacher" if used else ""
-            labels = refresh.through_gate(title, decisions(), pool, context)
-            taught[name] = labels._replace(figures={**(labels.figures or {}), "gate": gate})
+            taught[name] = refresh.through_gate(title, decisions(), pool, context).beside(gate)
     return taught
 
 
