@@ -67,6 +67,9 @@ def fields(section: Any = Settings, prefix: str = "") -> Iterator[tuple[str, dat
             yield prefix + field.name, field
 
 
+_FIELDS = dict(fields())
+
+
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
@@ -85,12 +88,11 @@ def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
 
 
 def _field(name: str) -> dataclasses.Field:
-    known = dict(fields())
-    if name not in known:
-        near = difflib.get_close_matches(name, known, n=1)
+    if name not in _FIELDS:
+        near = difflib.get_close_matches(name, _FIELDS, n=1)
         hint = f"Did you mean {near[0]}?" if near else "--fields lists them all."
         raise UserError(f"The config has no field {name}. {hint}")
-    return known[name]
+    return _FIELDS[name]
 
 
 def _value(name: str, raw: Any) -> Any:

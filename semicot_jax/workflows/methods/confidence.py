@@ -74,22 +74,20 @@ def confident(decisions: Iterable[Decision], context: Context) -> Gated:
 
 def curriculum(decisions: Iterable[Decision], context: Context) -> Gated:
     """FlexMatch: a group's threshold is lower, the fewer of its questions reach the full one."""
-    method, clear, waiting = context.method, [], 0
+    method, clear, shares, waiting = context.method, [], [], 0
     for decision in decisions:
-        waiting += not is_confident(decision, context)
+        share = leader_share(decision, method.confidence_temperature)
+        waiting += share < method.threshold
         if decision.clear:
             clear.append(decision)
-    groups = _groups(clear, context.seed)
-    pairs = list(zip(clear, groups, strict=True))
-    learned = collections.Counter(group for d, group in pairs if is_confident(d, context))
-    progress = {
-        group: learned[group] / max([waiting, *learned.values()]) for group in sorted({*groups})
-    }
+            shares.append(share)
+    rows = list(zip(clear, shares, _groups(clear, context.seed), strict=True))
+    learned = collections.Counter(group for _, share, group in rows if share >= method.threshold)
+    most = max([waiting, *learned.values()])
+    progress = {group: learned[group] / most for group in sorted({group for *_, group in rows})}
     thresholds = {group: method.threshold * b / (2 - b) for group, b in progress.items()}
-    passed = (
-        d for d, g in pairs if leader_share(d, method.confidence_temperature) >= thresholds[g]
-    )
-    return Gated.of((singly(d.winners()) for d in passed), statistics={"thresholds": thresholds})
+    passed = (singly(d.winners()) for d, share, group in rows if share >= thresholds[group])
+    return Gated.of(passed, statistics={"thresholds": thresholds})
 
 
 def _groups(decisions: Sequence[Decision], seed: int) -> list[str]:

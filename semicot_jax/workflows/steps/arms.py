@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from semicot_jax.data import prompts
 from semicot_jax.evaluation.scores import Outcome
@@ -74,10 +74,10 @@ def _arm(
         case "zero_shot":
             return evaluate(teacher.shown(()), name, test)
         case "plan_and_solve":
-            return _restated(teacher.shown(()), name, test, prompts.planned)
+            return _outcomes(teacher, restated(teacher.shown(()), name, test, prompts.planned))
         case "re_reading":
             twice = teacher.shown([*map(prompts.read_twice, shown)])
-            return _restated(twice, name, test, prompts.read_twice)
+            return _outcomes(teacher, restated(twice, name, test, prompts.read_twice))
         case "contrastive":
             return evaluate(teacher.shown([*map(prompts.contrasted, shown)]), name, test)
         case "self_consistency":
@@ -89,16 +89,16 @@ def _arm(
     return evaluate(teacher, "few_shot", test)
 
 
-def _restated(
+def restated(
     model: Reasoner,
     name: str,
-    test: Sequence[Question],
+    questions: Sequence[Question],
     restate: Callable[[Question], Question],
-) -> list[Outcome]:
-    """The model reads the restated question; its answer is read against the real one."""
-    asked = [restate(question.without_gold()) for question in test]
-    drawn = model.draw(name, asked, greedy=True)
-    return _outcomes(model, (Sampled(q, each.chains) for q, each in zip(test, drawn, strict=True)))
+) -> Iterator[Sampled]:
+    """Each question with the greedy chain for its restated form. Drawn when first read."""
+    drawn = model.draw(name, [restate(q.without_gold()) for q in questions], greedy=True)
+    for question, each in zip(questions, drawn, strict=True):
+        yield Sampled(question, each.chains)
 
 
 def rethink(model: Reasoner, test: Sequence[Question]) -> list[Sampled]:

@@ -52,7 +52,7 @@ class Decision:
         """Whether some threshold accepts it."""
         return self.reason in (Reason.ACCEPTED, Reason.HIGH_ENTROPY)
 
-    @property
+    @functools.cached_property
     def majority(self) -> str | None:
         """The most voted answer, in its most frequent wording; of tied ones, the first drawn."""
         if self.leader < 0:
@@ -72,10 +72,13 @@ class Decision:
             return self.outlook.passes(max_entropy)
         return self.clear and self.entropy <= max_entropy + ROUNDING
 
+    @functools.cached_property
+    def _gold(self) -> str | None:
+        return answers.read_gold(self.question, self.kind)
+
     def is_right(self, answer: str | None) -> bool | None:
         """By the gold answer, if there is one."""
-        gold = answers.read_gold(self.question, self.kind)
-        return None if gold is None else answers.matches_gold(answer, gold, self.kind)
+        return None if self._gold is None else answers.matches_gold(answer, self._gold, self.kind)
 
     @functools.cached_property
     def kept(self) -> list[Kept]:

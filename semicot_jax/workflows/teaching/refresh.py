@@ -8,12 +8,12 @@ from semicot_jax import answers
 from semicot_jax.data import prompts
 from semicot_jax.evaluation.statistics import share
 from semicot_jax.evaluation.tables import percent
-from semicot_jax.records import Question, Sampled
+from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Gate
 from semicot_jax.workflows.methods.lessons import Context, Gated
 from semicot_jax.workflows.methods.parts import parts
-from semicot_jax.workflows.steps import calibrating, labeling
+from semicot_jax.workflows.steps import arms, calibrating, labeling
 from semicot_jax.workflows.steps.drawing import Reasoner
 from semicot_jax.workflows.steps.gating import Decision, decide
 from semicot_jax.workflows.steps.ledger import Scorer
@@ -102,6 +102,5 @@ def by_student(
 
 def _bare_answers(model: Reasoner, name: str, pool: Sequence[Question]) -> Iterator[Decision]:
     blind = [question.without_gold() for question in pool]
-    drawn = model.draw(f"{name}-direct", [*map(prompts.answer_only, blind)], greedy=True)
-    replies = (Sampled(question, each.chains) for question, each in zip(blind, drawn, strict=True))
-    yield from decide(replies, model.settings.data.answer_type, Gate(audit="off"))
+    replies = arms.restated(model, f"{name}-direct", blind, prompts.answer_only)
+    return decide(replies, model.settings.data.answer_type, Gate(audit="off"))
