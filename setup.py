@@ -9,14 +9,14 @@ setup(
     description="Semi-supervised chain-of-thought learning in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.4.0",
+    version="0.5.0",
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=[*find_packages(include=["semicot_jax*"]), "semicot_jax.configs"],
     package_data={
         "semicot_jax": ["py.typed"],
         "semicot_jax.configs": ["sweeps/*.py"],
-        "semicot_jax.evaluation": ["templates/*"],
+        "semicot_jax.report": ["templates/*"],
     },
     package_dir={"semicot_jax.configs": "configs"},
     install_requires=[

@@ -21,7 +21,7 @@ def job_script(job: Job) -> str:
     """The text of `job.sh`, whose one argument is the Python to run."""
     config = shlex.quote(job.config)
     if file := _config_file(job):
-        config = '"$bundle"/' + shlex.quote(str(_place(file)))
+        config = '"$bundle"/' + shlex.quote(str(_place(file)) + job.config.removeprefix(_name(job)))
     arguments = shlex.join([f"--workdir={job.workdir}", *job.overrides])
     lines = [
         'bundle=$(cd "$(dirname "$0")" && pwd)',
@@ -53,9 +53,14 @@ def write(job: Job, folder: Path) -> None:
         raise LaunchError(f"Could not copy the code to {folder}: {error}") from None
 
 
+def _name(job: Job) -> str:
+    """Returns the value of `--config` without the `:ARG` that may follow a file or a name."""
+    return job.config if Path(job.config).is_file() else job.config.partition(":")[0]
+
+
 def _config_file(job: Job) -> Path | None:
     """The file that `--config` names, or None for the name of a shipped config."""
-    name = job.config
+    name = _name(job)
     if Path(name).is_file():
         return Path(name).resolve()
     if (CHECKOUT / "configs" / f"{name}.py").is_file():

@@ -6,28 +6,40 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from semicot_jax import config
-from semicot_jax.data import chains_file, files, joining, objects
-from semicot_jax.data.columns import resolve
-from semicot_jax.data.questions import parse_rows
+from semicot_jax.answers import TASKS, Task
+from semicot_jax.consensus.calibration import calibrate_imported
+from semicot_jax.consensus.decision import Decision, decide
+from semicot_jax.data.formats import chains_file, files, in_memory, joining
+from semicot_jax.data.formats.columns import resolve
+from semicot_jax.data.formats.questions import parse_rows
+from semicot_jax.data.imported import check_calibration
+from semicot_jax.evaluation.decision_files import selected_rows
+from semicot_jax.evaluation.gate_metrics import GateMetrics
 from semicot_jax.records import AnswerType, Question, Sampled
+from semicot_jax.runtime import compilation_cache
+from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.settings import Settings
-from semicot_jax.workflows.steps import calibrating, gating, ledger
-from semicot_jax.workflows.steps.gating import Decision
-from semicot_jax.workflows.steps.questions import check_choices
 
 Lines = str | os.PathLike[str] | Iterable[Any]  # a file, dicts, a table or `Sampled`
-Asked = Iterable[str | Mapping[str, Any] | Question]
+Questions = Iterable[str | Mapping[str, Any] | Question]
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    decisions: list[Decision]  # one per question, in order
-    figures: dict[str, Any]  # `results.json`'s `gate`
+    """The result of `gate`.
+
+    Attributes:
+        decisions: The decision on each question, in the order of the input.
+        figures: The gate's metrics, as in the `gate` entry of `results.json`.
+    """
+
+    decisions: list[Decision]
+    figures: dict[str, Any]
 
     @property
     def kept(self) -> list[dict[str, Any]]:
-        """The rows of `selected.jsonl`."""
-        return [row for decision in self.decisions for row in ledger.selected_rows(decision)]
+        """The kept chains of the accepted questions, as the rows of `selected.jsonl`."""
+        return [row for decision in self.decisions for row in selected_rows(decision)]
 
 
 def gate(
@@ -42,78 +54,97 @@ def gate(
     """Accepts the questions whose chains agree. It loads no model and writes nothing.
 
     Args:
-        chains: a chains file, its lines as dicts or a table, or what `Model.sample` returned.
-        calibration: the same with gold answers, to certify the threshold on.
-        questions: what completes lines that lack their question or gold answer, by id.
-        columns: your name for each field that you name differently.
-        **gate: fields of the config's `gate`, such as `max_entropy=0.3`.
+        chains: A chains file, its lines as dicts or as a table, or what `Model.sample` returned.
+        answer_type: How answers are read: "number", "choice", "yes_no", "math" or "text".
+        calibration: Chains in the same forms, with gold answers, to certify the threshold on.
+        questions: Questions that supply, by id, the text or gold answer that `chains` lacks.
+        columns: Your name for each field that you name differently, as in `{"question": "q"}`.
+        **gate: Fields of the config's `gate`, such as `max_entropy=0.3`.
+
+    Returns:
+        The decision on each question, the kept chains and the gate's metrics.
+
+    Raises:
+        UserError: An argument or a line is not valid. The message says which, and what to do.
+
+    Example:
+        >>> lines = [{"question": "What is 6 times 7?", "chains": ["It is 42.", "6 * 7 = 42."]}]
+        >>> gate(lines).decisions[0].majority
+        '42'
     """
     settings = _settings({"workflow": "select", "data.answer_type": answer_type}, gate=gate)
-    asked = (
-        None
-        if questions is None
-        else joining.by_id(_rows(questions, "questions", columns), columns)
-    )
+    task, by_id = TASKS[answer_type], None
+    if questions is not None:
+        by_id = joining.by_id(_rows(questions, "questions", columns), columns)
 
     def read(lines: Lines, name: str) -> list[Sampled]:
         rows = _rows(lines, name, columns)
-        found = list(chains_file.parse_chains(lambda: rows, columns, asked))
+        found = list(chains_file.parse_chains(lambda: rows, columns, by_id))
         for sampled in found:
-            check_choices(sampled.question, answer_type)
+            task.check(sampled.question)
         return found
 
     pool = read(chains, "chains")
-    filed = calibrating.checked(
-        [] if calibration is None else read(calibration, "calibration"), settings
-    )
-    calibrated = calibrating.for_pool(settings, filed, pool)
-    decisions = list(gating.decide(pool, answer_type, calibrated.gate))
-    return Selection(decisions, ledger.score(decisions, calibrated))
+    labeled = [] if calibration is None else read(calibration, "calibration")
+    lines = check_calibration(labeled, task, settings.gate)
+    calibrated = calibrate_imported(settings.gate, task, lines, pool)
+    metrics = GateMetrics(calibrated)
+    return Selection([*map(metrics.add, decide(pool, task, calibrated.gate))], metrics.result())
 
 
 class Model:
-    """A model on the devices, for as long as this object lives.
+    """A model whose weights stay on this host's devices for as long as the object lives.
 
     Args:
-        name: a hub name or a folder.
-        fields: config fields by dotted name, such as `{"mesh.model": 2}`.
+        name: The model's name on the Hugging Face hub, or its folder.
+        fields: Config fields by dotted name, such as `{"mesh.model": 2}`.
+
+    Example:
+        model = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
+        sampled = model.sample(["Bo has 4 hats and buys 5. How many?"], num_chains=4)
     """
 
     def __init__(self, name: str | os.PathLike[str], fields: Mapping[str, Any] = {}) -> None:
-        from semicot_jax.runtime import compilation_cache  # `gate` needs no model library
-        from semicot_jax.workflows.steps import drawing
+        from semicot_jax.generation.generator import load_teacher  # `gate` needs no model library
 
-        self._settings = _settings({"model.name": name, "train.steps": 0, **fields})
-        compilation_cache.configure(self._settings.compilation_cache)
-        self._source, _ = drawing.open_models(self._settings)
-        self._sampler = drawing.load_sampler(self._settings, self._source)
+        settings = _settings({"model.name": name, "train.steps": 0, **fields})
+        compilation_cache.configure(settings.compilation_cache)
+        self._teacher = load_teacher(settings, TASKS[settings.data.answer_type], None)
+        self._sampler = self._teacher.backend.sampler
 
     def sample(
         self,
-        questions: Asked,
-        demonstrations: Asked = (),
+        questions: Questions,
+        demonstrations: Questions = (),
         answer_type: AnswerType = "number",
         seed: int = 0,
         **sampling: Any,
     ) -> list[Sampled]:
-        """K chains for each question, in order. The same arguments give the same chains.
+        """Samples K chains for each question. The same arguments give the same chains.
 
         Args:
-            questions: texts, or dicts with `question` and perhaps `choices`, `id` and `answer`.
-            demonstrations: such dicts with a `chain` and an `answer`.
-            **sampling: fields of the config's `sampling`, such as `num_chains=16`.
+            questions: Texts, or dicts with a `question` and perhaps `choices`, `id` and `answer`.
+            demonstrations: Such dicts with a `chain` and an `answer`, to show in the prompt.
+            answer_type: How answers are read: "number", "choice", "yes_no", "math" or "text".
+            seed: The random seed.
+            **sampling: Fields of the config's `sampling`, such as `num_chains=16`.
+
+        Returns:
+            Each question with its chains, in the order of `questions`. `gate` takes this list.
         """
-        from semicot_jax.workflows import single
-        from semicot_jax.workflows.steps import drawing, examples, labeling
+        from semicot_jax.generation.generator import Generator, with_own_ids
 
         changes = {"data.answer_type": answer_type, "seed": seed}
-        settings = _settings(changes, self._settings, sampling=sampling)
-        asked, shown = _questions(questions, settings), _questions(demonstrations, settings)
-        shown = [examples.with_answer_line(examples.checked(each), answer_type) for each in shown]
-        blind = [question.without_gold() for question in labeling.with_own_ids(asked)]
-        with single.precision(settings):
-            drawn = self._sampler.sample(drawing.request(settings, self._source, shown), blind)
-            chains = {sampled.question.id: sampled.chains for sampled in drawn}
+        settings = _settings(changes, self._teacher.settings, sampling=sampling)
+        task = TASKS[answer_type]
+        asked, examples = _questions(questions, task), _questions(demonstrations, task)
+        shown = tuple(task.with_answer_line(each.require_worked()) for each in examples)
+        request = Generator(settings, task, self._teacher.backend, shown).request()
+        blind = [question.without_gold() for question in with_own_ids(asked)]
+        with matmul_precision(settings.model):
+            chains = {
+                each.question.id: each.chains for each in self._sampler.sample(request, blind)
+            }
         return [Sampled(q, chains[known.id]) for q, known in zip(asked, blind, strict=True)]
 
 
@@ -122,21 +153,26 @@ def run(
     workdir: str | os.PathLike[str],
     fields: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """What the command line does, resuming included. Returns `results.json`.
+    """Runs a config as the command line does. Calling it again resumes the run.
 
     Args:
-        config_name: a shipped config or a file.
-        fields: changes to it by dotted name, such as `{"train.steps": 0}`.
+        config_name: A config file or the name of a shipped config, optionally followed by `:ARG`.
+        workdir: The folder that the run writes to.
+        fields: Changes to the config by dotted name, such as `{"train.steps": 0}`.
+
+    Returns:
+        The contents of `results.json`.
+
+    Example:
+        results = run("quickstart", "runs/quickstart", {"train.steps": 0})
     """
     from semicot_jax.workflows import run as runner
 
-    return runner.run(config.load_settings(os.fspath(config_name), fields), os.fspath(workdir))
+    return runner.run(config.load(os.fspath(config_name), fields), os.fspath(workdir))
 
 
 def _settings(
-    fields: Mapping[str, Any],
-    base: Settings | None = None,
-    **sections: Mapping[str, Any],
+    fields: Mapping[str, Any], base: Settings | None = None, **sections: Mapping[str, Any]
 ) -> Settings:
     named = {f"{s}.{name}": value for s, each in sections.items() for name, value in each.items()}
     return config.changed(base or Settings(), {**fields, **named})
@@ -145,12 +181,12 @@ def _settings(
 def _rows(lines: Lines, name: str, columns: Mapping[str, str]) -> list[files.Row]:
     if isinstance(lines, str | os.PathLike):
         return list(chains_file.file_rows(os.fspath(lines), resolve(columns)["question"]))
-    return objects.rows(lines, name)
+    return in_memory.rows(lines, name)
 
 
-def _questions(asked: Asked, settings: Settings) -> list[Question]:
-    rows = objects.rows([asked] if isinstance(asked, str) else asked, "questions", texts=True)
+def _questions(asked: Questions, task: Task) -> list[Question]:
+    rows = in_memory.rows([asked] if isinstance(asked, str) else asked, "questions", texts=True)
     found = [question for question, _ in parse_rows(lambda: rows, resolve({}))]
     for question in found:
-        check_choices(question, settings.data.answer_type)
+        task.check(question)
     return found

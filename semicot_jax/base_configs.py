@@ -1,4 +1,4 @@
-"""What several shipped configs start from."""
+"""Starting points that several of the shipped configs share, and that yours can use too."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,14 +9,19 @@ from semicot_jax.config import default_config
 
 
 def benchmark_config(name: str, answer_type: str) -> ConfigDict:
-    """A published benchmark with eight labeled examples, and all its other questions."""
+    """Returns the job on a published benchmark, with eight of its questions as labeled examples.
+
+    Args:
+        name: The benchmark, as `data.source` names it.
+        answer_type: The benchmark's `data.answer_type`.
+    """
     config = default_config()
     config.data.source, config.data.answer_type, config.data.num_labeled = name, answer_type, 8
     return config
 
 
 def pod_config() -> ConfigDict:
-    """GSM8K at the scale of a pod, for any mesh."""
+    """Returns the job on GSM8K with full fine-tuning, at the scale of a pod. It sets no mesh."""
     config = benchmark_config("gsm8k", "number")
     config.data.num_labeled, config.data.num_validation = 64, 256
     config.sampling.num_chains, config.gate.max_entropy = 16, 0.3
@@ -27,7 +32,11 @@ def pod_config() -> ConfigDict:
 
 
 def sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds of the whole job, with every control, on generated questions."""
+    """Returns a sweep of the whole job on generated questions, with three seeds and all controls.
+
+    Args:
+        grid: The values to try for each field, such as `{"gate.max_entropy": [0, 0.3]}`.
+    """
     config = default_config()
     config.model.name = "HuggingFaceTB/SmolLM2-360M-Instruct"
     config.data.update(source="generated", num_labeled=32, num_validation=64)
@@ -40,7 +49,7 @@ def sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
 
 
 def toy_config() -> ConfigDict:
-    """Full training of the `toy_model` run's export, on generated problems of two steps."""
+    """Returns a job that fine-tunes the `toy_model` run's export on two-step word problems."""
     config = default_config()
     config.model.name, config.data.source = "runs/toy_model/export", "generated"
     config.demonstrations.num_labeled = 0  # the toy model has never seen a demonstration
@@ -52,7 +61,13 @@ def toy_config() -> ConfigDict:
 
 
 def toy_sweep_config(grid: Mapping[str, Sequence[Any]]) -> ConfigDict:
-    """`grid` over three seeds, at one budget: 120 steps, and the pool drawn three times at most."""
+    """Returns a sweep on the `toy_teacher` run's export, with three seeds and one budget.
+
+    Every trial trains for 120 steps and samples the pool three times at most.
+
+    Args:
+        grid: The values to try for each field, such as `{"train.method": ["semicot", "uda"]}`.
+    """
     config = toy_config()
     config.model.name, config.evaluation.arms = "runs/toy_teacher/export", ()
     config.data.update(num_labeled=32, num_unlabeled=256, num_test=384, open="drills")

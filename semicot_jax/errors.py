@@ -2,8 +2,8 @@
 
 
 class UserError(Exception):
-    """Something the user can mend. The message says where, what was found and what to do."""
+    """A mistake that the user can fix. The message says where it is, and what to do about it."""
 
 
 class Preempted(Exception):
-    """Training stopped on SIGTERM, after saving a checkpoint."""
+    """Raised when training stops on SIGTERM, after it has saved a checkpoint."""

@@ -2,11 +2,11 @@
 
     python -m semicot_jax.main --config NAME_OR_FILE --workdir DIR [--config.section.field=VALUE]
 
-The same command again resumes. --fields prints the config's fields and their meanings.
+Running the same command again resumes the run. --config FILE:ARG passes ARG to the file's
+get_config. --fields prints every field with its value, its meaning and its allowed values.
 """
 
 import errno
-import functools
 import os
 import sys
 import threading
@@ -16,17 +16,16 @@ from typing import Any
 
 from absl import flags, logging
 
-from semicot_jax import config
+from semicot_jax import config, fields
 from semicot_jax.errors import Preempted, UserError
-from semicot_jax.settings import Settings
 
 USER_ERROR = 2
 PREEMPTED = 75  # EX_TEMPFAIL: launchers start the job again
 INTERRUPTED = 130
 
 
-def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
-    """The flags, and the `--config.a.b=VALUE` overrides by dotted name."""
+def parse_flags(argv: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
+    """Returns the flags, and the `--config.a.b=VALUE` overrides by dotted name."""
     values = flags.FlagValues()
     flags.DEFINE_string("config", None, "a shipped config or a file", flag_values=values)
     flags.DEFINE_string("workdir", None, "where the run writes", flag_values=values)
@@ -49,14 +48,8 @@ def _parse(argv: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
     return values, dict(override.split("=", 1) for override in overrides)
 
 
-def _print_fields(settings: Settings) -> None:
-    for name, field in config.fields():
-        value = functools.reduce(getattr, name.split("."), settings)
-        print(f"{name} = {value!r}\n    {field.metadata['meaning']}")
-
-
 def _hide_background_tracebacks() -> None:
-    """When a save fails, each of Orbax's threads prints the error that it then hands to `main`."""
+    """Silences Orbax's threads, which print a failed save's error and also raise it in `main`."""
 
     def unraisable(event: Any) -> None:
         if "Event loop is closed" not in str(event.exc_value):
@@ -71,16 +64,17 @@ def _hide_background_tracebacks() -> None:
 
 
 def _run(argv: Sequence[str]) -> None:
-    values, overrides = _parse(argv)
+    values, overrides = parse_flags(argv)
     if values.help:
         print(f"{__doc__}\nShipped configs: {', '.join(config.shipped_configs())}")
         return
     if values.fields:
-        _print_fields(config.load_settings(values.config or "custom", overrides))
+        print(fields.reference(config.load_settings(values.config or "custom", overrides)))
         return
     if not (values.config and values.workdir):
         raise UserError("Give --config and --workdir, as in --config quickstart --workdir runs/1.")
-    settings = config.load_settings(values.config, overrides)
+    loaded = config.load(values.config, overrides)
+    config.freeze(loaded)  # checks the fields
 
     # Imported here, so that --help and a misspelt field answer at once.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it warns that torch is missing
@@ -92,7 +86,7 @@ def _run(argv: Sequence[str]) -> None:
     hosts.join()
     from semicot_jax.workflows.run import run
 
-    run(settings, values.workdir)
+    run(loaded, values.workdir)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -114,7 +108,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _explain(error: Exception) -> str | None:
-    """What to do about a library's error that is no bug. They keep the system's words in theirs."""
+    """Returns advice for an error that is no bug, such as a full disk, or None for any other."""
+    # Libraries wrap the system's error in their own, but keep its text.
     if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
         return "the disk is full. Free some space; the same command resumes."
     if "RESOURCE_EXHAUSTED" in str(error) or isinstance(error, MemoryError):

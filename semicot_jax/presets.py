@@ -1,13 +1,27 @@
-"""The training methods. Each is a choice of five parts, by name, and of a few numbers."""
+"""The table of training methods. Each is a labeler, four functions by name, and a few numbers.
+
+The functions are in `semicot_jax/methods/`. docs/methods.md cites each method's source.
+"""
 
 import dataclasses
 
-from semicot_jax.settings import Train
+# The functions that `train.gate`, `train.view`, `train.loss` and `train.schedule` can name.
+FILTERS = (
+    *("entropy", "majority", "thinned", "gold", "confident", "curriculum", "debiased", "graph"),
+    *("any_chain", "certain", "preference", "majority_reward", "share_reward", "two_tasks"),
+)
+AUGMENTATIONS = ("weak", "distracted", "rephrased", "demonstrated", "strong")
+LOSSES = (
+    *("cross_entropy", "learned_temperature", "margin", "unlikelihood", "sharpened"),
+    *("like_itself", "like_ema", "three_grains", "adversarial", "follow_peer", "domain"),
+    *("auxiliary_heads", "preference", "policy_gradient", "affinity"),
+)
+SCHEDULES = ("constant", "ramp", "labeled_first", "labeled_last", "stages")
 
 
 @dataclasses.dataclass(frozen=True)
-class Method:
-    """`Train` has a field of each name, which says what it means and can replace it."""
+class MethodConfig:
+    """A method's settings. The config's `train` section explains each field, and can set it."""
 
     labeler: str = "self"
     gate: str = "confident"
@@ -26,47 +40,45 @@ class Method:
 
     @property
     def students(self) -> int:
+        """The number of students that train together: two if they label for each other."""
         return 2 if self.labeler in ("peer", "peer_ema") else 1
 
     @property
     def relabels(self) -> bool:
-        """Whether a student labels the pool."""
+        """Whether a student labels the pool again in later rounds."""
         return self.rounds > 1 and self.labeler not in ("nobody", "teacher")
-
-    @property
-    def needs_all_chains(self) -> bool:
-        """Whether its gate looks at rejected questions, so that none may stop early."""
-        return self.labeler != "nobody" and self.gate != "entropy"
 
 
 _like = dataclasses.replace
-_SEMICOT = Method(gate="entropy", rounds=1, unlabeled_weight=4.0)
-_STRONG = Method(view="strong", noise=0.1, pseudo_share=0.875)
-_CONSISTENT = Method(gate="any_chain", schedule="ramp", noise=0.1)
+_SEMICOT = MethodConfig(gate="entropy", rounds=1, unlabeled_weight=4.0)
+_STRONG = MethodConfig(view="strong", noise=0.1, pseudo_share=0.875)
+_CONSISTENT = MethodConfig(gate="any_chain", schedule="ramp", noise=0.1)
 _MEAN_TEACHER = _like(
     _CONSISTENT, labeler="ema", loss="like_ema", unlabeled_weight=50.0, ema_horizon=0.1
 )
-_CPS = Method(labeler="peer", gate="majority", unlabeled_weight=1.5)
+_CPS = MethodConfig(labeler="peer", gate="majority", unlabeled_weight=1.5)
 
-PRESETS = {
-    "supervised": _like(_SEMICOT, labeler="nobody"),
+METHODS = {
     "semicot": _SEMICOT,
+    "supervised": _like(_SEMICOT, labeler="nobody"),
     "lmsi": _like(_SEMICOT, labeler="teacher", gate="majority"),
-    "scpo": Method(gate="preference", loss="preference", threshold=0.5),
-    "ttrl": Method(gate="majority_reward", loss="policy_gradient"),
-    "empo": Method(gate="share_reward", loss="policy_gradient"),
-    "pseudo_label": Method(threshold=0.95, schedule="ramp"),
+    "scpo": MethodConfig(gate="preference", loss="preference", threshold=0.5),
+    "ttrl": MethodConfig(gate="majority_reward", loss="policy_gradient"),
+    "empo": MethodConfig(gate="share_reward", loss="policy_gradient"),
+    "pseudo_label": MethodConfig(threshold=0.95, schedule="ramp"),
     "fixmatch": _like(_STRONG, threshold=0.95),
     "flexmatch": _like(_STRONG, gate="curriculum", threshold=0.95),
     "debiaspl": _like(_STRONG, gate="debiased", loss="margin"),
     "uda": _like(_STRONG, loss="sharpened"),
     "pi_model": _like(_CONSISTENT, loss="like_itself", unlabeled_weight=10.0),
     "mean_teacher": _MEAN_TEACHER,
-    "vat": Method(gate="any_chain", loss="adversarial"),
-    "ups": Method(gate="certain", loss="unlikelihood", threshold=0.7, confidence_temperature=0.5),
+    "vat": MethodConfig(gate="any_chain", loss="adversarial"),
+    "ups": MethodConfig(
+        gate="certain", loss="unlikelihood", threshold=0.7, confidence_temperature=0.5
+    ),
     "cps": _CPS,
     "gct": _like(_CPS, loss="follow_peer", schedule="ramp"),
-    "dual_student": Method(labeler="peer_ema", ema_horizon=0.1, noise=0.1),
+    "dual_student": MethodConfig(labeler="peer_ema", ema_horizon=0.1, noise=0.1),
     "swift": _like(
         _STRONG,
         loss="learned_temperature",
@@ -76,22 +88,16 @@ PRESETS = {
         retrieved=512,
     ),
     "adaptive_teacher": _like(_STRONG, labeler="ema", loss="domain", ema_horizon=0.25),
-    "cct": Method(loss="auxiliary_heads", schedule="ramp"),
+    "cct": MethodConfig(loss="auxiliary_heads", schedule="ramp"),
     "mgcamt": _like(_MEAN_TEACHER, loss="three_grains"),
-    "ms2mps": Method(gate="two_tasks"),
-    "graph_consistency": Method(gate="graph", loss="affinity", threshold=0.5),
-    # Controls only: `train.method` cannot name them, so they are never exported.
+    "ms2mps": MethodConfig(gate="two_tasks"),
+    "graph_consistency": MethodConfig(gate="graph", loss="affinity", threshold=0.5),
+}
+# `train.method` cannot name these controls, so they are never exported.
+PRESETS = METHODS | {
     "ungated": _like(_SEMICOT, gate="majority"),
     "random": _like(_SEMICOT, gate="thinned"),
     "gold": _like(_SEMICOT, labeler="teacher", gate="gold"),
 }
-PARTS = tuple(field.name for field in dataclasses.fields(Method))
-SHARED = ("rounds", "unlabeled_weight", "pseudo_share")  # what controls take from the config too
-
-
-def method(name: str, train: Train) -> Method:
-    """The preset with the config's changes. A control has the rounds of the exported student."""
-    usual = max(PRESETS[train.method].rounds, 2 if train.first_labeler == "nobody" else 1)
-    given = {part: getattr(train, part) for part in (PARTS if name == train.method else SHARED)}
-    changes = {part: value for part, value in given.items() if value is not None}
-    return _like(PRESETS[name], **{"rounds": max(1, min(usual, train.steps)), **changes})
+PARTS = tuple(field.name for field in dataclasses.fields(MethodConfig))
+SHARED = ("rounds", "unlabeled_weight", "pseudo_share")  # the parts that controls follow too

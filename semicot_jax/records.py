@@ -1,7 +1,9 @@
-"""Questions and chains: the records that pass between the parts."""
+"""Questions and chains, which are the records that every layer passes on."""
 
 import dataclasses
 from typing import Literal
+
+from semicot_jax.errors import UserError
 
 AnswerType = Literal["number", "choice", "yes_no", "math", "text"]
 Prompt = str | list[dict[str, str]]  # plain text, or the turns of a chat
@@ -9,27 +11,51 @@ Prompt = str | list[dict[str, str]]  # plain text, or the turns of a chat
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Question:
-    """One question. `answer` is the gold answer as its source wrote it."""
+    """A question. With a chain and an answer, it is a worked example.
+
+    Attributes:
+        id: What identifies the question within its source.
+        text: The question, without its choices.
+        choices: The options of a multiple-choice question, without their letters.
+        answer: The gold answer as its source wrote it, if there is one.
+        chain: A chain of thought that leads to `answer`, if there is one.
+        origin: Where the question was read, such as "pool.jsonl, line 3", for error messages.
+    """
 
     id: str | int
     text: str
     choices: tuple[str, ...] = ()
     answer: str | None = None
     chain: str | None = None
-    origin: str = dataclasses.field(default="", compare=False)  # "FILE, line N", for errors
+    origin: str = dataclasses.field(default="", compare=False)
 
     def without_gold(self) -> "Question":
+        """Returns the question without its answer and chain."""
         return dataclasses.replace(self, answer=None, chain=None)
+
+    def require_worked(self) -> "Question":
+        """Returns the question, or raises a `UserError` unless it has a chain and an answer."""
+        if not (self.chain and self.answer):
+            raise UserError(f"{self.origin}: a worked example needs a chain and an answer.")
+        return self
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Chain:
-    """One chain of thought. Chains sampled elsewhere may have only their text."""
+    """A sampled chain of thought. One that was sampled elsewhere may have only its text.
+
+    Attributes:
+        text: What the model wrote.
+        finish_reason: "stop" if the model ended the chain, "new_question" if it began another
+            question, and "length" if it was cut off.
+        logprobs: The log-probability of each sampled token, at temperature 1.
+        followed_up: Whether the text ends with the model's reply to "Therefore, the answer is".
+    """
 
     text: str
-    finish_reason: str | None = None  # "stop", "new_question" or "length"
-    logprobs: tuple[float, ...] = ()  # one per drawn token, at temperature 1
-    followed_up: bool = False  # the text ends with the reply to "Therefore, the answer is"
+    finish_reason: str | None = None
+    logprobs: tuple[float, ...] = ()
+    followed_up: bool = False
 
     @property
     def truncated(self) -> bool:
@@ -37,34 +63,51 @@ class Chain:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Kept:
-    """A chain to learn from, as a worked example."""
+class TrainingExample:
+    """A chain that a student learns from.
 
-    example: Question
-    place: int = 0  # among its question's kept chains, before they were ranked
+    Attributes:
+        question: The question as a worked example, with that chain and its answer.
+        weight: The chain's weight in the loss, relative to the other chains.
+        value: A number that the filter passes to the loss, such as a sign or an advantage. The
+            loss finds it in `Passes.notes.values`.
+        answer_only: Whether the prompt asks for the answer without any reasoning.
+        order: The chain's position among its question's kept chains before they were ranked. The
+            student's cache key lists them in this order.
+    """
+
+    question: Question
     weight: float = 1.0
-    value: float = 0.0  # what its gate tells the loss: a sign, an advantage, a share or a cluster
-    direct: bool = False  # the question asks for the answer alone
+    value: float = 0.0
+    answer_only: bool = False
+    order: int = 0
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class EarlyStop:
+    """Records that sampling stopped before a question had all K chains."""
+
     rule: str  # a value of `sampling.early_stop`
-    undrawn: int  # chains short of K
+    undrawn: int  # the number of chains that are missing
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Sampled:
-    """A question with its chains: one line of a chains file."""
+    """A question with its sampled chains, as one line of a chains file holds them."""
 
     question: Question
     chains: tuple[Chain, ...]
     early_stop: EarlyStop | None = None
 
+    @property
+    def planned(self) -> int:
+        """K, the number of chains that the question would have had without an early stop."""
+        return len(self.chains) + (self.early_stop.undrawn if self.early_stop else 0)
+
     def first(self, count: int | None) -> "Sampled":
-        """As if K had been `count`."""
+        """Returns the question as if only `count` chains had been asked for. None keeps all."""
         stop, drawn = self.early_stop, len(self.chains)
-        if count is None or count >= drawn + (stop.undrawn if stop else 0):
+        if count is None or count >= self.planned:
             return self
         short = EarlyStop(stop.rule, count - drawn) if stop and count > drawn else None
         return Sampled(self.question, self.chains[:count], short)

@@ -1,15 +1,21 @@
-"""Every config field, with its default, its meaning and the values it takes."""
+"""The config's fields as frozen dataclasses, with their defaults and allowed values.
+
+Each class explains its fields under `Attributes`. `--fields` and docs/fields.md are generated from
+those entries, so write them for users.
+"""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
+from semicot_jax import presets
 from semicot_jax.records import AnswerType
 
-Rule = tuple[Callable[[Any], bool], str]
+Rule = tuple[Callable[[Any], bool], str]  # a test of a value, and what it asks for in words
 POSITIVE: Rule = (lambda x: x > 0, "above 0")
 NOT_NEGATIVE: Rule = (lambda x: x >= 0, "0 or more")
 SHARE: Rule = (lambda x: 0 <= x <= 1, "from 0 to 1")
+DROPOUT: Rule = (lambda x: 0 <= x < 1, "0 to below 1")
 ALL_POSITIVE: Rule = (lambda xs: all(x > 0 for x in xs), "numbers above 0")
 NONE_NEGATIVE: Rule = (lambda xs: all(x >= 0 for x in xs), "numbers of 0 or more")
 
@@ -23,131 +29,165 @@ Arm = Literal[
     "contrastive",
     "st_cot",
 ]
-MethodName = Literal[
-    "semicot",
-    "supervised",
-    "lmsi",
-    "scpo",
-    "ttrl",
-    "empo",
-    "pseudo_label",
-    "fixmatch",
-    "flexmatch",
-    "debiaspl",
-    "uda",
-    "pi_model",
-    "mean_teacher",
-    "vat",
-    "ups",
-    "cps",
-    "gct",
-    "dual_student",
-    "swift",
-    "adaptive_teacher",
-    "cct",
-    "mgcamt",
-    "ms2mps",
-    "graph_consistency",
-]
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(presets.METHODS)]
 Chip = Literal["h100", "h200", "b200", "a100", "a100_40gb", "l40s", "v4", "v5e", "v5p", "v6e"]
 Strategy = Literal["lowest_entropy", "random", "nearest", "auto_cot", "cosp"]
-Grid = tuple[tuple[str, tuple[Any, ...]], ...]  # (a field's dotted name, its values)
+Grid = tuple[tuple[str, tuple[Any, ...]], ...]  # pairs of a field's dotted name and its values
 Published = Literal[
     "gsm8k", "svamp", "multiarith", "aqua", "addsub", "singleeq", "commonsenseqa", "strategyqa"
 ]
 
 
-def field(default: Any, meaning: str, rule: Rule | None = None, *, late: bool = False) -> Any:
-    """`late` marks a field that stored fingerprints lack: see `identity`."""
-    metadata = {"meaning": meaning, "rule": rule, "late": late}
-    return dataclasses.field(default=default, metadata=metadata)
+def field(default: Any, rule: Rule) -> Any:
+    """Declares a field whose values must pass `rule`, besides having the field's type."""
+    return dataclasses.field(default=default, metadata={"rule": rule})
 
 
-def _part(meaning: str, rule: Rule | None = None) -> Any:
-    return field(None, f"{meaning}; None is the method's", rule)
-
-
-def identity(section: Any) -> dict[str, Any]:
-    """A section's values for a fingerprint. A late field at its default changes none."""
-    values = dataclasses.asdict(section)
-    for each in dataclasses.fields(section):
-        if each.metadata["late"] and getattr(section, each.name) == each.default:
-            del values[each.name]
-    return values
+def _function(names: Sequence[str]) -> Any:
+    """Declares a field that names one of our functions, or one of the user's."""
+    wanted = f"{' or '.join(sorted(names))}, or MODULE:FUNCTION"
+    return field(None, (lambda name: name in names or ":" in name, wanted))
 
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    name: str = field("Qwen/Qwen2.5-7B-Instruct", "the teacher: a hub name or a folder")
-    revision: str = field("main", "the hub branch, tag or commit")
-    dtype: Literal["auto", "float32", "bfloat16"] = field(
-        "auto", "auto is float32 on a CPU and bfloat16 elsewhere"
-    )
-    chat: bool = field(True, "use the model's chat template, if it has one")
-    kernels: Literal["auto", "off", "interpret_gpu", "interpret_tpu"] = field(
-        "auto",
-        "auto uses fused attention where it matches the plain path and is faster on your device; "
-        "interpret_gpu and interpret_tpu run those kernels slowly on a CPU, as a check",
-    )
+    """The teacher, and how every model of the run computes.
+
+    Attributes:
+        name: The teacher's name on the Hugging Face hub, or its folder.
+        revision: The teacher's branch, tag or commit on the hub.
+        dtype: The precision of the computation. `auto` is float32 on a CPU and bfloat16 elsewhere.
+        chat: Use the model's chat template, if it has one.
+        kernels: `auto` uses a fused attention kernel where it matches the plain attention and is
+            faster on your device. `interpret_gpu` and `interpret_tpu` run those kernels slowly on
+            a CPU, as a check.
+    """
+
+    name: str = "Qwen/Qwen2.5-7B-Instruct"
+    revision: str = "main"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    chat: bool = True
+    kernels: Literal["auto", "off", "interpret_gpu", "interpret_tpu"] = "auto"
 
 
 @dataclasses.dataclass(frozen=True)
 class Mesh:
-    model: int = field(1, "devices that share one copy of the weights when sampling", POSITIVE)
-    fsdp: int = field(1, "a further split of the student's weights when training", POSITIVE)
-    lockstep: bool = field(False, "all hosts sample in step on one mesh, not each on its own")
+    """How the models are sharded. The devices that are left over run in data parallel.
+
+    Attributes:
+        model: The number of devices that share one copy of the weights (tensor parallelism).
+        fsdp: The number of further shards of the student's weights and optimizer state in training.
+        lockstep: Make all hosts sample together on one mesh, instead of each on its own devices.
+    """
+
+    model: int = field(1, POSITIVE)
+    fsdp: int = field(1, POSITIVE)
+    lockstep: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    id: str = field("", "your column for the id")
-    question: str = field("", "your column for the question")
-    choices: str = field("", "your column for the choices")
-    answer: str = field("", "your column for the gold answer")
-    chain: str = field("", "your column for the worked chain")
-    chains: str = field("", "your column for the sampled chains")
+    """Your files' names for the columns. An empty value means the field's own name.
+
+    Attributes:
+        id: The column that holds the question's id.
+        question: The column that holds the question's text.
+        choices: The column that holds the choices of a multiple-choice question.
+        answer: The column that holds the gold answer.
+        chain: The column that holds a worked example's chain of thought.
+        chains: The column that holds a question's sampled chains.
+    """
+
+    id: str = ""
+    question: str = ""
+    choices: str = ""
+    answer: str = ""
+    chain: str = ""
+    chains: str = ""
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The columns that have a name of the user's, by field."""
+        return {field: name for field, name in dataclasses.asdict(self).items() if name}
 
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    source: Literal["generated", "files", Published] = field("files", "where questions come from")
-    path: str = field("", "the folder of a benchmark's published files")
-    labeled: str = field("", "questions with answers")
-    unlabeled: str = field("", "the pool of questions to sample chains for")
-    test: str = field("", "questions with answers, for the evaluation alone")
-    chains: str = field("", "chains sampled elsewhere: a file, folder or glob")
-    questions: str = field("", "their questions by id, where those lines lack the text or the gold")
-    calibration: str = field("", "a chains file with gold answers, to certify the gate on")
-    open: str = field("", "worked examples from elsewhere, for methods that retrieve; or drills")
-    first_chains: int | None = field(None, "of each line of data.chains; None is all", POSITIVE)
+    """Where the questions come from, and how many each split gets.
+
+    Attributes:
+        source: Read your `files`, use `generated` word problems, or read a published benchmark.
+        path: The folder that holds a benchmark's published files.
+        labeled: A file or dataset of questions with gold answers, and optionally with chains.
+        unlabeled: A file or dataset of the questions to sample chains for, which is the pool.
+        test: A file or dataset of questions with gold answers, used only for the evaluation.
+        chains: A file, folder or glob of chains that were sampled elsewhere. It replaces
+            `data.unlabeled`.
+        questions: A file that supplies, by id, the question text or gold answer that the lines of
+            a chains file lack.
+        calibration: A chains file with gold answers, on which the gate's threshold is certified.
+        open: A file or dataset of worked examples from other tasks, for methods that retrieve
+            some. `drills` generates arithmetic drills instead.
+        first_chains: Use only this many chains of each question in `data.chains`. None uses all.
+        answer_type: The task, which says how answers are read and compared.
+        difficulty: The number of arithmetic steps in a generated question.
+        num_labeled: The number of labeled questions to use. None uses all.
+        num_validation: The number of labeled questions to hold out for validation.
+        num_calibration: The number of labeled questions on which the gate is certified. None uses
+            those that demonstrations and validation do not need.
+        num_unlabeled: The number of unlabeled questions to use. None uses all.
+        num_test: The number of test questions to use. None uses all.
+    """
+
+    source: Literal["generated", "files", Published] = "files"
+    path: str = ""
+    labeled: str = ""
+    unlabeled: str = ""
+    test: str = ""
+    chains: str = ""
+    questions: str = ""
+    calibration: str = ""
+    open: str = ""
+    first_chains: int | None = field(None, POSITIVE)
     columns: Columns = Columns()
-    answer_type: AnswerType = field("number", "how answers are read and compared")
-    difficulty: int = field(
-        2, "of generated questions: steps per chain", (lambda x: 1 <= x <= 6, "from 1 to 6")
-    )
-    num_labeled: int | None = field(None, "labeled questions to use; None is all", NOT_NEGATIVE)
-    num_validation: int = field(0, "labeled questions held out for validation", NOT_NEGATIVE)
-    num_calibration: int | None = field(
-        None, "labeled questions that certify the gate; None is those it can spare", NOT_NEGATIVE
-    )
-    num_unlabeled: int | None = field(None, "unlabeled questions to use; None is all", POSITIVE)
-    num_test: int | None = field(None, "test questions to use; None is all", NOT_NEGATIVE)
+    answer_type: AnswerType = "number"
+    difficulty: int = field(2, (lambda x: 1 <= x <= 6, "from 1 to 6"))
+    num_labeled: int | None = field(None, NOT_NEGATIVE)
+    num_validation: int = field(0, NOT_NEGATIVE)
+    num_calibration: int | None = field(None, NOT_NEGATIVE)
+    num_unlabeled: int | None = field(None, POSITIVE)
+    num_test: int | None = field(None, NOT_NEGATIVE)
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    num_chains: int = field(8, "K: chains per question", (lambda x: 0 < x <= 1024, "1 to 1024"))
-    temperature: float = field(0.7, "0 is greedy", NOT_NEGATIVE)
-    top_k: int = field(0, "draw from the k likeliest tokens; 0 is all", NOT_NEGATIVE)
-    top_p: float = field(1.0, "nucleus mass", (lambda x: 0 < x <= 1, "above 0 and at most 1"))
-    max_new_tokens: int = field(512, "the length limit of a chain", POSITIVE)
-    batch_size: int | None = field(
-        None, "chains decoded at once by each copy of the weights; None fits its memory", POSITIVE
-    )
-    early_stop: Literal["auto", "off", "lossless", "adaptive", "esc"] = field(
-        "auto", "draw fewer than K chains where that settles it; auto: rejections, in large pools"
-    )
-    follow_up: bool = field(True, "ask for the answer when a chain ends without stating one")
+    """How chains are sampled.
+
+    Attributes:
+        num_chains: K, the number of chains to sample for each question.
+        temperature: The sampling temperature. 0 decodes greedily.
+        top_k: Sample from only the k likeliest tokens. 0 samples from all.
+        top_p: Sample from only the likeliest tokens that together have this probability.
+        max_new_tokens: The length limit of a chain, in tokens.
+        batch_size: The number of chains that each copy of the weights decodes at once. None
+            chooses it from the free memory.
+        early_stop: The rule that ends a question before it has K chains. `auto` stops a question
+            whose rejection is certain, in pools of 500 or more. `lossless` stops any question
+            whose decision is certain. `adaptive` and `esc` stop sooner, and may change decisions.
+        follow_up: Ask the model for its answer when a chain ends without stating one.
+    """
+
+    num_chains: int = field(8, (lambda x: 0 < x <= 1024, "1 to 1024"))
+    temperature: float = field(0.7, NOT_NEGATIVE)
+    top_k: int = field(0, NOT_NEGATIVE)
+    top_p: float = field(1.0, (lambda x: 0 < x <= 1, "above 0 and at most 1"))
+    max_new_tokens: int = field(512, POSITIVE)
+    batch_size: int | None = field(None, POSITIVE)
+    early_stop: Literal["auto", "off", "lossless", "adaptive", "esc"] = "auto"
+    follow_up: bool = True
 
     @property
     def truncates(self) -> bool:
@@ -157,25 +197,41 @@ class Sampling:
 
 @dataclasses.dataclass(frozen=True)
 class Gate:
-    max_entropy: float | None = field(
-        None, "accept up to this answer entropy; None is the certified threshold, or else 0", SHARE
-    )
+    """The gate, which accepts the questions whose chains agree.
+
+    Attributes:
+        max_entropy: Accept a question whose normalized answer entropy is at most this. None uses
+            the certified threshold, or 0 (unanimity) if none can be certified.
+        target_precision: Certify the loosest threshold whose accepted answers are right this
+            often, with 95% confidence. None certifies nothing.
+        signal: How much a chain's vote weighs. With `entropy` all votes are equal. `likelihood`
+            uses the chain's mean token probability, and `deepconf` that of its least confident
+            window of tokens.
+        window: The number of tokens in a window of `deepconf`.
+        clustering: With `exact`, equal answers form a cluster. With `entailment`, the model also
+            judges which text answers mean the same.
+        audit: What happens to a chain that states a wrong equation. With `after_vote` it votes but
+            is not kept, with `before_vote` it also loses its vote, and `off` checks nothing.
+    """
+
+    max_entropy: float | None = field(None, SHARE)
     target_precision: float | None = field(
-        0.9,
-        "certify the loosest threshold that reaches this, at 95% confidence; None does not try",
-        (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.9"),
-        late=True,
+        0.9, (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.9")
     )
-    signal: Literal["entropy", "likelihood", "deepconf"] = field(
-        "entropy", "a vote weighs 1, its chain's likelihood, or its least sure window's", late=True
-    )
-    window: int = field(16, "tokens in a window of deepconf", POSITIVE, late=True)
-    clustering: Literal["exact", "entailment"] = field(
-        "exact", "with entailment the model judges which text answers mean the same", late=True
-    )
-    audit: Literal["after_vote", "before_vote", "off"] = field(
-        "after_vote", "a chain with a wrong equation is not kept; before_vote takes its vote too"
-    )
+    signal: Literal["entropy", "likelihood", "deepconf"] = "entropy"
+    window: int = field(16, POSITIVE)
+    clustering: Literal["exact", "entailment"] = "exact"
+    audit: Literal["after_vote", "before_vote", "off"] = "after_vote"
+
+    @property
+    def threshold(self) -> float:
+        """The highest entropy that is accepted. Until one is set or certified, it is 0."""
+        return self.max_entropy or 0.0
+
+    @property
+    def target(self) -> float | None:
+        """The precision to certify, or None if the threshold is fixed or there is no target."""
+        return self.target_precision if self.max_entropy is None else None
 
     @property
     def counts_votes(self) -> bool:
@@ -185,119 +241,227 @@ class Gate:
 
 @dataclasses.dataclass(frozen=True)
 class Demonstrations:
-    num_labeled: int = field(8, "labeled examples in a few-shot prompt, at most", NOT_NEGATIVE)
-    num_pseudo: int = field(4, "kept chains added to them in the semicot_demos arm", POSITIVE)
-    instruct: bool = field(True, "without any, ask for steps; false suits an exported student")
-    strategy: Literal["auto", Strategy] = field(
-        "auto", "which kept chains; auto lets validation questions choose, or add none"
-    )
+    """The worked examples in the teacher's prompt.
+
+    Attributes:
+        num_labeled: The largest number of labeled examples in a few-shot prompt.
+        num_pseudo: The number of kept chains that the `semicot_demos` arm adds to the prompt.
+        instruct: Add "think step by step" to prompts that have no demonstrations. Turn it off
+            for an exported student, which was trained without it.
+        strategy: How those kept chains are chosen. `auto` tries every strategy on the validation
+            questions, and adds no chain unless one of them clearly helps.
+    """
+
+    num_labeled: int = field(8, NOT_NEGATIVE)
+    num_pseudo: int = field(4, POSITIVE)
+    instruct: bool = True
+    strategy: Literal["auto", Strategy] = "auto"
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    arms: tuple[Arm, ...] = field(
-        ("zero_shot", "few_shot", "self_consistency", "semicot_demos"), "prompting arms to test"
-    )
+    """What is tested besides the students.
+
+    Attributes:
+        arms: The ways of prompting the teacher that are tested on the test questions.
+    """
+
+    arms: tuple[Arm, ...] = ("zero_shot", "few_shot", "self_consistency", "semicot_demos")
 
 
 @dataclasses.dataclass(frozen=True)
 class Train:
-    method: MethodName = field("semicot", "how the exported student learns")
-    controls: tuple[Literal["supervised", "ungated", "random", "gold"], ...] = field(
-        ("supervised",), "students trained alike for comparison, and never exported"
-    )
-    student: str = field("", "a hub name or folder; empty is the teacher's model")
-    steps: int = field(200, "over all rounds; 0 trains no student", NOT_NEGATIVE)
-    first_labeler: Literal["teacher", "nobody"] = field(
-        "teacher", "who labels the first round; with nobody it trains on the labeled chains alone"
-    )
-    batch_size: int = field(32, "chains per step, over all devices", (lambda x: x > 1, "2 or more"))
-    chains_per_question: int = field(4, "kept chains of one question, at most", POSITIVE)
-    lora_rank: int = field(16, "0 trains all weights", NOT_NEGATIVE)
-    learning_rate: float = field(2e-4, "AdamW's peak; about 1e-5 suits full training", POSITIVE)
-    warmup: float = field(0.1, "the share of steps before the cosine decay", SHARE)
-    weight_decay: float = field(0.0, "on matrices", NOT_NEGATIVE)
-    clip_norm: float = field(1.0, "the largest gradient norm", POSITIVE)
-    dropout: float = field(0.0, "on each branch's output", (lambda x: 0 <= x < 1, "0 to below 1"))
-    max_length: int = field(2048, "longer examples are left out, never cut", POSITIVE)
-    microbatch_tokens: int = field(
-        1024, "tokens per device at once; the rest accumulates", POSITIVE
-    )
-    remat: bool = field(True, "recompute each layer for the gradient, to save memory")
-    checkpoint_every: int = field(100, "steps between checkpoints, and validations", POSITIVE)
-    keep_checkpoints: int = field(2, "the latest ones to keep, beside the best", POSITIVE)
-    rounds: int | None = _part("each begins with fresh labels", POSITIVE)
-    pseudo_share: float | None = _part("the kept chains' share of a batch", SHARE)
-    unlabeled_weight: float | None = _part("of the unlabeled loss; the labeled one has 1", POSITIVE)
-    labeler: Literal["nobody", "teacher", "self", "ema", "peer", "peer_ema"] | None = _part(
-        "who labels the pool from the second round on"
-    )
-    gate: str | None = _part("which chains are learned: a name, or MODULE:FUNCTION")
-    view: str | None = _part("the prompt that they are learned after, likewise")
-    loss: str | None = _part("what is learned from them, likewise")
-    schedule: str | None = _part("their weight over the steps, likewise")
-    threshold: float | None = _part("the vote share that a confidence gate asks for", SHARE)
-    confidence_temperature: float | None = _part("below 1 it sharpens the vote shares", POSITIVE)
-    loss_temperature: float | None = _part("divides the logits of a cross entropy", POSITIVE)
-    noise: float | None = _part("the least dropout", (lambda x: 0 <= x < 1, "0 to below 1"))
-    ema_horizon: float | None = _part("of the EMA weights, as a share of the steps", NOT_NEGATIVE)
-    retrieved: int | None = _part("examples of data.open to learn beside kept ones", NOT_NEGATIVE)
+    """How the student is trained. From `rounds` on, None means the value of `train.method`.
+
+    Attributes:
+        method: The method by which the exported student learns.
+        controls: Further students that are trained with the same settings for comparison. They
+            are never exported.
+        student: The student's name on the Hugging Face hub, or its folder. If it is empty, the
+            student starts from the teacher's weights.
+        steps: The number of optimizer steps over all rounds. 0 trains no student.
+        first_labeler: Who labels the pool for the first round. With `nobody`, that round trains
+            on the labeled examples alone.
+        batch_size: The number of chains in one step, over all devices.
+        chains_per_question: The largest number of one question's kept chains to train on.
+        lora_rank: The rank of the LoRA adapters. 0 trains all weights instead.
+        learning_rate: AdamW's peak learning rate. About 1e-5 suits training all weights.
+        warmup: The share of the steps in which the learning rate rises, before its cosine decay.
+        weight_decay: AdamW's weight decay, which applies to matrices only.
+        clip_norm: Gradients are clipped to this global norm.
+        dropout: The dropout rate on the output of each attention and MLP block.
+        max_length: Examples with more tokens than this are left out, never truncated.
+        microbatch_tokens: The number of tokens that a device processes at once. A larger batch
+            accumulates its gradient over several microbatches.
+        remat: Recompute each layer in the backward pass, which saves memory.
+        checkpoint_every: The number of steps between checkpoints. Each is also validated.
+        keep_checkpoints: The number of latest checkpoints to keep, besides the best one.
+        rounds: The number of rounds. Each begins with fresh pseudo-labels.
+        pseudo_share: The share of each batch that is filled with pseudo-labeled chains.
+        unlabeled_weight: The weight of the loss on pseudo-labeled chains. That on labeled
+            examples has the weight 1.
+        labeler: Whose weights label the pool from the second round on: the teacher's, the
+            student's own, their moving average (`ema`), or those of a second student (`peer`).
+        gate: The filter that chooses which chains the student learns from.
+        view: The augmentation of a pseudo-labeled chain's prompt.
+        loss: The loss function.
+        schedule: How `train.unlabeled_weight` is scaled over the steps.
+        threshold: The share of the votes that an answer needs to pass a confidence filter.
+        confidence_temperature: Vote counts are raised to the power of 1 over this before they
+            become shares, so a value below 1 favors the majority.
+        loss_temperature: The logits are divided by this in the cross entropy.
+        noise: The lowest dropout rate that the method needs. `train.dropout` applies if higher.
+        ema_horizon: The time constant of the weights' moving average, as a share of the steps.
+            0 keeps no average.
+        retrieved: The number of examples from `data.open` to train on besides the pseudo-labels.
+    """
+
+    method: MethodName = "semicot"
+    controls: tuple[Literal["supervised", "ungated", "random", "gold"], ...] = ("supervised",)
+    student: str = ""
+    steps: int = field(200, NOT_NEGATIVE)
+    first_labeler: Literal["teacher", "nobody"] = "teacher"
+    batch_size: int = field(32, (lambda x: x > 1, "2 or more"))
+    chains_per_question: int = field(4, POSITIVE)
+    lora_rank: int = field(16, NOT_NEGATIVE)
+    learning_rate: float = field(2e-4, POSITIVE)
+    warmup: float = field(0.1, SHARE)
+    weight_decay: float = field(0.0, NOT_NEGATIVE)
+    clip_norm: float = field(1.0, POSITIVE)
+    dropout: float = field(0.0, DROPOUT)
+    max_length: int = field(2048, POSITIVE)
+    microbatch_tokens: int = field(1024, POSITIVE)
+    remat: bool = True
+    checkpoint_every: int = field(100, POSITIVE)
+    keep_checkpoints: int = field(2, POSITIVE)
+    rounds: int | None = field(None, POSITIVE)
+    pseudo_share: float | None = field(None, SHARE)
+    unlabeled_weight: float | None = field(None, POSITIVE)
+    labeler: Literal["nobody", "teacher", "self", "ema", "peer", "peer_ema"] | None = None
+    gate: str | None = _function(presets.FILTERS)
+    view: str | None = _function(presets.AUGMENTATIONS)
+    loss: str | None = _function(presets.LOSSES)
+    schedule: str | None = _function(presets.SCHEDULES)
+    threshold: float | None = field(None, SHARE)
+    confidence_temperature: float | None = field(None, POSITIVE)
+    loss_temperature: float | None = field(None, POSITIVE)
+    noise: float | None = field(None, DROPOUT)
+    ema_horizon: float | None = field(None, NOT_NEGATIVE)
+    retrieved: int | None = field(None, NOT_NEGATIVE)
+
+    def method_config(self, name: str) -> presets.MethodConfig:
+        """Returns the preset `name` with the fields that this config sets.
+
+        A control takes only the fields in `presets.SHARED`, and as many rounds as `train.method`.
+        """
+        usual = max(presets.PRESETS[self.method].rounds, 2 if self.first_labeler == "nobody" else 1)
+        parts = presets.PARTS if name == self.method else presets.SHARED
+        changes = {part: value for part in parts if (value := getattr(self, part)) is not None}
+        changes.setdefault("rounds", max(1, min(usual, self.steps)))
+        return dataclasses.replace(presets.PRESETS[name], **changes)
+
+    def steps_of(self, round: int, rounds: int) -> range:
+        """Returns the steps of one of `rounds` rounds. Both steps and rounds count from 0."""
+        return range(self.steps * round // rounds, self.steps * (round + 1) // rounds)
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    devices: int = field(0, "devices to plan for; 0 is those present", NOT_NEGATIVE)
-    platform: Literal["gpu", "tpu", "cpu"] = field("gpu", "their kind, unless a chip is named")
-    chip: Chip | None = field(None, "whose memory and rates to plan with; None is h100 or v6e")
-    compile_for: Chip | None = field(
-        None, "compile the steps for this chip, which need not be here"
-    )
-    prefix_tokens: int = field(2048, "the few-shot prefix to plan for", NOT_NEGATIVE)
-    question_tokens: int = field(256, "the longest question to plan for", POSITIVE)
+    """The hardware and prompts that `workflow=plan` estimates memory and speed for.
+
+    Attributes:
+        devices: The number of devices to plan for. 0 plans for those that are present.
+        platform: The kind of those devices. It is ignored if a chip is named.
+        chip: The chip whose memory and peak rates to plan with. None means `h100` for GPUs and
+            `v6e` for TPUs.
+        compile_for: Also compile the sampling and training steps for this chip, which need not
+            be present.
+        prefix_tokens: The length of the few-shot prefix to plan for, in tokens.
+        question_tokens: The length of the longest question to plan for, in tokens.
+    """
+
+    devices: int = field(0, NOT_NEGATIVE)
+    platform: Literal["gpu", "tpu", "cpu"] = "gpu"
+    chip: Chip | None = None
+    compile_for: Chip | None = None
+    prefix_tokens: int = field(2048, NOT_NEGATIVE)
+    question_tokens: int = field(256, POSITIVE)
 
 
 @dataclasses.dataclass(frozen=True)
 class Benchmark:
-    random_weights: bool = field(False, "download only the model's config and tokenizer")
-    shots: tuple[int, ...] = field((8, 0), "prompt lengths, in demonstrations", NONE_NEGATIVE)
-    batch_sizes: tuple[int, ...] = field((), "to time beside sampling.batch_size", ALL_POSITIVE)
-    num_chains: tuple[int, ...] = field((), "to time beside sampling.num_chains", ALL_POSITIVE)
-    new_tokens: int | None = field(
-        None, "per chain at those points, exactly; None is sampling.max_new_tokens", POSITIVE
-    )
-    repeats: int = field(3, "runs of which the median is taken", POSITIVE)
-    pool_questions: int = field(0, "per host, sampled once with real stop tokens", NOT_NEGATIVE)
-    early_stops: tuple[Literal["off", "auto", "lossless", "adaptive", "esc"], ...] = field(
-        ("off",), "the rules under which those questions are sampled"
-    )
-    training: tuple[Literal["lora", "full"], ...] = field(("lora", "full"), "steps to time")
-    training_length: int = field(256, "tokens per row of those steps", POSITIVE)
-    trace: bool = field(False, "save a profiler trace of the first point in trace/")
+    """What `workflow=benchmark` times.
+
+    Attributes:
+        random_weights: Time random weights, and download only the model's config and tokenizer.
+        shots: The numbers of demonstrations in the timed prompts.
+        batch_sizes: Batch sizes to time besides `sampling.batch_size`.
+        num_chains: Values of K to time besides `sampling.num_chains`.
+        new_tokens: The exact length of every timed chain. None uses `sampling.max_new_tokens`.
+        repeats: The number of runs of each timing. Their median is reported.
+        pool_questions: Also time this many questions per host, whose chains end naturally.
+        early_stops: The values of `sampling.early_stop` under which those questions are timed.
+        training: The kinds of training step to time.
+        training_length: The number of tokens in each row of those steps.
+        trace: Save a profiler trace of the first sampling timing in `trace/`.
+    """
+
+    random_weights: bool = False
+    shots: tuple[int, ...] = field((8, 0), NONE_NEGATIVE)
+    batch_sizes: tuple[int, ...] = field((), ALL_POSITIVE)
+    num_chains: tuple[int, ...] = field((), ALL_POSITIVE)
+    new_tokens: int | None = field(None, POSITIVE)
+    repeats: int = field(3, POSITIVE)
+    pool_questions: int = field(0, NOT_NEGATIVE)
+    early_stops: tuple[Literal["off", "auto", "lossless", "adaptive", "esc"], ...] = ("off",)
+    training: tuple[Literal["lora", "full"], ...] = ("lora", "full")
+    training_length: int = field(256, POSITIVE)
+    trace: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Peers:
-    names: tuple[Literal["transformers", "tunix", "llama.cpp", "pytorch"], ...] = field(
-        (), "other libraries for the benchmark to time; pytorch is the one for training"
-    )
-    questions: tuple[int, ...] = field(
-        (), "per batch, for each of those names in turn; empty finds each one's best", ALL_POSITIVE
-    )
-    repeats: tuple[int, ...] = field(
-        (), "for each of those names in turn; empty is benchmark.repeats", ALL_POSITIVE
-    )
-    tunix_python: str = field("", "the Python that has Tunix; empty is this one")
-    llama_bench: str = field("", "the path of llama-batched-bench; empty looks on the PATH")
-    memory_gib: float = field(12.0, "host memory at which a peer is stopped", POSITIVE)
-    seconds: float = field(1800.0, "time after which a peer's process is stopped", POSITIVE)
+    """The other libraries that the benchmark times as baselines.
+
+    Attributes:
+        names: The libraries to time. `pytorch` is the baseline for training, and the others are
+            those for sampling.
+        questions: The number of questions in a batch, for each of `peers.names` in turn. If it is
+            empty, short trials find each library's fastest batch.
+        repeats: The number of runs, for each of `peers.names` in turn. If it is empty, each runs
+            `benchmark.repeats` times.
+        tunix_python: The Python interpreter that has Tunix. If it is empty, this one is used.
+        llama_bench: The path of `llama-batched-bench`. If it is empty, the PATH is searched.
+        memory_gib: A library's process is stopped when it uses this much host memory, in GiB.
+        seconds: A library's process is stopped after this many seconds.
+    """
+
+    names: tuple[Literal["transformers", "tunix", "llama.cpp", "pytorch"], ...] = ()
+    questions: tuple[int, ...] = field((), ALL_POSITIVE)
+    repeats: tuple[int, ...] = field((), ALL_POSITIVE)
+    tunix_python: str = ""
+    llama_bench: str = ""
+    memory_gib: float = field(12.0, POSITIVE)
+    seconds: float = field(1800.0, POSITIVE)
 
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    grid: Grid = field((), "fields to vary, as in --config.sweep.grid.gate.max_entropy=0,0.3")
-    seeds: tuple[int, ...] = field((), "each point of the grid runs with each", NONE_NEGATIVE)
-    cross: bool = field(True, "all combinations; false changes one field at a time from the first")
-    index: int | None = field(None, "run only this trial, from 0, in a job array", NOT_NEGATIVE)
+    """A grid of trials. Setting `grid` or `seeds` turns the run into a sweep.
+
+    Attributes:
+        grid: The fields to vary, each with its values, as in
+            `--config.sweep.grid.gate.max_entropy=0,0.3`.
+        seeds: Each point of the grid runs once with each of these seeds.
+        cross: Run every combination of the values. If it is false, one field at a time departs
+            from its first value.
+        index: Run only the trial with this number, counted from 0, as in a job array.
+    """
+
+    grid: Grid = ()
+    seeds: tuple[int, ...] = field((), NONE_NEGATIVE)
+    cross: bool = True
+    index: int | None = field(None, NOT_NEGATIVE)
 
     def __bool__(self) -> bool:
         return bool(self.grid or self.seeds)
@@ -305,15 +469,22 @@ class Sweep:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """What to run.
+
+    Attributes:
+        workflow: `job` samples, gates, trains and evaluates. `select` only gates chains that you
+            have. `benchmark` times the hardware, `hardware_check` and `preflight` test it, `plan`
+            estimates a job's memory, and `toy_model` pretrains a tiny model.
+        seed: The random seed of the splits, the chains and training.
+        compilation_cache: The folder in which compiled programs are kept. An empty value turns
+            the cache off. Several TPU hosts need a gs:// path, and several GPU processes use none.
+    """
+
     workflow: Literal[
         "job", "select", "benchmark", "hardware_check", "plan", "preflight", "toy_model"
-    ] = field("job", "what runs")
-    seed: int = field(0, "of splits, chains and training", (lambda x: 0 <= x < 2**31, "0 to 2^31"))
-    compilation_cache: str = field(
-        "~/.cache/semicot_jax",
-        "the folder for compiled programs; empty turns it off. Several TPU hosts need a gs:// "
-        "path, and several GPU processes use none",
-    )
+    ] = "job"
+    seed: int = field(0, (lambda x: 0 <= x < 2**31, "0 to 2^31"))
+    compilation_cache: str = "~/.cache/semicot_jax"
     model: Model = Model()
     mesh: Mesh = Mesh()
     data: Data = Data()

@@ -8,10 +8,11 @@ import numpy as np
 import tokenizers
 import transformers
 
-from semicot_jax.data import generated, prompts
+from semicot_jax.data import generated
+from semicot_jax.answers import prompts
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
-from semicot_jax.model.source import open_model
+from semicot_jax.model.pretrained import open_model
 from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.sampling.sampler import Sampler

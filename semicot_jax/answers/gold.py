@@ -1,11 +1,11 @@
 """Gold answers, as datasets write them, in canonical form."""
 
-from semicot_jax.answers import expression, free_text
-from semicot_jax.answers.markers import MAX_STATEMENT_LENGTH, find_statements
-from semicot_jax.answers.markup import plain
-from semicot_jax.answers.numerals import find_numerals, spaced
-from semicot_jax.answers.options import option_equal_to
-from semicot_jax.answers.reading import READERS
+from semicot_jax.answers.extract import READERS
+from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
+from semicot_jax.answers.parsing.markup import plain
+from semicot_jax.answers.parsing.numerals import find_numerals, spaced
+from semicot_jax.answers.parsing.options import option_equal_to
+from semicot_jax.answers.readers import expression, free_text
 from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 

@@ -1,48 +1,54 @@
-"""How a question's chains vote. Worker processes run this, so it imports no JAX."""
+"""Reads, verifies and clusters the answers of a question's chains.
+
+Worker processes run this module, so it must not import JAX.
+"""
 
 import logging
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from semicot_jax.answers.audit import arithmetic_ok
-from semicot_jax.answers.comparing import cluster_ids
-from semicot_jax.answers.reading import read_answer
-from semicot_jax.answers.scope import own_part
-from semicot_jax.records import AnswerType, Chain, Question, Sampled
+from semicot_jax.answers.task import Task
+from semicot_jax.records import Chain, Question, Sampled
 
-Audit = Literal["after_vote", "before_vote", "off"]
+Audit = Literal["after_vote", "before_vote", "off"]  # the values of `gate.audit`
 
 
 class Vote(NamedTuple):
+    """One chain's answer, and whether its steps are right (None if nothing was checked)."""
+
     answer: str | None
-    sound: bool | None  # by the step audit; None where it checked nothing
+    sound: bool | None
 
 
 class Votes(NamedTuple):
-    """One entry per chain."""
+    """The answer, the audit's verdict and the cluster id of each of a question's chains."""
 
     answers: list[str | None]
     sound: list[bool | None]
     clusters: list[int]
 
 
-def read_vote(chain: Chain, question: Question, kind: AnswerType, audit: Audit) -> Vote:
+def read_vote(chain: Chain, question: Question, task: Task, audit: Audit) -> Vote:
+    """Reads and verifies one chain. If that raises an error, the chain has no answer."""
     try:
-        own = "" if audit == "off" else own_part(chain.text, question, kind).strip()
-        return Vote(read_answer(chain, question, kind), arithmetic_ok(own))
+        own = "" if audit == "off" else task.own_part(chain.text, question).strip()
+        return Vote(task.read_answer(chain, question), task.verify(own, question) if own else None)
     except Exception as error:  # a model can write anything, and one chain must not end a long run
         logging.warning("A chain of question %s casts no vote: %.200r", question.id, error)
         return Vote(None, None)
 
 
-def cluster(votes: Sequence[Vote], kind: AnswerType, audit: Audit) -> Votes:
+def cluster(votes: Sequence[Vote], task: Task, audit: Audit) -> Votes:
+    """Clusters equal answers. Under `before_vote`, a chain with a wrong step joins no cluster."""
     abstain = audit == "before_vote"
     counted = [None if abstain and sound is False else answer for answer, sound in votes]
-    return Votes([v.answer for v in votes], [v.sound for v in votes], cluster_ids(counted, kind))
+    return Votes([v.answer for v in votes], [v.sound for v in votes], task.cluster(counted))
 
 
-def read_votes(pool: Sequence[Sampled], kind: AnswerType, audit: Audit) -> list[Votes]:
+def read_votes(pool: Sequence[Sampled], task: Task, audit: Audit) -> list[Votes]:
+    """Returns the votes of each question. The task's functions never see a gold answer here."""
+
     def of_question(question: Question, chains: Sequence[Chain]) -> Votes:
-        return cluster([read_vote(chain, question, kind, audit) for chain in chains], kind, audit)
+        return cluster([read_vote(chain, question, task, audit) for chain in chains], task, audit)
 
     return [of_question(sampled.question.without_gold(), sampled.chains) for sampled in pool]

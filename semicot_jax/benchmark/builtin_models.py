@@ -1,16 +1,24 @@
 """Model shapes and tokenizers that need no download, for models with random weights."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import jax
 import tokenizers
 import transformers
+from etils import epath
 
-from semicot_jax.data import generated, prompts
+from semicot_jax.answers import prompts
+from semicot_jax.data import generated
 from semicot_jax.model.architecture import Architecture, from_config
-from semicot_jax.model.source import Source, open_model
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.pretrained import PretrainedModel, open_model
 from semicot_jax.model.tokenizer import Tokenizer
+from semicot_jax.records import Question
+from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.training.export import export
 
 Shapes = Mapping[str, Any]  # the fields of a Hugging Face config
 
@@ -36,6 +44,14 @@ SMALL: Shapes = {
     "num_attention_heads": 8,
     "num_key_value_heads": 2,
     "head_dim": 32,
+}
+TOY: Shapes = {
+    "model_type": "llama",
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 4096,
 }
 
 _END = "<|endoftext|>"
@@ -78,7 +94,19 @@ def train_tokenizer(texts: Iterable[str], most_tokens: int = 30_000, fill_to: in
     )
 
 
-def save_without_weights(shapes: Shapes, folder: str) -> Source:
+def save_untrained(
+    shapes: Shapes, examples: Sequence[Question], seed: int, folder: epath.Path
+) -> None:
+    """Writes random weights, and a tokenizer that has a token for each word of `examples`."""
+    texts = (str(prompts.prompt(q, [q], chat=False, instruct=False)) for q in examples)
+    tokenizer = train_tokenizer(texts)
+    config = model_config({**shapes, "vocab_size": tokenizer.size})
+    model = PretrainedModel("", folder, "", config, from_config(config.to_dict()), tokenizer)
+    decoder = Decoder(model.arch, make_mesh(devices=jax.local_devices()[:1]), "float32")
+    export(folder, model, Sampler(decoder, decoder.init(jax.random.key(seed)), tokenizer))
+
+
+def save_without_weights(shapes: Shapes, folder: str) -> PretrainedModel:
     """Writes a config and a tokenizer, which is all that a timing with random weights reads.
 
     The tokenizer fills the vocabulary, so that drawing and decoding cost what a real model's do.

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from semicot_jax.benchmark.checklist import Figures, Finding
-from semicot_jax.benchmark.roofline import Roofline
+from semicot_jax.planning.roofline import Roofline
 
 # Stands in for rates that could not be measured, so that the timings still give their speed.
 UNMEASURED = Roofline(math.nan, math.nan)

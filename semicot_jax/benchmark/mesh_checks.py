@@ -5,6 +5,7 @@ Each returns what it found, or raises `UserError` on every host.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -26,11 +27,33 @@ from semicot_jax.runtime.mesh import AXES, BATCH, constrain, make_mesh, num_repl
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling.request import Request
 from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.workdir.workdir import Workdir
 
 _TOLERANCE = 1e-3
 _FUSED_TOLERANCE = 0.01
 _VOCABULARY = 1024
 _USE_LOCKSTEP = "--config.mesh.lockstep=true makes all hosts sample in step, with one program."
+
+
+COMPARISONS = ("sharded logits", "sampling mesh")  # the checks that compare with one device
+
+
+def checks(
+    arch: Architecture, axes: settings.Mesh, workdir: Workdir
+) -> dict[str, Callable[[], str]]:
+    """By name, in the order to run them. Each returns what it found, or raises."""
+    mesh = make_mesh(axes.model, axes.fsdp)
+
+    def check_storage() -> str:
+        workdir.check_shared()
+        return f"every host reads what the others write in {workdir.path}"
+
+    return {
+        "collectives": functools.partial(check_collectives, mesh),
+        "storage": check_storage,
+        "sharded logits": functools.partial(check_logits, arch, mesh),
+        "sampling mesh": functools.partial(check_sampling, arch, axes),
+    }
 
 
 def check_collectives(mesh: Mesh) -> str:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from semicot_jax.benchmark.clock import compilations
-from semicot_jax.benchmark.roofline import Roofline, decode_work
+from semicot_jax.planning.roofline import Roofline, decode_work
 from semicot_jax.records import Chain, Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.memory import watch_peak
@@ -53,12 +53,9 @@ def _run(sampler: Sampler, request: Request, questions: Sequence[Question]) -> d
         hosts.barrier("timed")
         seconds = time.perf_counter() - started - compiled.seconds()
     prefill = max(0.0, cost.prefill_seconds - compiled.seconds() + compiled.seconds("decode"))
-    mine = (cost.useful_tokens, cost.decode_slots, cost.chains)
-    useful, slots, chains = hosts.total(*(n * hosts.speaks_for(sampler.decoder.mesh) for n in mine))
+    counts = cost.metrics(sampler.decoder.mesh)
     return {
-        "useful_tokens": useful,
-        "chains": chains,
-        "occupancy": useful / slots,
+        **{name: counts[name] for name in ("useful_tokens", "chains", "occupancy")},
         "seconds": seconds,
         "prefill_seconds": prefill,
         "decode_seconds": seconds - prefill,

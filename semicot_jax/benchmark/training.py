@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from semicot_jax.benchmark.clock import compilations
-from semicot_jax.benchmark.roofline import Roofline, training_flops
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Weights
+from semicot_jax.planning.roofline import Roofline, training_flops
 from semicot_jax.runtime.memory import watch_peak
 from semicot_jax.runtime.mesh import BATCH, num_replicas, put
 from semicot_jax.training.batches import Microbatches

@@ -1,1 +1,1 @@
-"""Clusters, entropy and the gate."""
+"""Decides from a question's chains whether to accept it: clusters, entropy, gate and threshold."""

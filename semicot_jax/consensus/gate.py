@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, Int
 
 from semicot_jax.consensus.entropy import NO_CHAIN, answer_entropy, cluster_sizes
 
-STRICT = 0.0  # unanimity
 ROUNDING = 1e-6  # so that an entropy of exactly 0.5 passes a threshold of 0.5 in float32
 _QUESTIONS = 64  # per call
 
@@ -28,7 +27,7 @@ class Reason(enum.IntEnum):
 
 class Verdict(NamedTuple):
     entropy: Any
-    leader: Any  # the first chain of a largest cluster with an answer, or -1
+    majority_chain: Any  # the first chain of a largest cluster with an answer, or -1
     reason: Any
 
 
@@ -70,6 +69,6 @@ def gate_all(
                 if weights is not None:
                     scales[row, : len(weights[index])] = weights[index]
             columns = (each.tolist() for each in _gate_many(block, scales, np.float32(max_entropy)))
-            for index, entropy, leader, reason in zip(chunk, *columns, strict=False):
-                verdicts[index] = Verdict(entropy, leader, Reason(reason))
+            for index, entropy, majority_chain, reason in zip(chunk, *columns, strict=False):
+                verdicts[index] = Verdict(entropy, majority_chain, Reason(reason))
     return [verdicts[index] for index in range(len(answer_ids))]

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from semicot_jax.consensus.similarity import overlap, trigrams
+from semicot_jax.data.similarity import overlap, trigrams
 
 _DIVERSE = 8  # places filled with an eye to those before; the rest follow on merit
 _LIKENESS = 0.5
 
 
-class Contender(NamedTuple):
+class ChainQuality(NamedTuple):
     text: str
     checked: bool  # the audit found equations, and all of them right
     unasked: bool  # it stated its answer without the follow-up
     confidence: float  # from 0 to 1
 
 
-def rank(chains: Sequence[Contender]) -> list[int]:
+def rank(chains: Sequence[ChainQuality]) -> list[int]:
     """Checked before unchecked and unasked before asked; within those, greedily by
 
     confidence - repetition - 0.5 × the largest overlap with a chain already taken.

@@ -15,7 +15,7 @@ _WINDOW = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class Outlook:
+class EntropyBounds:
     """What the gate can still find once the undrawn chains are in."""
 
     lowest: float  # entropy, if all join the leader
@@ -36,7 +36,7 @@ def _votes(answer_ids: Sequence[int]) -> list[int]:
     return [*sorted(counts.values(), reverse=True), 0, 0]
 
 
-def outlook(answer_ids: Sequence[int], undrawn: int) -> Outlook:
+def entropy_bounds(answer_ids: Sequence[int], undrawn: int) -> EntropyBounds:
     (first, *rest), total = _votes(answer_ids), len(answer_ids) + undrawn
 
     def entropy(leader: int) -> float:
@@ -44,7 +44,7 @@ def outlook(answer_ids: Sequence[int], undrawn: int) -> Outlook:
         agreement = sum(size * math.log(size) for size in (leader, *rest) if size)
         return 1 - agreement / (total * math.log(total)) if total > 1 else 1.0
 
-    return Outlook(
+    return EntropyBounds(
         lowest=entropy(first + undrawn),
         highest=entropy(first),
         can_win=first + undrawn > max(1, rest[0]),

@@ -1,1 +1,1 @@
-"""Readers, splits, prompts and the workdir."""
+"""Loads a run's questions as checked, disjoint splits."""

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from semicot_jax.data import files
-from semicot_jax.data.columns import lookup, resolve
 from semicot_jax.data.equations import chain_from_equation
-from semicot_jax.data.questions import to_question
-from semicot_jax.data.sources import read_rows
+from semicot_jax.data.formats import files
+from semicot_jax.data.formats.columns import lookup, resolve
+from semicot_jax.data.formats.questions import to_question
+from semicot_jax.data.formats.sources import read_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 

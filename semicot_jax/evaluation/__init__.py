@@ -1,1 +1,1 @@
-"""Statistics, and the summary that a run prints."""
+"""Measures the gate and the models against gold answers, and compares them statistically."""

@@ -1,12 +1,13 @@
 """Intervals and paired tests, all at 95%."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 LEVEL = 0.05
+UNCLEAR = "no clear difference"
 _RESAMPLES = 10_000
 
 
@@ -60,6 +61,17 @@ def paired(
         "wins": int(sum(differences > 0)),
         "losses": int(sum(differences < 0)),
     }
+
+
+def verdict(pair: Mapping[str, Any]) -> str:
+    """Returns "better", "worse" or `UNCLEAR` for a comparison that `paired` made.
+
+    Training is noisy too, so with several seeds the interval across them must also exclude 0.
+    """
+    agree = all(end * pair["difference"] > 0 for end in pair.get("seeds_ci") or ())
+    if pair.get("p_holm", pair["p_value"]) >= LEVEL or not agree:
+        return UNCLEAR
+    return "better" if pair["difference"] > 0 else "worse"
 
 
 def _sign_flips(differences: np.ndarray) -> float:

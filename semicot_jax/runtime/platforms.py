@@ -3,10 +3,14 @@
 The CPU's values are measured. The others follow from how those devices work.
 """
 
+import contextlib
 import dataclasses
+from typing import Any
 
 import jax
 from jax.sharding import Mesh
+
+from semicot_jax import settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,4 +72,16 @@ def of(mesh: Mesh) -> Platform:
 
 
 def current() -> Platform:
+    """Returns the platform of JAX's default backend."""
     return PLATFORMS.get(jax.default_backend(), GPU)
+
+
+def compute_dtype(model: settings.Model, platform: Platform | None = None) -> str:
+    """Returns `model.dtype`, with `auto` resolved for `platform` or else for the current one."""
+    return (platform or current()).dtype if model.dtype == "auto" else model.dtype
+
+
+def matmul_precision(model: settings.Model) -> contextlib.AbstractContextManager[Any]:
+    """Makes `model.dtype=float32` exact. By default, accelerators multiply it in fewer bits."""
+    exact = model.dtype == "float32"
+    return jax.default_matmul_precision("highest") if exact else contextlib.nullcontext()

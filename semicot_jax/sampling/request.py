@@ -3,11 +3,14 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from semicot_jax import settings
 from semicot_jax.records import Chain, Prompt, Question
+from semicot_jax.runtime import hosts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +39,19 @@ class Cost:
     chains: int = 0
     seconds: float = 0.0
     prefill_seconds: float = 0.0
+
+    def metrics(self, mesh: Mesh) -> dict[str, Any]:
+        """Returns the `cost` of `results.json`, summed over the hosts, which must all call it."""
+        own = self.prompt_tokens, self.useful_tokens, self.decode_slots, self.chains
+        prompt, useful, slots, chains = hosts.total(*(n * hosts.speaks_for(mesh) for n in own))
+        return {
+            "chains": chains,
+            "prompt_tokens": prompt,
+            "useful_tokens": useful,
+            "occupancy": useful / slots if slots else None,
+            "sampling_seconds": self.seconds,
+            "tokens_per_second": useful / self.seconds if self.seconds else 0.0,
+        }
 
 
 def chain_keys(seed: int, round: int, question_id: str | int, num_chains: int) -> np.ndarray:

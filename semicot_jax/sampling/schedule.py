@@ -26,7 +26,7 @@ from semicot_jax.sampling.rows import Status
 
 
 @dataclasses.dataclass(eq=False)
-class Draft:
+class SequenceGroup:
     """A question whose chains are being drawn."""
 
     question: Question
@@ -48,7 +48,7 @@ def drafts(
     encode: Callable[[Question], np.ndarray],
     prefix: np.ndarray,
     request: Request,
-) -> Iterator[Draft]:
+) -> Iterator[SequenceGroup]:
     for name, sampled in enumerate(todo):
         question, tokens = sampled.question, encode(sampled.question)
         shared = shared_length(prefix, tokens)
@@ -56,7 +56,7 @@ def drafts(
         piece = Piece(name, tokens[shared:-1], shared)
         chains = list(sampled.chains)
         enough = request.stop_early(question) if request.stop_early else lambda chains: False
-        yield Draft(question, piece, tokens[-1], keys, chains, len(chains), enough)
+        yield SequenceGroup(question, piece, tokens[-1], keys, chains, len(chains), enough)
 
 
 @dataclasses.dataclass
@@ -65,14 +65,14 @@ class Scheduler:
     request: Request
     collector: Collector
     cost: Cost
-    upcoming: Iterator[Draft]
-    waiting: collections.deque[Draft] = dataclasses.field(default_factory=collections.deque)
-    open: dict[int, Draft] = dataclasses.field(default_factory=dict)  # prefilled, by name
+    upcoming: Iterator[SequenceGroup]
+    waiting: collections.deque[SequenceGroup] = dataclasses.field(default_factory=collections.deque)
+    open: dict[int, SequenceGroup] = dataclasses.field(default_factory=dict)  # prefilled, by name
 
     def run(self, controls: Controls) -> Iterator[Sampled]:
         """Yields each question as its last chain ends."""
         batch = self.batch
-        ended: list[tuple[Draft, Ending]] = []
+        ended: list[tuple[SequenceGroup, Ending]] = []
         while self.open or self._look_ahead(1):
             self._refill()
             batch.start(controls)
@@ -93,7 +93,7 @@ class Scheduler:
         self.waiting += itertools.islice(self.upcoming, max(0, count - len(self.waiting)))
         return bool(self.waiting)
 
-    def _wanted(self, draft: Draft) -> int:
+    def _wanted(self, draft: SequenceGroup) -> int:
         """Further rows that the question could use now."""
         lanes, wave = self.batch.shape.lanes, len(draft.keys)
         if self.request.stop_early:  # chains far ahead of those that it has seen may be in vain
@@ -165,22 +165,22 @@ class Scheduler:
         self.cost.prefill_seconds += time.perf_counter() - started
         return any(pieces)
 
-    def _pages(self, draft: Draft) -> int:
+    def _pages(self, draft: SequenceGroup) -> int:
         return shapes.ceil_div(len(draft.piece.tokens), self.batch.decoder.platform.page)
 
-    def _take(self, ending: Ending) -> tuple[Draft, Ending]:
+    def _take(self, ending: Ending) -> tuple[SequenceGroup, Ending]:
         """Frees the row at once, unless its chain may be followed up."""
         draft = self.open[ending.question]
         if not self._may_follow_up(draft, ending):
             self._release(draft, ending)
         return draft, ending
 
-    def _may_follow_up(self, draft: Draft, ending: Ending) -> bool:
+    def _may_follow_up(self, draft: SequenceGroup, ending: Ending) -> bool:
         # A chain cut by the length limit has reached no answer: asking would invent one.
         unasked = self.request.sampling.follow_up and ending.chain not in draft.asked
         return unasked and ending.status != Status.LENGTH
 
-    def _read(self, draft: Draft, ending: Ending) -> list[Callable[[], None]]:
+    def _read(self, draft: SequenceGroup, ending: Ending) -> list[Callable[[], None]]:
         """Takes in an ended chain. Returns what to do with its row once the devices are idle."""
         if draft.done:
             return []
@@ -196,7 +196,7 @@ class Scheduler:
         self._advance(draft)
         return [functools.partial(self._release, draft, ending)] * held
 
-    def _advance(self, draft: Draft) -> None:
+    def _advance(self, draft: SequenceGroup) -> None:
         """In the chains' own order, so that where a question stops does not depend on the batch."""
         while not draft.done and len(draft.chains) in draft.ahead:
             chain, tokens = draft.ahead.pop(len(draft.chains))
@@ -205,6 +205,6 @@ class Scheduler:
             self.cost.chains += 1
             draft.done = len(draft.chains) == len(draft.keys) or draft.enough(draft.chains)
 
-    def _release(self, draft: Draft, ending: Ending) -> None:
+    def _release(self, draft: SequenceGroup, ending: Ending) -> None:
         self.batch.release(ending)
         draft.seated -= 1

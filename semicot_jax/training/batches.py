@@ -18,10 +18,10 @@ import numpy as np
 
 from semicot_jax.training.examples import Example
 
-Bundle = tuple[Example, ...]  # chains that a loss compares, and that therefore share a row
+ExampleGroup = tuple[Example, ...]  # chains that a loss compares, and that therefore share a row
 
 
-class Notes(NamedTuple):
+class TokenAnnotations(NamedTuple):
     """What a loss other than the cross entropy may ask about each token."""
 
     weak_tokens: Any  # the same chains in the same places, after their plain prompts
@@ -30,7 +30,7 @@ class Notes(NamedTuple):
     learned: Any  # the target is a token of the chain
     unlabeled: Any
     values: Any  # from the gate
-    bundles: Any
+    groups: Any
     answers: Any  # the target is a token of the final answer
     steps: Any  # the number of the target's sentence or line
 
@@ -47,7 +47,7 @@ class Microbatches(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    bundle: Bundle
+    group: ExampleGroup
     weight: float  # per token
     unlabeled: bool = False
 
@@ -58,8 +58,8 @@ def _epoch_order(seed: tuple[int, ...], epoch: int, size: int) -> np.ndarray:
 
 
 def take(
-    questions: Sequence[Sequence[Bundle]], count: int, step: int, seed: tuple[int, ...]
-) -> list[Bundle]:
+    questions: Sequence[Sequence[ExampleGroup]], count: int, step: int, seed: tuple[int, ...]
+) -> list[ExampleGroup]:
     """The step's stretch of endless shuffled epochs. An epoch shows one chain of each question."""
     taken = []
     for position in range(step * count, (step + 1) * count):
@@ -73,8 +73,8 @@ def take(
 class Mixture:
     """One round's examples, by question."""
 
-    labeled: Sequence[Sequence[Bundle]]
-    pseudo: Sequence[Sequence[Bundle]]
+    labeled: Sequence[Sequence[ExampleGroup]]
+    pseudo: Sequence[Sequence[ExampleGroup]]
     pool_size: int  # unlabeled questions, accepted or not
     margins: np.ndarray | None = None  # per token of the vocabulary
 
@@ -85,7 +85,7 @@ class Mixture:
         return size if self.pseudo else 0
 
     def pseudo_questions(self, size: int, share: float) -> int:
-        return math.ceil(self.pseudo_chains(size, share) / self._bundle_size)
+        return math.ceil(self.pseudo_chains(size, share) / self._group_size)
 
     def used(self, draws: int) -> float:
         """The share of all unlabeled questions that so many draws of kept chains reach."""
@@ -93,19 +93,19 @@ class Mixture:
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for bundle in self._bundles():
-            digest.update(b"".join(example.tokens.tobytes() for example in bundle))
+        for group in self._groups():
+            digest.update(b"".join(example.tokens.tobytes() for example in group))
         return digest.hexdigest()
 
     @functools.cached_property
     def longest(self) -> int:
-        return max(map(_span, self._bundles())) + 1
+        return max(map(_span, self._groups())) + 1
 
     @functools.cached_property
-    def _bundle_size(self) -> float:
-        return statistics.fmean([len(bundles[0]) for bundles in self.pseudo] or [1])
+    def _group_size(self) -> float:
+        return statistics.fmean([len(groups[0]) for groups in self.pseudo] or [1])
 
-    def _bundles(self) -> Iterator[Bundle]:
+    def _groups(self) -> Iterator[ExampleGroup]:
         return itertools.chain(*self.labeled, *self.pseudo)
 
     def batch(
@@ -125,32 +125,36 @@ class Mixture:
             (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage, True),
         )
         drawn = []
-        for bundles, weight, unlabeled in parts:
-            learned = sum(example.learned for bundle in bundles for example in bundle)
-            drawn += [Drawn(bundle, weight / learned, unlabeled) for bundle in bundles]
+        for groups, weight, unlabeled in parts:
+            learned = sum(example.learned for group in groups for example in group)
+            drawn += [Drawn(group, weight / learned, unlabeled) for group in groups]
         return drawn
 
 
-def _span(bundle: Bundle) -> int:
-    return sum(example.span for example in bundle)
+def _span(group: ExampleGroup) -> int:
+    return sum(example.span for example in group)
 
 
 def empty(shape: tuple[int, ...], with_notes: bool) -> Microbatches:
     def zeros(*kinds: str) -> Iterator[np.ndarray]:
         return (np.zeros(shape, kind) for kind in kinds)
 
-    notes = Notes(*zeros("i4", "i4", "i4", "?", "?", "f4", "i4", "?", "i4")) if with_notes else None
+    notes = (
+        TokenAnnotations(*zeros("i4", "i4", "i4", "?", "?", "f4", "i4", "?", "i4"))
+        if with_notes
+        else None
+    )
     return Microbatches(*zeros("i4", "i4", "i4", "i4", "f4"))._replace(notes=notes)
 
 
 def pack(drawn: Sequence[Drawn], rows: int, length: int) -> tuple[Microbatches, int]:
     """First-fit packing, longest first. Returns room for the worst case, and the M in use."""
     most = -(-len(drawn) // rows) * rows
-    batch, used = empty((most, length), drawn[0].bundle[0].marks is not None), np.zeros(most, int)
+    batch, used = empty((most, length), drawn[0].group[0].notes is not None), np.zeros(most, int)
     segments = itertools.count(1)
-    for number, each in enumerate(sorted(drawn, key=lambda each: -_span(each.bundle)), 1):
-        row = np.flatnonzero(used + _span(each.bundle) <= length)[0]
-        for example in each.bundle:
+    for number, each in enumerate(sorted(drawn, key=lambda each: -_span(each.group)), 1):
+        row = np.flatnonzero(used + _span(each.group) <= length)[0]
+        for example in each.group:
             used[row] += example.span
             # Views of the row up to the example's end, where both of its prompts' chains end too.
             line = jax.tree.map(operator.itemgetter((row, slice(used[row]))), batch)
@@ -159,16 +163,16 @@ def pack(drawn: Sequence[Drawn], rows: int, length: int) -> tuple[Microbatches, 
     return shaped, -(-int(np.count_nonzero(used)) // rows)
 
 
-def _place(line: Microbatches, example: Example, drawn: Drawn, segment: int, bundle: int) -> None:
+def _place(line: Microbatches, example: Example, drawn: Drawn, segment: int, group: int) -> None:
     size, chain = len(example.tokens) - 1, slice(-example.learned, None)
     line.tokens[-size:], line.targets[-size:] = example.tokens[:-1], example.tokens[1:]
     line.positions[-size:], line.segments[-size:] = np.arange(size), segment
     line.weights[chain] = drawn.weight * example.weight
-    if marks := example.marks:
-        notes, weak = line.notes, [*marks.weak_prompt, *example.tokens[example.prompt_length : -1]]
+    if own := example.notes:
+        notes, weak = line.notes, [*own.weak_prompt, *example.tokens[example.prompt_length : -1]]
         notes.weak_tokens[-len(weak) :], notes.weak_segments[-len(weak) :] = weak, segment
         notes.weak_positions[-len(weak) :] = np.arange(len(weak))
         whole = slice(-example.span, None)
-        notes.unlabeled[whole], notes.bundles[whole] = drawn.unlabeled, bundle
-        notes.learned[chain], notes.values[chain] = True, marks.value
-        notes.answers[chain], notes.steps[chain] = marks.answer, marks.steps
+        notes.unlabeled[whole], notes.groups[whole] = drawn.unlabeled, group
+        notes.learned[chain], notes.values[chain] = True, own.value
+        notes.answers[chain], notes.steps[chain] = own.answer, own.steps

@@ -10,6 +10,8 @@ from etils import epath
 
 from semicot_jax.training.step import State
 
+_PARTS = ("trained", "optimizer", "shadows")  # the names on disk of the fields of `State`
+
 
 @dataclasses.dataclass
 class Progress:
@@ -44,7 +46,7 @@ class _Keep:
 def _items(states: Sequence[State]) -> dict[str, dict[str, Any]]:
     """A student each, without what its method does not use."""
     return {
-        name: {part: tree for part, tree in state._asdict().items() if tree}
+        name: {part: tree for part, tree in zip(_PARTS, state, strict=True) if tree}
         for name, state in zip(("state", "peer"), states, strict=False)
     }
 
@@ -71,9 +73,8 @@ class Checkpoints:
         arrays = {name: ocp.args.StandardRestore(tree) for name, tree in abstract.items()}
         wanted = ocp.args.Composite(**arrays, progress=ocp.args.JsonRestore())
         restored = self._manager.restore(step, args=wanted)
-        return [State(**{"shadows": {}, **restored[name]}) for name in abstract], Progress(
-            **restored["progress"]
-        )
+        states = [State(*(restored[name].get(part, {}) for part in _PARTS)) for name in abstract]
+        return states, Progress(**restored["progress"])
 
     def save(self, states: Sequence[State], progress: Progress) -> None:
         """Returns once the arrays are on the host. Older ones go only when this one is whole."""

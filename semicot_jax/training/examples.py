@@ -14,7 +14,7 @@ _STATED = re.compile(r"(?:answer is|answer:|####|\\boxed)[\s:]*([^\n]*[^\s.])", 
 _LAST_WORDS = re.compile(r"([^\s.](?:[^\n.]|\.\d)*)")
 
 
-class Marks(NamedTuple):
+class ChainAnnotations(NamedTuple):
     """For a loss other than the cross entropy. The arrays have an entry per token of the chain."""
 
     weak_prompt: np.ndarray
@@ -27,7 +27,7 @@ class Example(NamedTuple):
     tokens: np.ndarray
     prompt_length: int  # the tokens after it are learned
     weight: float = 1.0
-    marks: Marks | None = None
+    notes: ChainAnnotations | None = None
 
     @property
     def learned(self) -> int:
@@ -36,7 +36,7 @@ class Example(NamedTuple):
     @property
     def span(self) -> int:
         """The places that it takes in a row, with the longer of its prompts."""
-        weak = len(self.marks.weak_prompt) if self.marks else 0
+        weak = len(self.notes.weak_prompt) if self.notes else 0
         return max(self.prompt_length, weak) + self.learned - 1
 
 
@@ -48,7 +48,7 @@ def encode(tokenizer: Tokenizer, prompt: Prompt, completion: str) -> Example:
     return Example(np.array(tokens, np.int32), len(given))
 
 
-def marked(
+def annotated(
     tokenizer: Tokenizer, example: Example, weak: Prompt, answer: str | None, value: float
 ) -> Example:
     chain = example.tokens[example.prompt_length : -1]
@@ -58,8 +58,8 @@ def marked(
         for piece, following in itertools.pairwise(pieces)
     ]
     prompt = np.array(tokenizer.encode_prompt(weak), np.int32)
-    marks = Marks(prompt, value, _last_mention(pieces, answer), np.cumsum([0, *ends]))
-    return example._replace(marks=marks)
+    notes = ChainAnnotations(prompt, value, _last_mention(pieces, answer), np.cumsum([0, *ends]))
+    return example._replace(notes=notes)
 
 
 def _last_mention(pieces: list[str], answer: str | None) -> np.ndarray:

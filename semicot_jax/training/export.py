@@ -10,12 +10,16 @@ from pathlib import Path
 import jax
 import numpy as np
 import safetensors.numpy
+from etils import epath
 from jax.sharding import Mesh
 
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import tensor_name
-from semicot_jax.model.source import Source
+from semicot_jax.model.pretrained import PretrainedModel
+from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import constrain
+from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.workdir.workdir import Workdir
 
 _SHARD_BYTES = 2 << 30
 _CLASSES = {
@@ -33,8 +37,21 @@ def _whole(mesh: Mesh, array: jax.Array) -> jax.Array:
     return constrain(array, mesh)
 
 
+def export(folder: epath.Path, source: PretrainedModel, sampler: Sampler) -> None:
+    """Writes the sampler's weights to `folder`, over any earlier student. All hosts call it."""
+    target, written = Workdir(folder), set()
+    if hosts.share_of(sampler.decoder.mesh)[0] == 0:
+        target.remove("config.json")  # it is written last, so a half-written folder does not load
+        for name, content in export_files(source, sampler.decoder, sampler.weights):
+            written.add(name)
+            target.write(name, content)
+    for pattern in ("model*.safetensors*", "chat_template.jinja") if hosts.is_leader() else ():
+        target.remove(*{path.name for path in folder.glob(pattern)} - written)
+    hosts.barrier("exported")
+
+
 def export_files(
-    source: Source, decoder: Decoder, weights: Weights, shard_bytes: int = _SHARD_BYTES
+    source: PretrainedModel, decoder: Decoder, weights: Weights, shard_bytes: int = _SHARD_BYTES
 ) -> Iterator[tuple[str, bytes]]:
     """(Name, content) of each file, `config.json` last. All hosts of the mesh must iterate."""
     shards: list[dict[str, jax.Array]] = [{}]

@@ -1,7 +1,7 @@
 """Sums over groups of tokens, in memory that is about linear in the row's length.
 
 A group is a run of neighbors that agree in every given id, so the ids [7 7 0 8 0] make four groups.
-`pack` lays out each bundle, each segment of either view and each step of a chain as one run. The
+`pack` lays out each group, each segment of either view and each step of a chain as one run. The
 id 0 of padding and of the gaps before shorter prompts makes many runs, which no loss gives weight.
 
 Letters: R rows, L tokens, D any further axes.

@@ -24,50 +24,62 @@ _EXAMPLES_PER_ROW = 3  # of the longest kind: enough for rows to fill well
 
 
 @dataclasses.dataclass(frozen=True)
-class Course:
-    """What the loop needs from outside. `Weights` here are the trained ones."""
+class Callbacks:
+    """What the loop needs from its caller. The `Weights` that it passes are the trained ones.
+
+    Attributes:
+        name: The student's name, for messages.
+        seed: The seed of the batches and of dropout.
+        begin_round: Takes the round's number, the students' states and the metrics of earlier
+            rounds. It returns each student's examples, and the metrics to keep for this round.
+        validate: Takes a step and the weights, and returns whether each validation question is
+            answered right. The list is empty if there are no such questions.
+        schedule: Returns a step's factor on the unlabeled loss.
+        write_metrics: Writes the history, each time a checkpoint is saved.
+    """
 
     name: str
     seed: int
-    # Of (round, its steps, the students, earlier rounds' figures): each student's examples, and
-    # figures to keep about them.
-    label: Callable[
-        [int, range, Sequence[State], Sequence[dict[str, Any]]],
-        tuple[list[Mixture], dict[str, Any]],
+    begin_round: Callable[
+        [int, Sequence[State], Sequence[dict[str, Any]]], tuple[list[Mixture], dict[str, Any]]
     ]
-    # Of (step, weights): whether each validation question is answered right; empty without any.
     validate: Callable[[int, Weights], list[bool]]
-    schedule: Callable[[int], float]  # a step's factor on the unlabeled loss
-    publish: Callable[[Progress], None]  # writes the metrics
+    schedule: Callable[[int], float]
+    write_metrics: Callable[[Progress], None]
 
 
 def train(
-    trainer: Trainer, frozen: Weights, states: list[State], course: Course, checkpoints: Checkpoints
+    trainer: Trainer,
+    frozen: Weights,
+    states: list[State],
+    callbacks: Callbacks,
+    checkpoints: Checkpoints,
 ) -> tuple[Weights, Progress]:
     """Trains or resumes. Returns the first student's weights that validated best, or its last."""
     settings, rounds = trainer.train, trainer.method.rounds
     states, progress = checkpoints.restore(states)
-    if not progress.step and (correct := course.validate(0, states[0].trained)):
+    if not progress.step and (correct := callbacks.validate(0, states[0].trained)):
         progress.first_accuracy = sum(correct) / len(correct)
     for round_ in range(rounds):
-        first, end = (settings.steps * r // rounds for r in (round_, round_ + 1))
+        steps = settings.steps_of(round_, rounds)
+        first, end = steps.start, steps.stop
         if progress.step >= end or progress.collapsed:
             continue
-        mixtures, figures = course.label(
-            round_, range(first, end), states, progress.rounds[:round_]
-        )
+        mixtures, metrics = callbacks.begin_round(round_, states, progress.rounds[:round_])
         used = statistics.fmean(_used(trainer, mixture, end - first) for mixture in mixtures)
-        progress.rounds[round_:] = [{**figures, "unlabeled_used": used}]
+        progress.rounds[round_:] = [{**metrics, "unlabeled_used": used}]
         if progress.step == first:
             states = [anchored(state) for state in states]
-        name = f"{course.name}, round {round_ + 1}" if rounds > 1 else course.name
+        name = f"{callbacks.name}, round {round_ + 1}" if rounds > 1 else callbacks.name
         with (
             show_progress(name, progress.step - first, end - first, "steps") as advance,
             preemption.watch() as preempted,
         ):
             while progress.step < end and not progress.collapsed:
                 rows = [
-                    _step(trainer, frozen, states, student, course, mixture, progress.step, first)
+                    _step(
+                        trainer, frozen, states, student, callbacks, mixture, progress.step, first
+                    )
                     for student, mixture in enumerate(mixtures)
                 ]
                 row = rows[0] | ({"unlabeled_used": used} if progress.step == first else {})
@@ -76,14 +88,16 @@ def train(
                 advance(1)
                 due = progress.step == end or progress.step % settings.checkpoint_every == 0
                 if due:
-                    _validate(course, states[0], progress)
+                    _validate(callbacks, states[0], progress)
                 stop = preempted()
                 if due or stop:
                     checkpoints.save(states, progress)
-                    course.publish(progress)
+                    callbacks.write_metrics(progress)
                 if stop:
                     checkpoints.wait()
-                    raise Preempted(f"Stopped at step {progress.step} of {course.name}, and saved.")
+                    raise Preempted(
+                        f"Stopped at step {progress.step} of {callbacks.name}, and saved."
+                    )
             checkpoints.wait()  # the next round's labels come from exactly this checkpoint
     if progress.chosen_step != progress.step:
         states, _ = checkpoints.restore(states, progress.chosen_step)
@@ -110,29 +124,32 @@ def _step(
     frozen: Weights,
     states: list[State],
     student: int,
-    course: Course,
+    callbacks: Callbacks,
     mixture: Mixture,
     step: int,
     first: int,
 ) -> dict[str, float]:
     """Replaces the student's entry of `states`."""
     method, mesh, started = trainer.method, trainer.decoder.mesh, time.time()
-    weight, seed = method.unlabeled_weight * course.schedule(step), course.seed + (student << 31)
+    weight, seed = (
+        method.unlabeled_weight * callbacks.schedule(step),
+        callbacks.seed + (student << 31),
+    )
     drawn = mixture.batch(
         step - first, trainer.batch_size, method.pseudo_share, weight, (seed, first)
     )
     batch, used = pack(drawn, *microbatch_shape(trainer, mixture.longest))
     scalars = put((np.int32(used), np.array([seed, step], np.uint32)), mesh)
-    guides = {} if mixture.margins is None else put({"margins": mixture.margins}, mesh)
+    extras = {} if mixture.margins is None else put({"margins": mixture.margins}, mesh)
     if len(states) > 1:
-        guides["peer"] = states[1 - student].trained
-    inputs = put(batch, mesh, None, BATCH), *scalars, guides
+        extras["peer"] = states[1 - student].trained
+    inputs = put(batch, mesh, None, BATCH), *scalars, extras
     states[student], metrics = train_step(trainer, frozen, states[student], *inputs)
     row = {name: float(value) for name, value in metrics.items()}
     if not all(map(math.isfinite, row.values())):
         raise UserError(
-            f"The loss of {course.name} or its gradient is not finite at step {step + 1}. Earlier "
-            "checkpoints are kept. Lower train.learning_rate."
+            f"The loss of {callbacks.name} or its gradient is not finite at step {step + 1}. "
+            "Earlier checkpoints are kept. Lower train.learning_rate."
         )
     real = batch.segments[:used] > 0
     return {
@@ -144,8 +161,8 @@ def _step(
     }
 
 
-def _validate(course: Course, state: State, progress: Progress) -> None:
-    correct = course.validate(progress.step, state.trained)
+def _validate(callbacks: Callbacks, state: State, progress: Progress) -> None:
+    correct = callbacks.validate(progress.step, state.trained)
     if not correct:
         return
     accuracy = progress.history[-1]["validation_accuracy"] = sum(correct) / len(correct)
@@ -155,7 +172,7 @@ def _validate(course: Course, state: State, progress: Progress) -> None:
     if has_collapsed(peak, accuracy, len(correct)):
         progress.collapsed = True
         say(
-            f"{course.name} has collapsed: validation accuracy fell from "
+            f"{callbacks.name} has collapsed: validation accuracy fell from "
             f"{peak:.1%} to {accuracy:.1%}. Keeping step {progress.best_step}."
         )
 

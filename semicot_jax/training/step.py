@@ -13,18 +13,19 @@ from jaxtyping import Array
 from semicot_jax import settings
 from semicot_jax.model.decoder import Decoder, Weights, unstack_layers
 from semicot_jax.model.sharding import weight_shardings
-from semicot_jax.presets import Method
+from semicot_jax.presets import MethodConfig
 from semicot_jax.runtime.mesh import constrain
 from semicot_jax.training import lora
 from semicot_jax.training.batches import Microbatches
-from semicot_jax.training.losses import cross_entropy
-from semicot_jax.training.passes import OWN, Guides, Loss, Passes
+from semicot_jax.training.passes import OWN, Extras, Loss, Passes, cross_entropy
 
 
 class State(NamedTuple):
     trained: Weights  # float32: all the weights, or the LoRA adapters
     optimizer: optax.OptState
-    shadows: dict[str, Any]  # copies of `trained` that get no gradient: its EMA, and its anchor
+    target_params: dict[
+        str, Any
+    ]  # copies of `trained` that get no gradient: its EMA, and its anchor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Trainer:
 
     decoder: Decoder
     train: settings.Train
-    method: Method = Method()
+    method: MethodConfig = MethodConfig()
     loss: Loss = cross_entropy
 
     @property
@@ -86,23 +87,25 @@ def start(trainer: Trainer, weights: Weights, seed: int) -> tuple[Weights, list[
                 OWN: loss.init(jax.random.split(key)[0], trainer.decoder.arch.width)
             }
         wanted = {"ema": method.ema_horizon, "anchor": loss.anchored}
-        shadows = {name: trained for name in wanted if wanted[name]}
-        states.append(State(trained, trainer.optimizer.init(trained), shadows))
+        target_params = {name: trained for name in wanted if wanted[name]}
+        states.append(State(trained, trainer.optimizer.init(trained), target_params))
     return trainer.sharded((weights if rank else {}, states))
 
 
 def anchored(state: State) -> State:
     """At the start of a round: the anchor, if there is one, moves to the student."""
-    if "anchor" not in state.shadows:
+    if "anchor" not in state.target_params:
         return state
-    return state._replace(shadows=state.shadows | {"anchor": jax.tree.map(jnp.copy, state.trained)})
+    return state._replace(
+        target_params=state.target_params | {"anchor": jax.tree.map(jnp.copy, state.trained)}
+    )
 
 
 def loss_and_gradients(
     trainer: Trainer,
     frozen: Weights,
     trained: Weights,
-    guides: Guides,
+    extras: Extras,
     batch: Microbatches,
     used: Any,
     key: Array,
@@ -111,7 +114,7 @@ def loss_and_gradients(
 
     def microbatch_loss(trained: Weights, index: Array) -> Array:
         rows = jax.tree.map(lambda x: x[index], batch)
-        parts = trainer.decoder, trainer.train, trainer.method, frozen, trained, guides
+        parts = trainer.decoder, trainer.train, trainer.method, frozen, trained, extras
         return trainer.loss.value(Passes(*parts, rows, jax.random.fold_in(key, index)))
 
     def accumulate(index: Array, total: tuple[Array, Weights]) -> tuple[Array, Weights]:
@@ -130,19 +133,22 @@ def train_step(
     batch: Microbatches,
     used: Array,
     seed: Array,
-    guides: Guides,
+    extras: Extras,
 ) -> tuple[State, dict[str, Array]]:
     """One update. `seed` is the step's own key for dropout, as two uint32."""
-    key, shadows = jax.random.wrap_key_data(seed, impl="threefry2x32"), dict(state.shadows)
-    inputs = state.trained, guides | shadows, batch, used, key
+    key, target_params = (
+        jax.random.wrap_key_data(seed, impl="threefry2x32"),
+        dict(state.target_params),
+    )
+    inputs = state.trained, extras | target_params, batch, used, key
     loss, gradients = loss_and_gradients(trainer, frozen, *inputs)
     updates, optimizer = trainer.optimizer.update(gradients, state.optimizer, state.trained)
     trained: Any = optax.apply_updates(state.trained, updates)
-    if "ema" in shadows:
+    if "ema" in target_params:
         rate = 1 / max(2, trainer.method.ema_horizon * trainer.train.steps)
-        shadows["ema"] = optax.incremental_update(trained, shadows["ema"], rate)
+        target_params["ema"] = optax.incremental_update(trained, target_params["ema"], rate)
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
-    return trainer.sharded(State(trained, optimizer, shadows)), constrain(
+    return trainer.sharded(State(trained, optimizer, target_params)), constrain(
         metrics, trainer.decoder.mesh
     )
 

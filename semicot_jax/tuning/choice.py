@@ -14,7 +14,6 @@ import jax
 from etils import epath
 
 import semicot_jax
-from semicot_jax.data.workdir import write_json
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.kernels import Kernels
@@ -22,6 +21,8 @@ from semicot_jax.runtime import hosts, platforms
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.tuning.trials import Trial, on_one_device, try_kernel
+from semicot_jax.workdir.files import write_json
+from semicot_jax.workdir.workdir import Workdir
 
 SAMPLING, TRAINING = ("decode", "prefill"), ("training",)
 
@@ -33,7 +34,7 @@ Row = dict[str, Any]  # the fields of a `Trial`, and under "case" what it was tr
 
 
 def with_kernels(
-    decoder: Decoder, settings: Settings, workdir: epath.Path | None, uses: Sequence[str]
+    decoder: Decoder, settings: Settings, workdir: Workdir | None, uses: Sequence[str]
 ) -> Decoder:
     """Returns `decoder` with the kernels switched on that match the plain path and are faster.
 
@@ -52,7 +53,10 @@ def with_kernels(
         decoder = dataclasses.replace(decoder, platform=platform, kernels=Kernels(interpret=True))
     cache = settings.compilation_cache and epath.Path(settings.compilation_cache).expanduser()
     device = on_one_device(decoder)
-    chosen = [use for use in uses if _choose(device, use, mode, workdir, cache or None)]
+    folder = workdir.cache if workdir else None
+    # A sweep's trials all get the same kernels.
+    with workdir.reserve("kernels") if workdir else contextlib.nullcontext():
+        chosen = [use for use in uses if _choose(device, use, mode, folder, cache or None)]
     return dataclasses.replace(decoder, kernels=decoder.kernels.using(*chosen))
 
 

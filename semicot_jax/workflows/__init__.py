@@ -1,1 +1,1 @@
-"""What a config can run. The only place that joins the parts."""
+"""What each value of `workflow` runs. These modules hold only the order of the steps."""

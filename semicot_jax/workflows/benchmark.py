@@ -1,261 +1,41 @@
-"""Throughput on the hardware at hand, beside its roofline and the peers."""
+"""Measures the throughput of sampling and training, against the roofline and other libraries."""
 
 import dataclasses
-import itertools
-import os
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-from etils import epath
-from jax.sharding import Mesh
 
-from semicot_jax.benchmark import roofline, sampling, training
-from semicot_jax.benchmark.peers import Training, Workload
-from semicot_jax.benchmark.rivals import Rivals
-from semicot_jax.data.workdir import atomic, write_config
+from semicot_jax.benchmark.harness import Harness, add_baselines, hardware
 from semicot_jax.errors import UserError
-from semicot_jax.evaluation.throughput import plot
-from semicot_jax.model.decoder import Decoder, Weights
-from semicot_jax.model.loader import load_weights, random_weights
-from semicot_jax.model.source import Source, open_model
-from semicot_jax.records import Question
-from semicot_jax.runtime import hosts, platforms
-from semicot_jax.runtime.mesh import make_mesh, num_replicas
-from semicot_jax.runtime.progress import say
-from semicot_jax.runtime.workers import cores
-from semicot_jax.sampling.prompting import Prompter
-from semicot_jax.sampling.request import Request
-from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.model.pretrained import download_weights
+from semicot_jax.planning import roofline
+from semicot_jax.report.throughput import plot
+from semicot_jax.runtime import platforms
 from semicot_jax.settings import Settings
-from semicot_jax.training.step import Trainer
-from semicot_jax.tuning.choice import SAMPLING, TRAINING, with_kernels
-from semicot_jax.workflows.steps import drawing, examples, questions
-from semicot_jax.workflows.steps.early_stop import Stopper
-
-Figures = dict[str, Any]
+from semicot_jax.workdir.workdir import Workdir
 
 
-class Point(NamedTuple):
-    shots: int
-    num_chains: int
-    batch_size: int
-
-
-def points(settings: Settings) -> list[Point]:
-    """The base point at each prompt length, then other batches and K at the first length."""
-    bench, rows = settings.benchmark, settings.sampling.batch_size or platforms.current().most_rows
-    bases = [Point(shots, settings.sampling.num_chains, rows) for shots in bench.shots]
-    others = [base._replace(batch_size=n) for base in bases[:1] for n in bench.batch_sizes]
-    others += [base._replace(num_chains=k) for base in bases[:1] for k in bench.num_chains]
-    return list(dict.fromkeys([*bases, *others]))
-
-
-def examples_and_pool(settings: Settings) -> tuple[list[Question], list[Question]]:
-    """The demonstrations and the questions of the timed prompts."""
-    splits = questions.load_splits(settings.data, settings.seed)
-    shown = [
-        examples.with_answer_line(q, settings.data.answer_type) for q in splits.labeled if q.chain
-    ]
-    if len(shown) < max(settings.benchmark.shots, default=0):
-        raise UserError(
-            f"benchmark.shots needs more than the {len(shown)} labeled chains there are."
-        )
-    return shown, [question.without_gold() for question in splits.unlabeled]
-
-
-def run(settings: Settings, workdir: epath.Path) -> Figures:
-    bench, dtype = settings.benchmark, drawing.compute_dtype(settings)
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Times the baselines, the roofline, sampling and training, and plots the results."""
     if settings.peers.names and jax.process_count() > 1:
-        raise UserError("The peers run on one host. Leave out peers.names, or use one host.")
-    shown, pool = examples_and_pool(settings)
-    make_mesh(settings.mesh.model, settings.mesh.fsdp)
-    source = open_model(settings.model.name, settings.model.revision, not bench.random_weights)
-    stand = Stand(settings, workdir, source, dtype, shown, pool)
-
-    # Peers go first, while this process holds no memory on the devices.
-    sampling_peers, training_peers = stand.time_peers()
-    limits = roofline.measure(dtype, platforms.current().matrix_side)
+        raise UserError("The baselines run on one host. Leave out peers.names, or use one host.")
+    harness, bench = Harness.load(settings, workdir), settings.benchmark
+    if not bench.random_weights:
+        download_weights(harness.model)
+    # The baselines go first, while this process holds no memory on the devices.
+    sampling_baselines, training_baselines = harness.time_baselines()
+    limits = roofline.measure(harness.dtype, platforms.current().matrix_side)
     found = {
-        "model": source.name,
-        "dtype": dtype,
+        "model": harness.model.name,
+        "dtype": harness.dtype,
         "random_weights": bench.random_weights,
-        "new_tokens": new_tokens(settings),
+        "new_tokens": harness.new_tokens,
         "hardware": hardware(),
-        **stand.time_sampling(limits),
-        "training": [stand.time_training(kind, limits) for kind in bench.training],
+        **harness.time_sampling(limits),
+        "training": [harness.time_training(kind, limits) for kind in bench.training],
     }
-    for ours, theirs in zip(found["sampling"], sampling_peers, strict=False):
-        _compare(ours, theirs)
-    for ours, theirs in zip(found["training"], training_peers, strict=False):
-        _compare(ours, theirs)
-    if hosts.is_leader():
-        write_config(workdir, settings, model_revision=source.revision)
-        with atomic(workdir / "throughput.svg", "wb") as file:
-            file.write(plot(found).encode())
+    add_baselines(found["sampling"], sampling_baselines)
+    add_baselines(found["training"], training_baselines)
+    workdir.write_config(settings, model_revision=harness.model.revision)
+    workdir.write("throughput.svg", plot(found))
     return {"benchmark": found, "roofline": dataclasses.asdict(limits)}
-
-
-def new_tokens(settings: Settings) -> int:
-    return settings.benchmark.new_tokens or settings.sampling.max_new_tokens
-
-
-def hardware() -> Figures:
-    return {
-        "device": jax.devices()[0].device_kind,
-        "devices": jax.device_count(),
-        "hosts": jax.process_count(),
-        "cores": cores(),
-    }
-
-
-def speed_ratio(ours: Figures, theirs: Figures) -> float:
-    """Per device, since a peer uses one."""
-    return ours["tokens_per_second"] / jax.device_count() / theirs["tokens_per_second"]
-
-
-def _compare(ours: Figures, peers: dict[str, Figures]) -> None:
-    for theirs in peers.values():
-        if theirs.get("tokens_per_second"):
-            theirs["ratio"] = speed_ratio(ours, theirs)
-    ours["peers"] = peers
-
-
-@dataclasses.dataclass(frozen=True)
-class Stand:
-    """One model and its prompts, as every timing gets them."""
-
-    settings: Settings
-    workdir: epath.Path
-    source: Source
-    dtype: str
-    demonstrations: Sequence[Question]
-    pool: Sequence[Question]
-
-    def sampler(self) -> Sampler:
-        decoder = self.decoder(hosts.sampling_mesh(self.settings.mesh), SAMPLING)
-        return Sampler(decoder, self._weights(decoder, self.dtype), self.source.tokenizer)
-
-    def work(self, sampler: Sampler, point: Point) -> tuple[Request, list[Question]]:
-        """One full batch, whose chains all run to the length limit."""
-        return self._endless(point), self._batch(point, num_replicas(sampler.decoder.mesh))
-
-    def fitted(self, sampler: Sampler, point: Point) -> Point:
-        """`point`, with its batch lowered to what the sampler would choose for the free memory."""
-        request, asked = self.work(sampler, point)
-        unsized = dataclasses.replace(request.sampling, batch_size=None)
-        _, shape = sampler.plan(dataclasses.replace(request, sampling=unsized), asked)
-        return point._replace(batch_size=min(point.batch_size, shape.rows))
-
-    def time_point(self, sampler: Sampler, point: Point, limits: roofline.Roofline) -> Figures:
-        say("Sampling: {} shots, K={}, batch {}".format(*point))
-        request, asked = self.work(sampler, point)
-        figures = sampling.time_drawing(sampler, request, asked, self.settings.benchmark.repeats)
-        ideal = sampling.roofline_seconds(sampler, request, asked, limits)
-        share = ideal / figures["decode_seconds"]
-        return {"shots": point.shots, **figures, "roofline_share": share}
-
-    def time_sampling(self, limits: roofline.Roofline) -> Figures:
-        bench, sampler, timed = self.settings.benchmark, self.sampler(), []
-        for point in points(self.settings):
-            timed.append(self.time_point(sampler, point, limits))
-            if bench.trace and len(timed) == 1:
-                folder = os.fspath(self.workdir / "trace")
-                sampling.trace(sampler, *self.work(sampler, point), folder)
-        rules = bench.early_stops if bench.pool_questions else ()
-        return {"sampling": timed, "pool": [self._time_pool(sampler, rule) for rule in rules]}
-
-    def _time_pool(self, sampler: Sampler, rule: Any) -> Figures:
-        """Questions as a job samples them, with real stop tokens and follow-ups."""
-        settings, (number, shares) = self.settings, hosts.share_of(sampler.decoder.mesh)
-        pool = self._questions(settings.benchmark.pool_questions * shares)
-        say(f"Sampling {len(pool)} questions to their real ends, early_stop={rule}")
-        request = self._request(settings.demonstrations.num_labeled)
-        if rule != "off":
-            kind = settings.data.answer_type
-            stopper = Stopper(rule, settings.sampling.num_chains, kind, settings.gate)
-            request = dataclasses.replace(request, stop_early=stopper.watch)
-        figures = sampling.time_drawing(sampler, request, pool[number::shares], repeats=1)
-        return {"early_stop": rule, **figures}
-
-    def time_training(self, kind: str, limits: roofline.Roofline) -> Figures:
-        say(f"Training: {kind}")
-        settings, work = self.settings, self._training(kind)
-        decoder = self.decoder(make_mesh(settings.mesh.model, settings.mesh.fsdp), TRAINING)
-        train = dataclasses.replace(settings.train, lora_rank=work.lora_rank, steps=100)
-        trainer = Trainer(decoder, train)
-        weights = self._weights(decoder, trainer.weight_dtype, for_training=True)
-        figures = training.time_steps(
-            trainer, weights, work.rows, work.length, work.repeats, limits
-        )
-        return {"kind": kind, **figures}
-
-    def time_peers(self) -> tuple[list[dict[str, Figures]], list[dict[str, Figures]]]:
-        """At the base points, and for each kind of training."""
-        names, bench = self.settings.peers.names, self.settings.benchmark
-        with tempfile.TemporaryDirectory() as scratch:
-            rivals = Rivals(self.settings.peers, Path(scratch))
-            works = [self.workload(point) for point in points(self.settings)[: len(bench.shots)]]
-            trainings = map(self._training, bench.training if "pytorch" in names else ())
-            return (
-                [{n: rivals.sampling(n, work) for n in names if n != "pytorch"} for work in works],
-                [{"pytorch": rivals.training(work)} for work in trainings],
-            )
-
-    def decoder(self, mesh: Mesh, uses: Sequence[str]) -> Decoder:
-        plain = Decoder(self.source.arch, mesh, self.dtype)
-        return with_kernels(plain, self.settings, self.workdir, uses)
-
-    def _weights(self, decoder: Decoder, dtype: str, for_training: bool = False) -> Weights:
-        if self.settings.benchmark.random_weights:
-            return random_weights(decoder, dtype, for_training=for_training)
-        return load_weights(self.source.folder, decoder, dtype, for_training=for_training)
-
-    def _request(self, shots: int) -> Request:
-        return drawing.request(self.settings, self.source, self.demonstrations[:shots])
-
-    def _endless(self, point: Point) -> Request:
-        request = self._request(point.shots)
-        fixed = dataclasses.replace(
-            request.sampling,
-            num_chains=point.num_chains,
-            batch_size=point.batch_size,
-            max_new_tokens=new_tokens(self.settings),
-            follow_up=False,
-        )
-        return dataclasses.replace(request, sampling=fixed, stop_texts=(), endless=True)
-
-    def _questions(self, count: int) -> list[Question]:
-        cycled = zip(range(count), itertools.cycle(self.pool))
-        return [dataclasses.replace(question, id=number) for number, question in cycled]
-
-    def _batch(self, point: Point, replicas: int) -> list[Question]:
-        return self._questions(replicas * max(1, point.batch_size // point.num_chains))
-
-    def workload(self, point: Point) -> Workload:
-        """What a peer samples at `point`."""
-        request, source, bench = self._endless(point), self.source, self.settings.benchmark
-        asked, length = self._batch(point, 1), request.sampling.max_new_tokens
-        prompter = Prompter(source.tokenizer, source.arch, request.prompt, length)
-        return Workload(
-            *(os.fspath(source.folder), bench.random_weights, self.dtype),
-            prompts=[prompter.encode(question).tolist() for question in asked],
-            shared=len(prompter.survey(asked)[0]),
-            num_chains=point.num_chains,
-            new_tokens=length,
-            temperature=request.sampling.temperature,
-            repeats=bench.repeats,
-        )
-
-    def _training(self, kind: str) -> Training:
-        train, bench = self.settings.train, self.settings.benchmark
-        return Training(
-            *(os.fspath(self.source.folder), bench.random_weights, self.dtype),
-            rows=max(1, train.microbatch_tokens // bench.training_length),
-            length=bench.training_length,
-            lora_rank=0 if kind == "full" else train.lora_rank or 16,
-            remat=train.remat,
-            repeats=bench.repeats,
-        )

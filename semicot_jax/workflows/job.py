@@ -1,129 +1,98 @@
-"""The whole job: calibrate, sample, gate, demonstrate, train, evaluate."""
+"""The whole job: sample chains, gate them, use them as demonstrations and to train, and test."""
 
 from typing import Any
 
-from etils import epath
-
-from semicot_jax.consensus.demonstrations import Candidate
-from semicot_jax.data.contamination import near_copies
-from semicot_jax.data.shelf import Shelf
-from semicot_jax.data.splits import Splits, normalized
-from semicot_jax.data.workdir import fingerprint, retract, write_config, write_rows
-from semicot_jax.evaluation.scores import Outcome, arm_scores, comparisons
-from semicot_jax.model.source import Source
+from semicot_jax.answers import TASKS
+from semicot_jax.data.load import JobData, load_data
+from semicot_jax.evaluation.accuracy import compare_arms, write_predictions
+from semicot_jax.evaluation.arms import evaluate_prompts
+from semicot_jax.evaluation.decision_files import example_row, write_decisions
+from semicot_jax.evaluation.demonstrations import choose_demonstrations
+from semicot_jax.generation.generator import Generator, load_teacher
+from semicot_jax.labeling.holdout import hold_out
+from semicot_jax.labeling.pool import label_pool
+from semicot_jax.labeling.rationales import worked_examples
+from semicot_jax.methods.method import Method, methods_to_train
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
-from semicot_jax.sampling.request import Cost
 from semicot_jax.settings import Settings
+from semicot_jax.student.train import load_student, train_students, training_data
 from semicot_jax.tuning.choice import recorded
-from semicot_jax.workflows.steps import arms, examples, ledger
-from semicot_jax.workflows.steps.demonstrating import demonstrate, gathering
-from semicot_jax.workflows.steps.drawing import Reasoner, open_models
-from semicot_jax.workflows.steps.holdout import hold_out, without
-from semicot_jax.workflows.steps.inputs import Inputs
-from semicot_jax.workflows.steps.pool import label_pool
-from semicot_jax.workflows.teaching import students
-from semicot_jax.workflows.teaching.student import School
+from semicot_jax.workdir.workdir import Workdir
 
 
-def run(settings: Settings, workdir: epath.Path, shelf: Shelf) -> dict[str, Any]:
-    cost, inputs = Cost(), Inputs.load(settings)
-    splits, methods = inputs.splits, students.methods(settings.train, inputs.splits.test)
-    for note in (*splits.notes, *students.notes(settings, methods)):
-        say(note)
-    teacher_source, student_source = open_models(settings)
-    teacher = Reasoner.load(settings, shelf, teacher_source, cost)
-    labeled = examples.worked_examples(teacher, splits.labeled)
-    teacher = teacher.shown(labeled[: settings.demonstrations.num_labeled])
-    later_rounds = students.calibrated_rounds(methods)
-    held = hold_out(settings, splits, teacher.demonstrations, inputs.calibration, later_rounds)
-    labeled = without(labeled, [question for each in held.later for question in each])
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Runs the steps that docs/architecture.md describes, and returns `results.json`."""
+    task = TASKS[settings.data.answer_type]
+    data = load_data(settings, task)
+    methods = _methods(settings, data)
+    teacher = load_teacher(settings, task, workdir)  # opens nothing until it is asked for chains
+    student = load_student(teacher)
 
-    calibrated, decisions = label_pool(teacher, inputs, held, methods)
-    candidates: list[Candidate] = []
-    decided = gathering(decisions(), candidates, settings)
-    if hosts.is_leader():
-        retract(workdir)
-        write_config(workdir, settings, **_provenance(inputs, teacher_source, student_source))
-        gate = ledger.record(decided, calibrated, workdir)
-    else:
-        gate = ledger.score(decided, calibrated)
-    taught = students.first_labels(settings, methods, decisions, splits.unlabeled, labeled, gate)
+    examples = worked_examples(teacher, data.splits.labeled)
+    teacher = teacher.with_demonstrations(examples[: settings.demonstrations.num_labeled])
+    later_rounds = max((method.calibrated_rounds for method in methods), default=0)
+    held_out = hold_out(settings, data, teacher.demonstrations, later_rounds)
 
-    enriched, shipped, demonstrations = demonstrate(teacher, candidates, held.validation)
-    outcomes, trained = arms.prompting_arms(teacher, enriched, splits.test), None
-    del teacher, enriched, decisions, decided  # frees the devices for the students
-    if methods:
-        lessons = labeled, held.later, inputs.retrieved, taught
-        school = School(settings, workdir, shelf, student_source, splits, cost, *lessons)
-        tested, trained = students.train_all(school)
-        outcomes |= tested
+    needs_all_chains = next((method.name for method in methods if method.needs_all_chains), None)
+    pool = label_pool(teacher, data, held_out.calibration, needs_all_chains)
+    workdir.retract_results()
+    workdir.write_config(settings, **_provenance(data, teacher, student))
+    gate = write_decisions(workdir, pool, pool.calibration)
 
-    if hosts.is_leader():
-        write_rows(workdir / "demonstrations.jsonl", map(ledger.example_row, shipped))
-        _write_predictions(workdir, splits, outcomes)
+    demonstrations = choose_demonstrations(teacher, pool.candidates, held_out.validation)
+    arms = evaluate_prompts(teacher, demonstrations.tested, data.splits.test)
+    workdir.write_config(settings, **_provenance(data, teacher, student))  # it may have opened now
+    teacher.backend.release()
+
+    shared = training_data(data, examples, held_out)
+    students, train = train_students(student, methods, shared, workdir, pool, gate)
+
+    workdir.write_rows("demonstrations.jsonl", map(example_row, demonstrations.recommended))
+    write_predictions(workdir, arms | students, data.splits.test)
     return {
         "gate": gate,
-        "demonstrations": demonstrations,
-        "train": trained,
-        "arms": {name: arm_scores(arm) for name, arm in outcomes.items()},
-        "comparisons": comparisons(outcomes, arms.pairs(outcomes, settings.train.method)),
-        "contamination": _contamination(inputs, outcomes),
-        "kernels": recorded(shelf.root),
-        "cost": _cost(cost, settings),
+        "demonstrations": demonstrations.metrics,
+        "train": train,
+        **compare_arms(arms | students, settings.train.method, data),
+        "kernels": recorded(workdir.cache),
+        "cost": teacher.backend.cost.metrics(hosts.sampling_mesh(settings.mesh)),
     }
 
 
-def provenance(settings: Settings) -> dict[str, Any]:
-    """What a run would record in `config.json` now."""
-    return _provenance(Inputs.load(settings), *open_models(settings))
+def check(settings: Settings) -> None:
+    """Refuses a method whose parts do not fit together, before the workdir is created."""
+    methods_to_train(settings.train, TASKS[settings.data.answer_type], with_controls=False)
 
 
-def _provenance(inputs: Inputs, teacher: Source, student: Source) -> dict[str, Any]:
-    revisions = {"model_revision": teacher.revision, "student_revision": student.revision}
-    return {**revisions, "data": inputs.prints}
+def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
+    """Returns what a run would record in `config.json` now, so a sweep can tell stale trials.
+
+    `with_teacher` says whether the earlier run opened its teacher.
+    """
+    teacher = load_teacher(settings, TASKS[settings.data.answer_type], None)
+    found = _provenance(load_data(settings, teacher.task), teacher, load_student(teacher))
+    if with_teacher:
+        found["model_revision"] = revision = teacher.backend.model.revision
+        found["student_revision"] = found["student_revision"] or revision
+    return found
 
 
-def _write_predictions(
-    workdir: epath.Path, splits: Splits, outcomes: dict[str, list[Outcome]]
-) -> None:
-    # A sweep knows a question by its fingerprint: one id may mean two in different files.
-    prints = [fingerprint(normalized(question)) for question in splits.test]
-    rows = (
-        {"arm": name, "id": q.id, "answer": answer, "correct": correct, "fingerprint": known_as}
-        for name, arm in outcomes.items()
-        for q, known_as, (answer, correct, _) in zip(splits.test, prints, arm, strict=True)
-    )
-    write_rows(workdir / "predictions.jsonl", rows)
-
-
-def _contamination(inputs: Inputs, outcomes: dict[str, list[Outcome]]) -> dict[str, Any] | None:
-    if not (splits := inputs.splits).test:
-        return None
-    near = near_copies(
-        splits.test, (*splits.labeled, *splits.validation, *splits.unlabeled, *inputs.retrieved)
-    )
-    clean = [place for place, copied in enumerate(near) if not copied]
+def _provenance(data: JobData, teacher: Generator, student: Generator) -> dict[str, Any]:
+    """Returns the models' revisions and the data's fingerprints. An unused model has None."""
+    revision = teacher.backend.used_revision
+    student_revision = student.backend.used_revision or revision
     return {
-        "test": len(near),
-        "removed": splits.removed,
-        "near_copies": sum(near),
-        "clean_arms": {
-            name: arm_scores([arm[at] for at in clean]) for name, arm in outcomes.items() if clean
-        },
+        "model_revision": revision,
+        "student_revision": student_revision,
+        "data": data.fingerprints,
     }
 
 
-def _cost(cost: Cost, settings: Settings) -> dict[str, Any]:
-    """What this invocation drew, over all hosts; stored chains cost nothing again."""
-    counts = hosts.speaks_for(hosts.sampling_mesh(settings.mesh))
-    mine = (cost.prompt_tokens, cost.useful_tokens, cost.decode_slots, cost.chains)
-    prompt, useful, slots, chains = hosts.total(*(count * counts for count in mine))
-    return {
-        "chains": chains,
-        "prompt_tokens": prompt,
-        "useful_tokens": useful,
-        "occupancy": useful / slots if slots else None,
-        "sampling_seconds": cost.seconds,
-        "tokens_per_second": useful / cost.seconds if cost.seconds else 0.0,
-    }
+def _methods(settings: Settings, data: JobData) -> list[Method]:
+    """Returns the methods to train, and prints any warnings about them and about the data."""
+    task, has_test = TASKS[settings.data.answer_type], bool(data.splits.test)
+    methods = methods_to_train(settings.train, task, with_controls=has_test)
+    for note in (*data.splits.notes, *(line for m in methods for line in m.warnings(settings))):
+        say(note)
+    return methods

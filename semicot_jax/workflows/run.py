@@ -1,34 +1,31 @@
-"""Runs what a config says, and prints its summary."""
+"""Runs a config, as one workflow or as a sweep, and prints the summary."""
 
 import os
 from typing import Any
 
 import jax
-from etils import epath
+from ml_collections import ConfigDict
 
-from semicot_jax.data.workdir import GUESTS
+from semicot_jax.config import freeze
 from semicot_jax.errors import UserError
-from semicot_jax.evaluation.summary import summary
-from semicot_jax.runtime import buckets, compilation_cache, hosts
-from semicot_jax.settings import Settings
+from semicot_jax.report.summary import summary
+from semicot_jax.runtime import compilation_cache, hosts
+from semicot_jax.workdir.workdir import READ_ONLY_WORKFLOWS, Workdir
 from semicot_jax.workflows import single, sweep
 
 
-def run(settings: Settings, folder: str) -> dict[str, Any]:
-    """Runs in the workdir `folder`, and returns `results.json`. Host 0's are the whole results."""
-    workdir = epath.Path(folder).expanduser()
-    if "://" not in folder:
-        workdir = workdir.resolve()
-    buckets.connect(folder)
+def run(config: ConfigDict, folder: str) -> dict[str, Any]:
+    """Runs in the workdir `folder`, and returns `results.json`. Only host 0's is complete."""
+    settings, workdir = freeze(config), Workdir.at(folder)
     if settings.workflow == "plan" and settings.plan.compile_for:
         # Before JAX starts: its GPU compiler needs none of the CUDA libraries that it checks for.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     compilation_cache.configure(settings.compilation_cache)
     hosts.refuse_multislice(jax.devices())
-    swept = settings.sweep and settings.workflow not in GUESTS
-    results = (sweep if swept else single).run(settings, workdir)
+    swept = settings.sweep and settings.workflow not in READ_ONLY_WORKFLOWS
+    results = sweep.run(config, workdir) if swept else single.run(settings, workdir)
     if hosts.is_leader():
-        print(f"\n{summary(results)}\n\nResults are in {workdir}.", flush=True)
+        print(f"\n{summary(results)}\n\nResults are in {workdir.path}.", flush=True)
     if swept and results["failed"]:
         raise UserError(f"{results['failed']} trials failed. The same command tries them again.")
     return results

@@ -1,44 +1,45 @@
-"""Answers, entropy and gate over chains that were sampled elsewhere. Loads no model."""
+"""Gates chains that were sampled elsewhere. It streams them, and loads no model."""
 
 import itertools
 from typing import Any
 
-from etils import epath
-
-from semicot_jax.data.workdir import retract, write_config
+from semicot_jax.answers import TASKS
+from semicot_jax.consensus.calibration import calibrate_imported
+from semicot_jax.consensus.decision import decide
+from semicot_jax.data.fingerprints import ChainsDigest
+from semicot_jax.data.imported import calibration_chains, calibration_fingerprint, pool_chains
 from semicot_jax.errors import UserError
+from semicot_jax.evaluation.decision_files import write_decisions
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workflows.steps import calibrating, gating, ledger
-from semicot_jax.workflows.steps.questions import Digest, given_chains
+from semicot_jax.workdir.workdir import Workdir
 
 
-def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    data, digest = settings.data, Digest()
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Calibrates the gate, decides each question of `data.chains`, and writes the decisions."""
+    data, task, digest = settings.data, TASKS[settings.data.answer_type], ChainsDigest()
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
     if not hosts.is_leader():
         return {}
-    filed = calibrating.read_file(settings)
-    calibrated = calibrating.for_pool(settings, filed, given_chains(data))
-    lines = map(digest.add, given_chains(data))
+    labeled = calibration_chains(settings, task)
+    calibration = calibrate_imported(settings.gate, task, labeled, pool_chains(data, task))
+    lines = map(digest.add, pool_chains(data, task))
     if not (first := next(lines)).question.text:
         say(
             "The chains come without their questions, so selected.jsonl has no messages to train "
             "on. Name the requests or the questions with --config.data.questions=FILE."
         )
-    pool = itertools.chain([first], lines)
-    gate = ledger.record(
-        gating.decide(pool, data.answer_type, calibrated.gate), calibrated, workdir
-    )
-    retract(workdir)
-    write_config(workdir, settings, data={"chains": str(digest), **calibrating.fingerprints(filed)})
+    decisions = decide(itertools.chain([first], lines), task, calibration.gate)
+    gate = write_decisions(workdir, decisions, calibration)
+    workdir.retract_results()
+    workdir.write_config(settings, data={"chains": str(digest), **calibration_fingerprint(labeled)})
     return {"gate": gate}
 
 
-def provenance(settings: Settings) -> dict[str, Any]:
-    """What a run would record in `config.json` now."""
-    filed = calibrating.read_file(settings)
-    chains = Digest.of(given_chains(settings.data))
-    return {"data": {"chains": chains, **calibrating.fingerprints(filed)}}
+def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
+    """Returns what a run would record in `config.json` now, so a sweep can tell stale trials."""
+    task = TASKS[settings.data.answer_type]
+    calibration = calibration_fingerprint(calibration_chains(settings, task))
+    return {"data": {"chains": str(ChainsDigest(pool_chains(settings.data, task))), **calibration}}

@@ -1,65 +1,58 @@
-"""Runs a grid of trials on one shelf of chains and checkpoints, and compares them."""
+"""Runs a grid of trials that share one cache of chains and checkpoints, and compares them."""
 
 import dataclasses
 import gc
-import json
 import traceback
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-from etils import epath
+from ml_collections import ConfigDict
 
 import semicot_jax
-from semicot_jax import presets
-from semicot_jax.data import lock
-from semicot_jax.data.shelf import Shelf
-from semicot_jax.data.workdir import (
-    claim,
-    fingerprint,
-    owner,
-    read_rows,
-    write_config,
-    write_json,
-    write_text,
-)
+from semicot_jax.config import freeze
+from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import Preempted, UserError
-from semicot_jax.evaluation import pooling, report, sweep_tables
+from semicot_jax.evaluation import sweep_results
+from semicot_jax.report import html, sweep_tables
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
+from semicot_jax.workdir import lock
+from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import single
-from semicot_jax.workflows.steps import calibrating
 from semicot_jax.workflows.trials import Trial, trials
 
 
-def run(settings: Settings, workdir: epath.Path) -> dict[str, Any]:
-    """Several of these may share `workdir`, each with its own `sweep.index`."""
-    every, index, records = trials(settings), settings.sweep.index, _Records(workdir)
-    if hosts.is_leader():
-        owner(workdir)
-        with lock.await_turn(workdir):
-            claim(workdir, settings)
-    # The largest K first, so that the others find their chains drawn.
+def run(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
+    """Runs the trials that have no current results, and writes the tables and the report.
+
+    Several processes may share `workdir`, each with its own `sweep.index`.
+    """
+    settings, every, stored = freeze(config), trials(config), _StoredResults(workdir)
+    with workdir.claim(settings, wait=True):
+        pass  # each trial locks only its own folder
+    # The largest K goes first, so that the others find their chains in the cache.
     mine = sorted(every, key=lambda trial: -trial.point.get("sampling.num_chains", 0))
-    mine = mine if index is None else [every[index]]
+    mine = mine if settings.sweep.index is None else [every[settings.sweep.index]]
     failed = 0
     for number, trial in enumerate(mine, 1):
-        if hosts.total(records.results(trial) is None)[0]:
+        if hosts.total(stored.current(trial) is None)[0]:
             say(f"\nTrial {number} of {len(mine)}: {trial.name}")
-            failed += not _attempt(trial, records.folder(trial), Shelf(workdir, shared=True))
+            failed += not _attempt(trial, workdir.trial(trial.name))
     results = single.no_results()
     if hosts.is_leader():
-        with lock.await_turn(workdir):
-            results = _publish(settings, every, records)
+        with lock.await_turn(workdir.path):
+            results = _write_results(settings, every, stored)
     hosts.barrier("swept")
     return results | {"failed": failed}
 
 
-def _attempt(trial: Trial, folder: epath.Path, shelf: Shelf) -> bool:
+def _attempt(trial: Trial, workdir: Workdir) -> bool:
+    """Runs a trial, and returns whether it succeeded. A failure goes to its `error.json`."""
     failure = None
     try:
-        single.run(trial.settings(), folder, shelf)
+        single.run(trial.settings(), workdir)
     except UserError as error:
         failure = {"error": str(error)}
     except Exception as error:
@@ -69,85 +62,72 @@ def _attempt(trial: Trial, folder: epath.Path, shelf: Shelf) -> bool:
         failure = {"error": repr(error), "traceback": traceback.format_exc()}
     gc.collect()  # frees the devices for the next one
     hosts.barrier(f"{trial.name} {'failed' if failure else 'ran'}")
+    workdir.remove("error.json")
     if failure:
         say(f"The trial failed: {failure['error']}")
-    if failure and hosts.is_leader():
-        write_json(folder / "error.json", failure)
-    elif hosts.is_leader():
-        (folder / "error.json").unlink(missing_ok=True)
+        workdir.write_json("error.json", failure)
     return failure is None
 
 
 @dataclasses.dataclass(frozen=True)
-class _Records:
-    """What the trials have left in their folders."""
+class _StoredResults:
+    """The trials' results in a sweep's workdir. It reads each model and dataset only once."""
 
-    workdir: epath.Path
+    workdir: Workdir
     _provenance: dict[Any, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
-    def folder(self, trial: Trial) -> epath.Path:
-        return self.workdir / "trials" / trial.name
-
-    def read(self, trial: Trial, name: str) -> Any:
-        path = self.folder(trial) / name
-        return json.loads(path.read_text()) if path.exists() else None
-
-    def results(self, trial: Trial) -> dict[str, Any] | None:
-        """None unless they are from this release, these settings, and today's model and data."""
-        results, stored = self.read(trial, "results.json"), self.read(trial, "config.json")
+    def current(self, trial: Trial) -> dict[str, Any] | None:
+        """Returns a trial's results, unless the release, settings, model or data have changed."""
+        folder = self.workdir.trial(trial.name)
+        results, stored = folder.read_json("results.json"), folder.read_json("config.json")
         if not results or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
             return None
         try:
             settings = trial.settings()
-            now = {"config": dataclasses.asdict(settings), **self._of(settings)}
+            provenance = self._provenance_of(settings, bool(stored.get("model_revision")))
         except UserError:  # running it will say why
             return None
+        now = {"config": dataclasses.asdict(settings), **provenance}
         for record in (now, stored):  # these may differ by node, and change no result
             config = record["config"]
             config["compilation_cache"] = config["sampling"]["batch_size"] = None
             config["mesh"].pop("lockstep", None)
         return results if fingerprint(now) == fingerprint({k: stored.get(k) for k in now}) else None
 
-    def _of(self, settings: Settings) -> dict[str, Any]:
-        train, target = settings.train, calibrating.target(settings.gate)
-        retrieved = presets.method(train.method, train).retrieved
-        key = (
-            settings.model,
-            train.steps and train.student,
-            settings.data,
-            settings.seed,
-            target,
-            retrieved,
-        )
+    def _provenance_of(self, settings: Settings, with_teacher: bool) -> dict[str, Any]:
+        train = settings.train
+        models = settings.model, with_teacher, train.steps and train.student
+        retrieved = train.method_config(train.method).retrieved
+        key = models, settings.data, settings.seed, settings.gate.target, retrieved
         if key not in self._provenance:
-            self._provenance[key] = single.workflow(settings).provenance(settings)
+            self._provenance[key] = single.workflow(settings).provenance(settings, with_teacher)
         return self._provenance[key]
 
 
-def _publish(settings: Settings, every: Sequence[Trial], records: _Records) -> dict[str, Any]:
-    found = [
-        pooling.Trial(
-            trial.name,
-            trial.point,
-            trial.seed,
-            results := records.results(trial),
-            None if results else (records.read(trial, "error.json") or {}).get("error"),
-            read_rows(records.folder(trial) / "predictions.jsonl") if results else [],
+def _write_results(
+    settings: Settings, every: Sequence[Trial], stored: _StoredResults
+) -> dict[str, Any]:
+    """Pools the finished trials over their seeds, and writes the tables and the report."""
+    workdir, found, detail = stored.workdir, [], None
+    for trial in every:
+        folder, results = workdir.trial(trial.name), stored.current(trial)
+        found.append(
+            sweep_results.TrialResult(
+                name=trial.name,
+                point=trial.point,
+                seed=trial.seed,
+                results=results,
+                error=None if results else (folder.read_json("error.json") or {}).get("error"),
+                predictions=folder.read_rows("predictions.jsonl") if results else [],
+            )
         )
-        for trial in every
-    ]
-    workdir, sweep = records.workdir, pooling.pool(found)
-    results = single.no_results() | {"sweep": sweep, "cost": pooling.total_cost(found)}
-    shown = next((each for each in found if each.results), None)
-    detail = (
-        single.read_run(workdir / "trials" / shown.name, shown.results)
-        if shown and shown.results
-        else None
-    )
-    write_config(workdir, settings)
-    write_text(workdir / "sweep.csv", sweep_tables.arms_csv(sweep))
-    write_text(workdir / "comparisons.csv", sweep_tables.comparisons_csv(sweep))
-    write_text(workdir / "sweep.md", sweep_tables.markdown(sweep))
-    write_text(workdir / "report.html", report.of_sweep(results, detail))
-    write_json(workdir / "results.json", results)
+        detail = detail or (html.Run.read(folder, results) if results else None)
+    sweep = sweep_results.pool(found)
+    results = single.no_results() | {"sweep": sweep, "cost": sweep_results.total_cost(found)}
+    workdir.write_config(settings)
+    workdir.write("sweep.csv", sweep_tables.arms_csv(sweep))
+    workdir.write("comparisons.csv", sweep_tables.comparisons_csv(sweep))
+    workdir.write("sweep.md", sweep_tables.markdown(sweep))
+    workdir.write("report.html", html.of_sweep(results, detail))
+    workdir.write_json("results.json", results)
     return results

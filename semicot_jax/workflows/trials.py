@@ -1,12 +1,14 @@
-"""A sweep's trials: each point of its grid with each seed."""
+"""Lists a sweep's trials, which are each point of its grid with each seed."""
 
 import dataclasses
 import itertools
 import re
 from typing import Any
 
-from semicot_jax import config
-from semicot_jax.data.workdir import fingerprint
+from ml_collections import ConfigDict
+
+from semicot_jax.config import changed, freeze, overridden
+from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import UserError
 from semicot_jax.settings import Settings, Sweep
 
@@ -16,29 +18,32 @@ _PLAIN_NAME = re.compile(r"[\w.,=-]{1,120}", re.ASCII)
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    base: Settings
-    point: dict[str, Any]  # by dotted name
+    """One run of a sweep: its config, with the values of one grid point by dotted name."""
+
+    config: ConfigDict
+    point: dict[str, Any]
     seed: int
 
     @property
     def name(self) -> str:
-        """Of its folder. It does not depend on the other trials, so a grid can grow."""
+        """The name of its folder. It does not depend on the other trials, so a grid can grow."""
         parts = [*sorted(self.point.items()), ("seed", self.seed)]
         name = ",".join(f"{field}={value}" for field, value in parts)
         return name if _PLAIN_NAME.fullmatch(name) else f"{fingerprint(name)},seed={self.seed}"
 
     def settings(self) -> Settings:
-        """May refuse: each value is valid, but they need not be together."""
-        plain = dataclasses.replace(self.base, sweep=Sweep())
-        settings = config.changed(plain, {**self.point, "seed": self.seed})
-        if settings.sampling.early_stop != "auto":
+        """Returns the trial's settings, or raises a `UserError` if its values contradict."""
+        config = overridden(self.config, {**self.point, "seed": self.seed})
+        config.sweep = dataclasses.asdict(Sweep())
+        if (settings := freeze(config)).sampling.early_stop != "auto":
             return settings
         # Another trial may well accept what this one rejects.
-        return config.changed(settings, {"sampling.early_stop": "off"})
+        return changed(settings, {"sampling.early_stop": "off"})
 
 
-def trials(settings: Settings) -> list[Trial]:
-    """The seeds of the first point, then those of the second, and so on."""
+def trials(config: ConfigDict) -> list[Trial]:
+    """Returns the trials in order: all seeds of the first point, then of the second, and so on."""
+    settings = freeze(config)
     sweep, grid = settings.sweep, dict(settings.sweep.grid)
     if settings.workflow not in ("job", "select"):
         raise UserError(f"Only the job and select can be swept, and this is {settings.workflow}.")
@@ -49,7 +54,7 @@ def trials(settings: Settings) -> list[Trial]:
         changes = [{}, *({name: value} for name in grid for value in grid[name][1:])]
         points = (first | change for change in changes)
     seeds = dict.fromkeys(sweep.seeds or (settings.seed,))
-    every = (Trial(settings, point, seed) for point in points for seed in seeds)
+    every = (Trial(config, point, seed) for point in points for seed in seeds)
     found = list(itertools.islice(every, MOST_TRIALS + 1))
     if len(found) > MOST_TRIALS:
         raise UserError(f"The sweep has more than {MOST_TRIALS:,} trials. Use a smaller grid.")

@@ -8,14 +8,15 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from semicot_jax import settings
-from semicot_jax.benchmark import peers, roofline
+from semicot_jax.benchmark import baselines
+from semicot_jax.planning import roofline
 from semicot_jax.benchmark.clock import Compilations, compilations
-from semicot_jax.benchmark.rivals import Rivals
+from semicot_jax.benchmark.baselines.search import Baselines
 from semicot_jax.model.architecture import from_config
 from tests import tiny
 
 ARCH = from_config(tiny.config("llama").to_dict())
-WORK = peers.Workload("", False, "float32", [[1, 2]] * 16, 1, 4, 80, 0.7, 3)
+WORK = baselines.Workload("", False, "float32", [[1, 2]] * 16, 1, 4, 80, 0.7, 3)
 
 
 def test_a_steps_flops_are_those_that_torch_counts(tiny_llama):
@@ -59,12 +60,12 @@ def test_a_peer_is_timed_at_its_best_batch_and_never_above_one_that_failed(monke
         count = len(work.prompts)
         tried.append(count)
         if count > fits:
-            raise peers.PeerFailed("too large")
+            raise baselines.PeerFailed("too large")
         seconds = [count * work.new_tokens / {1: 10, 2: 15, 4: 18, 8: 12}[count]] * work.repeats
-        return peers.Timing("1", count * 4 * work.new_tokens, seconds, 0, [0.0], seconds)
+        return baselines.Timing("1", count * 4 * work.new_tokens, seconds, 0, [0.0], seconds)
 
-    monkeypatch.setattr(peers, "time_sampling", time_sampling)
-    figures = Rivals(settings.Peers(), Path()).sampling("tunix", WORK)
+    monkeypatch.setattr(baselines, "time_sampling", time_sampling)
+    figures = Baselines(settings.Peers(), Path()).sampling("tunix", WORK)
     assert figures.get("batch_size") == (best and 4 * best)
     assert ("failed" in figures) == (best is None)
     assert max(tried) == min(8, max(1, 2 * fits))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from semicot_jax.model.source import open_model
+from semicot_jax.model.pretrained import open_model
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ import safetensors.numpy
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights, tensor_name
-from semicot_jax.model.source import open_model
+from semicot_jax.model.pretrained import open_model
 from semicot_jax.runtime.mesh import make_mesh
 from tests import tiny
 from tests.buckets.server import Object

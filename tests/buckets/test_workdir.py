@@ -3,8 +3,9 @@ import uuid
 
 import pytest
 
-from semicot_jax.data import lock, workdir
-from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.workdir import lock
+from semicot_jax.workdir import workdir
+from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.errors import UserError
 from semicot_jax.main import USER_ERROR, main
 from semicot_jax.records import Chain, Question, Sampled

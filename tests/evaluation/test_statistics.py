@@ -4,8 +4,9 @@ from scipy import stats
 
 from semicot_jax.evaluation.pooling import Trial, pool
 from semicot_jax.evaluation.statistics import holm, mean_interval, paired, wilson
-from semicot_jax.evaluation.summary import summary
-from semicot_jax.evaluation.verdicts import UNCLEAR, verdict
+from semicot_jax.report.summary import summary
+from semicot_jax.report.verdicts import UNCLEAR
+from semicot_jax.report.verdicts import verdict
 
 
 def test_wilson_equals_its_formula():

@@ -1,7 +1,7 @@
 import json
 
-from semicot_jax.data import prompts
-from semicot_jax.model.source import open_model
+from semicot_jax.answers import prompts
+from semicot_jax.model.pretrained import open_model
 from semicot_jax.records import Question
 from tests import tiny
 

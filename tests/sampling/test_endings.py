@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from semicot_jax import answers, settings
-from semicot_jax.data import prompts
+from semicot_jax.answers import prompts
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.records import Question
 from semicot_jax.sampling.request import Request

@@ -2,7 +2,7 @@ import collections
 
 import pytest
 
-from semicot_jax.model.source import open_model
+from semicot_jax.model.pretrained import open_model
 from semicot_jax.training.batches import Drawn, Mixture, pack, take
 from semicot_jax.training.examples import Example, encode, marked
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from semicot_jax.training.batches import Drawn, pack
-from semicot_jax.training.examples import Example, Marks
+from semicot_jax.training.examples import Example, ChainAnnotations
 from semicot_jax.training.groups import mean, total
 
 
@@ -40,7 +40,7 @@ def test_pack_lays_out_each_group_as_one_run():
     def example():
         prompt, weak, chain = rng.integers(1, 7, 3)
         steps = np.cumsum([0, *rng.integers(0, 2, chain - 1)])
-        marks = Marks(np.ones(weak, int), 0, np.zeros(chain, bool), steps)
+        marks = ChainAnnotations(np.ones(weak, int), 0, np.zeros(chain, bool), steps)
         return Example(np.ones(prompt + chain, int), prompt, 1.0, marks)
 
     drawn = [Drawn(tuple(example() for _ in range(1 + n % 3)), 1.0) for n in range(12)]

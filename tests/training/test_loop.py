@@ -17,7 +17,7 @@ from semicot_jax.training.checkpoints import Checkpoints
 from tests.training.test_step import EXAMPLES, begin
 
 MIXTURE = Mixture([[(e,)] for e in EXAMPLES[:4]], [[(e,)] for e in EXAMPLES[4:]], 8)
-COURSE = loop.Course(
+COURSE = loop.Callbacks(
     name="student",
     seed=0,
     label=lambda round, steps, states, earlier: ([MIXTURE], {}),
@@ -31,7 +31,7 @@ COURSE = loop.Course(
 def train(tiny_llama, tmp_path):
     """Eight steps in two rounds; an epoch is two steps."""
 
-    def train(folder, mesh=None, **course):
+    def train(folder, mesh=None, **callbacks):
         parts = begin(
             tiny_llama[0],
             mesh,
@@ -42,7 +42,7 @@ def train(tiny_llama, tmp_path):
             checkpoint_every=2,
         )
         with contextlib.closing(Checkpoints(epath.Path(tmp_path / folder), 2)) as checkpoints:
-            return loop.train(*parts, dataclasses.replace(COURSE, **course), checkpoints)
+            return loop.train(*parts, dataclasses.replace(COURSE, **callbacks), checkpoints)
 
     return train
 

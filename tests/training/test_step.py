@@ -9,7 +9,7 @@ import transformers
 from semicot_jax import settings
 from semicot_jax.model.decoder import Decoder, unstack_layers
 from semicot_jax.model.loader import load_weights, tensor_name
-from semicot_jax.model.source import open_model
+from semicot_jax.model.pretrained import open_model
 from semicot_jax.runtime.mesh import BATCH, make_mesh, num_replicas, put
 from semicot_jax.training import lora
 from semicot_jax.training.batches import Mixture, pack
@@ -22,7 +22,7 @@ from semicot_jax.training.step import (
     start,
     train_step,
 )
-from semicot_jax.workflows.methods.parts import trainer_for
+from semicot_jax.methods.method import trainer_for
 from tests import tiny
 
 RNG = np.random.default_rng(0)

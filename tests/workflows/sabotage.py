@@ -5,7 +5,7 @@ import runpy
 import signal
 import sys
 
-from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.training import loop
 from semicot_jax.training.checkpoints import Checkpoints
 

@@ -9,8 +9,9 @@ import pytest
 
 from semicot_jax.benchmark import findings, hardware_report
 from semicot_jax.benchmark.checklist import Check, Finding, Skipped
-from semicot_jax.benchmark.peers import presence
-from semicot_jax.benchmark.peers.process import Finished, Limits
+from semicot_jax.benchmark.baselines import presence
+from semicot_jax.benchmark.baselines.process import Finished
+from semicot_jax.benchmark.baselines.process import Limits
 from semicot_jax.benchmark.sampling import draw_twice
 from semicot_jax.main import main
 from semicot_jax.records import Chain, Question, Sampled
@@ -29,7 +30,7 @@ def by_name(rows):
 
 
 def run_checks(workdir, monkeypatch, **checks):
-    def check_all(stand, checklist):
+    def check_all(harness, checklist):
         for name, function in checks.items():
             checklist.run(name, function)
 

@@ -7,7 +7,7 @@ import datasets
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.data.generated import generate
 from semicot_jax.main import main
 from tests import tiny

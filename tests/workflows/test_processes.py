@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from etils import epath
 
-from semicot_jax.data import lock
+from semicot_jax.workdir import lock
 from semicot_jax.main import main
 from tests.workflows.outputs import chains, losses, results
 from tests.workflows.test_benchmark import SMALL

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from semicot_jax import config
-from semicot_jax.data.workdir import FORMAT_VERSION
+from semicot_jax.workdir.workdir import FORMAT_VERSION
 from semicot_jax.main import main
-from semicot_jax.model import source
+from semicot_jax.model import pretrained
 from tests.workflows.outputs import results, rows
 
 STORED = Path(__file__).parent / "stored/format_1"
@@ -22,7 +22,7 @@ def workdir(tmp_path):
 
 
 def test_it_opens_with_nothing_drawn_again(workdir, teacher, monkeypatch):
-    monkeypatch.setattr(source, "_digest", lambda folder: RECORD["model_revision"])
+    monkeypatch.setattr(pretrained, "_digest", lambda folder: RECORD["model_revision"])
     fields = dict(config._flatten(RECORD["config"])) | {"model.name": teacher}
     overrides = [f"--config.{name}={value}" for name, value in fields.items()]
     assert main(["--config=custom", f"--workdir={workdir}", *overrides]) == 0

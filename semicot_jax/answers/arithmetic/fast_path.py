@@ -1,0 +1,45 @@
+"""The commonest step, "she has 16 eggs - 3 eggs = 13 left", cleared without parsing its clause.
+
+This only saves time. It may pass over a right step, but what it clears, the full audit must never
+call wrong.
+"""
+
+import re
+
+from semicot_jax.answers.arithmetic.calculator import Term, evaluate
+from semicot_jax.answers.arithmetic.operands import VERBS
+from semicot_jax.answers.arithmetic.tokens import value_of
+
+_NUMBER = r"¤?\.?\d(?:[.,]?\d)*+"
+_SIGN = r"[-+*/×÷x]"
+_SPELLED_SIGN = "plus|minus|times|by"
+# After a verb, a minus sign opens a new expression.
+_UNITS = rf"(?:\ *+/?(?!(?:{_SPELLED_SIGN}|{'|'.join(sorted(VERBS))})\b)[a-z]{{2,}}+)*+\ *+"
+# These words would tie the first number to what precedes it: "2 and 1/2", "10% of 50".
+_TIE = rf"(?:{_SPELLED_SIGN}|(?<=\d\ )and|(?<!total\ )of)\ "
+_STEP = re.compile(
+    rf"""(?:\D*=)?+                                          # a label: "total ="
+         (?:(?:[^=≈]*\ )?(?!{_TIE})[a-z]{{2,}}+\ )?\ *+      # prose
+         ({_NUMBER}){_UNITS} ((?:{_SIGN}\ *+{_NUMBER}{_UNITS})++)
+         =\ *+({_NUMBER})(?![.,:‾]{{0,2}}\d|\ (?:and\ )?\d)  # the whole of that number
+         [^=≈]*+""",
+    re.VERBOSE,
+)
+_OPERATION = re.compile(rf"({_SIGN}) *+({_NUMBER})")
+_OPERATORS = {"×": "*", "x": "*", "÷": "/"}
+
+
+def is_plainly_right(clause: str) -> bool:
+    """Whether a clause holds one equation, with no bracket, that is exactly true."""
+    step = _STEP.fullmatch(clause)
+    if not step or "remainder" in clause:
+        return False
+    first, operations, result = step.groups()
+    if (value := value_of(first)) is None or (stated := value_of(result)) is None:
+        return False
+    terms: list[Term] = [value]
+    for sign, number in _OPERATION.findall(operations):
+        if (value := value_of(number)) is None:
+            return False
+        terms += _OPERATORS.get(sign, sign), value
+    return evaluate(terms) == stated

@@ -1,0 +1,1 @@
+"""The pieces of text analysis that the readers share: markers, markup, numerals and sentences."""

@@ -1,0 +1,179 @@
+"""Explicit answer markers, and the statement that each one introduces."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from semicot_jax.answers.parsing.prose import MODAL, SENTENCE_END
+
+# With these two bounds, everything after the one scan for markers takes constant time.
+MAX_STATEMENT_LENGTH = 2000
+MAX_MARKERS = 24
+
+
+class Statement(NamedTuple):
+    """What follows a marker.
+
+    A "label" (`Answer:`) may head a whole solution, and a "tag" (`####`, `A:`) may be a heading or
+    an option, so they are trusted less than a "phrase" (`the answer is`) or an "enclosed" answer.
+    """
+
+    text: str
+    kind: Literal["enclosed", "phrase", "label", "tag"]
+    end: int  # where the chain goes on
+    complete: bool  # more tokens could not have changed it
+    modal: bool = False  # "must be" may only set a condition on the answer
+    aside: bool = False  # a what-if or a remark, which yields to an earlier statement
+
+
+# Every branch begins with a literal, which lets the scan skip ahead in C.
+_MARKER = re.compile(
+    r"""\\(?P<box>boxed|fbox)\s?\{
+      | <(?P<xml>answer|final_answer)>
+      | \#(?P<hashes>\#\#\#)(?!\#)
+      | A(?<![^\n]A)(?P<short>:)
+      | answer | Answer | ANSWER
+      | correct(?<!incorrect)\ (?:option|choice) | Correct\ (?:[Oo]ption|[Cc]hoice)
+      | best\ (?:option|choice) | closest\ (?:option|choice) | right\ (?:option|choice)
+      | final\ result | Final\ [Rr]esult
+      | respuesta | Respuesta | resposta | Resposta | réponse | Réponse | Antwort | ответ | Ответ
+      | 答案 | 答え | 정답""",
+    re.VERBOSE,
+)
+_LINK = re.compile(
+    r"""(?:\ (?:choice|option|here|then|final|correcta))?
+        (?:\ to\ (?:the|this|your|that)\ (?:\w+\ )?(?:question|problem|puzzle|riddle)
+           (?:,?\ ["“][^"”\n]{1,300}["”],?)?)?
+        (?:\ \([^()\n]{1,40}\) | \ (?:among|from|based\ on)\ (?:(?!\ is\b)[\w ]){1,60}?)?
+        (?:,\ (?:therefore|then|thus),)? [*_"}]{0,3}
+        (?: (?P<verb>\ (?:is(?!n)|(?:would|must|should|will|has\ to)\ be|was|equals|remains
+                         |es|est|é|ist|lautet)\b | \ is(?=n['’]t) | s\ are\b | \ ?[是为為は은])
+            [*_]{0,3}(?:\ ?[:：])?
+          | \ ?(?:[:：=]|[-—]\ )(?:\*\*(?=\s))?
+          | (?P<heading>\ {0,2}\r?(?=\n)) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_HEADING_START = re.compile(r"^[#* ]{0,8}(?:final |the )?\Z", re.IGNORECASE)
+_SUPPOSITION = re.compile(
+    r"\b(?:(?:if|whether|suppose|assume|assuming|unless)(?: that)? (?:the|our|my|your|this)"
+    r"|wrong|incorrect|previous|tempting|naive|hope(?: that)? (?:the|this|my)"
+    r"|(?:next|second|third|2nd)(?=[ -](?:\Z|best|closest|most))|runner-up)"
+    r"[ -](?:final |correct |best |closest |most \w+ )?\Z",
+    re.IGNORECASE,
+)
+_MODAL = re.compile(MODAL)
+_CONDITION = re.compile(
+    r"\b(?:if|unless|otherwise|without)\b|^\W*(?:had|were|note)\b", re.IGNORECASE
+)
+_WORKING = re.compile(r"\bif (?:we|you|I) (?!had|were)", re.IGNORECASE)  # "if we subtract 8"
+_OTHER_ANSWER = re.compile(r"\b(?:this|(?:another|other|alternative)(?: \w+)?) \Z", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?:\w+ly )?(?:(?:[a-z]+ed|found|given|taken) (?:on|upon|by|from|in|using|with)"
+    r"|correct|right|accurate|helpful|useful|clear|consistent|reasonable|well[ -]known)\b"
+)
+_LEAD_IN = re.compile(
+    r"(?:[\s:]|(?:\*\*|\$\$|\\\[|```\w{0,10})(?=[ \t\r]{0,4}\n)|(?<=\n)- ){0,60}+"
+)
+# A point inside a name: "Mt. Everest", "E. coli", "J. Smith", "J. K. Rowling", "John F. Kennedy".
+_SHORTENED = re.compile(
+    r"""(?: \b(?:Mt|Ft|Pt|Prof|Gen|Col|Capt|Lt|Sgt|Rev|Gov|Sen|Pres|Ste)\.
+          | \b[A-Z]\.(?=\ (?:[a-z]|[A-Z](?:\.|\Z)
+                            |(?:[A-Z][\w'-]+\ ?){1,3}(?:[.(\n]|\Z|because|since)))
+          | \b(?!Option|Choice|Answer)[A-Z](?:[a-z]+|\.)\ [A-Z]\.(?=\ [A-Z]) )
+        (?=\ )(?!\ (?:The|This|That|It|He|She|They|We|So|In|An?\ |I\ )(?![a-z]))""",
+    re.VERBOSE,
+)
+_BRACE = re.compile(r"\\[{}]|[{}]")
+_JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\$|\\\( ?)?\Z")
+_CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
+
+
+def find_statements(text: str) -> Iterator[Statement]:
+    """The statements of a chain, from the last to the first."""
+    markers = deque(_MARKER.finditer(text), maxlen=MAX_MARKERS)
+    while markers:
+        marker = markers.pop()
+        if marker["box"]:
+            yield _boxes(text, marker, markers)
+        elif marker["xml"]:
+            yield _tagged(text, marker)
+        elif marker["hashes"] or marker["short"]:
+            yield _sentence(text, marker.end(), "tag")
+        elif link := _LINK.match(text, marker.end()):
+            before = _line_before(text, marker, 36)
+            if link["heading"] is not None and not _HEADING_START.search(before):
+                continue
+            if not _SUPPOSITION.search(before):
+                yield _linked(text, marker, link)
+
+
+def _line_before(text: str, marker: re.Match[str], reach: int) -> str:
+    return text[max(0, marker.start() - reach) : marker.start()].rpartition("\n")[2]
+
+
+def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
+    statement = _sentence(text, link.end(), "phrase" if link["verb"] else "label")
+    lead = SENTENCE_END.split(_line_before(text, marker, 200))[-1]
+    modal = bool(_MODAL.search(link[0]))
+    aside = (
+        (_CONDITION.search(lead) and (modal or not _WORKING.search(lead)))
+        or (modal and _CONDITION.search(statement.text))
+        or _OTHER_ANSWER.search(lead)
+        or _REMARK.match(statement.text)
+    )
+    return statement._replace(modal=modal, aside=bool(aside))
+
+
+def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) -> Statement:
+    if lead_in := _LEAD_IN.match(text, start):
+        start = lead_in.end()
+    window = text[start : start + MAX_STATEMENT_LENGTH]
+    stop = SENTENCE_END.search(window)
+    while stop and _is_in_name(window, stop.end()):
+        stop = SENTENCE_END.search(window, stop.end())
+    if stop:
+        body, complete = window[: stop.end()], True
+    elif start + len(window) < len(text):
+        body, complete = window.rpartition(" ")[0], False  # never half a number
+    else:
+        body, complete = window, bool(_CLOSED.search(window))  # "12." may be a cut "12.5"
+    statement, closing_tag, _ = body.partition("</")
+    return Statement(statement.strip(), kind, start + len(body), complete or bool(closing_tag))
+
+
+def _is_in_name(window: str, end: int) -> bool:
+    names = (_SHORTENED.match(window, start) for start in range(max(0, end - 20), end - 1))
+    return window[end - 1] == "." and any(name and name.end() == end for name in names)
+
+
+def _tagged(text: str, marker: re.Match[str]) -> Statement:
+    window = text[marker.end() : marker.end() + MAX_STATEMENT_LENGTH]
+    body, closed, _ = window.partition(f"</{marker['xml']}>")
+    if not closed:
+        return _sentence(text, marker.end(), "phrase")
+    return Statement(body.strip(), "enclosed", marker.end() + len(body), True)
+
+
+def _boxes(text: str, marker: re.Match[str], earlier: deque[re.Match[str]]) -> Statement:
+    r"""One box, or a run such as `\boxed{4} or \boxed{9}`, which it takes from `earlier`."""
+    statement = _box(text, marker.end())
+    while earlier and earlier[-1]["box"]:
+        joint = _JOINED_BOX.search(text, max(0, marker.start() - 20), marker.start())
+        previous = _box(text, earlier[-1].end())
+        if not joint or previous.end != joint.start() + 1:
+            break
+        marker = earlier.pop()
+        if previous.text != statement.text:
+            joined = f"{previous.text} {joint[1].strip(', ') or ','} {statement.text}"
+            statement = statement._replace(text=joined)
+    return statement
+
+
+def _box(text: str, start: int) -> Statement:
+    depth = 1
+    for brace in _BRACE.finditer(text, start, start + MAX_STATEMENT_LENGTH):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return Statement(text[start : brace.start()].strip(), "enclosed", brace.end(), True)
+    return Statement("", "enclosed", len(text), False)

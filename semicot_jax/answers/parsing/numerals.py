@@ -1,0 +1,126 @@
+"""Numbers in plain text, as exact fractions, and their canonical form."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+from semicot_jax.answers.parsing.number_words import (
+    NUMBER_IN_WORDS,
+    OPENING,
+    SCALES,
+    value_of_words,
+)
+
+# These keep every value within the 4,300 digits that Python converts to and from text.
+MAX_NUMERAL_LENGTH = 1000
+MAX_EXPONENT = 999
+
+
+class Numeral(NamedTuple):
+    """`value` is None for what only looks like one number: 3/0, 2^10, 4:45, 1.2.3, 2π."""
+
+    value: Fraction | None
+    start: int
+    end: int
+
+
+_MULTIPLIERS = SCALES | {
+    "k": 10**3,
+    "m": 10**6,
+    "lakh": 10**5,
+    "crore": 10**7,
+    "万": 10**4,
+    "亿": 10**8,
+}
+_INTEGER = r"""(?: \d{1,3}(?:,\d\d)*(?:,\d{3})++(?!\d)
+                 | \d{1,3}(?:(?:\ \d{3}){2,}|\ 0\d\d)(?![\d/])
+                 | \d++ )"""
+_DECIMAL = rf"(?:{_INTEGER}(?:\.\d++|\.(?=‾))?|(?<![\w.])\.\d++)"
+_NUMERAL = re.compile(
+    rf"""(?=[-.\d]|\b(?=[zotfsenma])(?:{OPENING}|neg|min))  # a quick refusal of most positions
+         (?P<minus>(?<![a-z\d)\]%])-[€£¥₹]?|\b(?:negative|minus(?<![\w%]\ minus))\ )?
+         (?: (?<![a-z\d_^])(?<!\^[{{(-])(?<!\^[{{(]-)
+             (?:(?P<whole>\d++)\ (?:and\ )?(?=\d{{1,3}}/\d))?
+             (?P<digits>{_DECIMAL})
+             (?:‾(?P<repeating>\d++))?
+             (?: (?:e|\ ?[x×*]\ ?10\^[{{(]?)(?P<exponent>[-+]?\d++)[}})]?
+               | \ ?/\ ?(?P<denominator>-?{_DECIMAL})
+               | :00(?![\d:]) )?
+             (?:\ ?(?P<scale>{"|".join(SCALES)}|lakh|crore|[万亿]|(?<!\ )(?-i:[kM]))s?(?![a-z]))?
+           | \b(?P<words>{NUMBER_IN_WORDS}) )
+         (?P<half>\ and\ a\ half\b)?
+         (?P<unreadable>(?:[.,:/]\d++|\ ?(?:\^|\*\*)[{{(]?-?\d++
+                          |\ ?(?:π|pi\b|√|sqrt|squared|cubed|to\ the\ power))++)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_GLUED_CURRENCY = re.compile(r"(?:Rs\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
+_INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}{")
+
+
+def spaced(text: str) -> str:
+    """Frees numbers from the letters that may touch them, as in "Rs.500" and "3x4"."""
+    return _GLUED_CURRENCY.sub(lambda glued: f"{glued[0]} ", text)
+
+
+def find_numerals(text: str) -> list[Numeral]:
+    return [Numeral(_value(match), *match.span()) for match in _NUMERAL.finditer(text)]
+
+
+def sole_number(text: str) -> Fraction | None:
+    """The value of a text that is one number and nothing else."""
+    match = _NUMERAL.fullmatch(text) if len(text) <= MAX_NUMERAL_LENGTH else None
+    return _value(match) if match and match["scale"] not in ("k", "M") else None  # 5k is algebra
+
+
+def canonical(value: Fraction) -> str:
+    """The shortest exact decimal, else `a/b`."""
+    if value.denominator == 1:
+        return str(value.numerator)
+    places = value.denominator.bit_length()  # enough for any product of twos and fives
+    scaled, remainder = divmod(abs(value.numerator) * 10**places, value.denominator)
+    if remainder:
+        return str(value)
+    while scaled % 10 == 0:
+        scaled, places = scaled // 10, places - 1
+    whole, decimals = divmod(scaled, 10**places)
+    return f"{'-' if value < 0 else ''}{whole}.{decimals:0{places}d}"
+
+
+def _value(match: re.Match[str]) -> Fraction | None:
+    if match["unreadable"] or len(match[0]) > MAX_NUMERAL_LENGTH:
+        return None
+    if match.string.endswith(_INSIDE_FORMULA, 0, match.start()):
+        return None
+    if match[0].isdecimal():
+        return Fraction(int(match[0]))
+    value = value_of_words(match["words"]) if match["words"] else _value_of_digits(match)
+    if value is None:
+        return None
+    if match["half"]:
+        value += Fraction(1, 2)
+    return -value if match["minus"] else value
+
+
+def _value_of_digits(match: re.Match[str]) -> Fraction | None:
+    value = _decimal(match["digits"])
+    if repeating := match["repeating"]:
+        places = len(match["digits"].partition(".")[2])
+        value += Fraction(int(repeating), (10 ** len(repeating) - 1) * 10**places)
+    if match["exponent"]:
+        if abs(exponent := int(match["exponent"])) > MAX_EXPONENT:
+            return None
+        value *= Fraction(10) ** exponent
+    if match["denominator"]:
+        if not (denominator := _decimal(match["denominator"])):
+            return None
+        value /= denominator
+    if match["whole"]:
+        value += int(match["whole"])
+    if match["scale"]:
+        value *= _MULTIPLIERS.get(match["scale"].lower(), 1)
+    return value
+
+
+def _decimal(text: str) -> Fraction:
+    whole, _, decimals = text.replace(",", "").replace(" ", "").partition(".")
+    return Fraction(int(whole + decimals), 10 ** len(decimals))

@@ -1,0 +1,1 @@
+"""Reads questions and chains from files, datasets and Python objects."""

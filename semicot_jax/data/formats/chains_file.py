@@ -1,0 +1,189 @@
+"""Chains files: one question per line, with the chains sampled for it."""
+
+import dataclasses
+import glob
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from semicot_jax.data.formats import files, provider_outputs
+from semicot_jax.data.formats.columns import as_text, lookup, missing, resolve
+from semicot_jax.data.formats.joining import by_id, completed, joined
+from semicot_jax.data.formats.questions import parse_rows
+from semicot_jax.data.formats.sources import read_rows
+from semicot_jax.errors import UserError
+from semicot_jax.records import Chain, EarlyStop, Sampled
+
+MAX_CHAINS = 10_000
+
+# Ours, and those of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI.
+_FINISH_REASONS = {
+    "new_question": "new_question",
+    **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token", "completed"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "max_new_tokens"), "length"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "length"),
+    # Cut off for another reason, which comes to the same.
+    **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "repetition"), "length"),
+    **dict.fromkeys(("abort", "error", "tool_calls", "function_call", "tool_use"), "length"),
+}
+
+
+def read_chains(
+    source: str, columns: Mapping[str, str] = {}, questions: str = ""
+) -> Iterator[Sampled]:
+    """Streams every line of a file, of a folder's *.jsonl files, or of the files a glob matches.
+
+    A missing id is the line number, counted on from one file to the next. `questions` names a
+    source that completes the lines, by their ids.
+    """
+    column = resolve(columns)["question"]
+    asked = by_id(read_rows(questions, column), columns) if questions else None
+    return parse_chains(lambda: file_rows(source, column), columns, asked)
+
+
+def file_rows(source: str, question_column: str) -> Iterator[files.Row]:
+    last = 0
+    for path in _expand(source):
+        before = last
+        for row in read_rows(path, question_column):
+            last = before + row.number
+            yield row._replace(number=last)
+    if not last:
+        raise UserError(f"{source}: holds no questions.")
+
+
+def parse_chains(
+    read: Callable[[], Iterable[files.Row]],
+    columns: Mapping[str, str] = {},
+    asked: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Iterator[Sampled]:
+    """Lines with one chain each are joined by question, so from the first on all are held."""
+    names = resolve(columns)
+
+    def rows() -> Iterator[files.Row]:
+        lines = (provider_outputs.standard(row, names) for row in read())
+        return lines if asked is None else (completed(row, names, asked) for row in lines)
+
+    held: dict[Any, list[Sampled]] = {}
+    for question, row in parse_rows(rows, names):
+        if question.text == provider_outputs.NO_TEXT:
+            question = dataclasses.replace(question, text="")
+        line = Sampled(question, _chains(row, names["chains"]), _early_stop(row))
+        if single := row.values.get(provider_outputs.SINGLE):
+            lines = held.setdefault((single, question.text or question.id, question.choices), [])
+            lines.append(line)
+            _check_count(len(lines), row.origin)
+        elif held:
+            held[row.number] = [line]
+        else:
+            yield line
+    for lines in held.values():
+        yield from joined(lines)
+
+
+def to_row(sampled: Sampled) -> dict[str, Any]:
+    """The line that `read_chains` reads back as `sampled`, less the question's own gold chain."""
+    question, chains = sampled.question, sampled.chains
+    row: dict[str, Any] = {"id": question.id, "question": question.text}
+    if question.choices:
+        row["choices"] = list(question.choices)
+    if question.answer is not None:
+        row["answer"] = question.answer
+    if sampled.early_stop:
+        row["early_stop"] = dataclasses.asdict(sampled.early_stop)
+    return row | {
+        "chains": [chain.text for chain in chains],
+        "finish_reasons": [chain.finish_reason for chain in chains],
+        "logprobs": [list(chain.logprobs) for chain in chains],
+        "followed_up": [chain.followed_up for chain in chains],
+    }
+
+
+def _expand(source: str) -> list[str]:
+    if source.startswith(("hf:", "tfds:")):
+        return [source]
+    path = files.to_path(source)
+    if source and path.is_dir():
+        # Hidden files are an editor's or the system's: macOS puts ._NAME beside each file.
+        found = [os.fspath(p) for p in path.iterdir() if p.suffix == ".jsonl" and p.name[0] != "."]
+    elif path.exists() or not glob.has_magic(source):
+        return [source]
+    elif "://" in source:
+        root = next(parent for parent in path.parents if not glob.has_magic(os.fspath(parent)))
+        found = [os.fspath(p) for p in root.glob(os.fspath(path.relative_to(root)))]
+    else:
+        found = glob.glob(os.fspath(path), recursive=True)
+    if not found:
+        raise UserError(f"{source}: found no chains files (*.jsonl) there. Check the path.")
+    return sorted(found)
+
+
+def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
+    texts = lookup(row.values, column)
+    if texts is None:
+        raise missing("chains", column, row.values, row.origin)
+    if not isinstance(texts, list):
+        raise UserError(
+            f"{row.origin}: {column!r} must be a list of texts, found {str(texts)[:40]!r}."
+        )
+    _check_count(len(texts), row.origin)
+    reasons = _per_chain(row, "finish_reasons", str, len(texts))
+    reasons = [_finish_reason(reason, row.origin) for reason in reasons]
+    logprobs = _per_chain(row, "logprobs", list, len(texts))
+    followed_up = _per_chain(row, "followed_up", bool, len(texts))
+    try:
+        logprobs = [tuple(float(x) for x in values or () if x is not None) for values in logprobs]
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{row.origin}: 'logprobs' must hold lists of numbers.") from error
+    texts = [as_text(None if _is_failure(t) else t, "chains", row.origin) for t in texts]
+    details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
+    return tuple(itertools.starmap(Chain, details))
+
+
+def _is_failure(chain: Any) -> bool:
+    return isinstance(chain, dict) and bool(chain.get("error"))
+
+
+def _check_count(chains: int, origin: str) -> None:
+    if chains > MAX_CHAINS:
+        raise UserError(
+            f"{origin}: {chains:,} chains, above the limit of {MAX_CHAINS:,} for one question. "
+            "Keep fewer."
+        )
+
+
+def _early_stop(row: files.Row) -> EarlyStop | None:
+    match row.values.get("early_stop"):
+        case {"rule": str(rule), "undrawn": undrawn}:
+            if not (count := str(undrawn).removesuffix(".0")).isdecimal() or len(count) > 6:
+                raise UserError(f"{row.origin}: 'undrawn' must be a count, found {count[:20]!r}.")
+            return EarlyStop(rule, int(count)) if int(count) else None
+    return None
+
+
+def _finish_reason(written: str | None, origin: str) -> str | None:
+    if written is None:
+        return None
+    if reason := _FINISH_REASONS.get(written.lower()):
+        return reason
+    raise UserError(
+        f"{origin}: unknown finish reason {written[:40]!r}. Write 'stop' for a chain that ended by "
+        "itself, or 'length' for one that was cut off."
+    )
+
+
+def _per_chain(row: files.Row, key: str, kind: type, count: int) -> list[Any]:
+    values = row.values.get(key)
+    if values is None:
+        return [None] * count
+    if not (
+        isinstance(values, list)
+        and len(values) == count
+        and all(value is None or isinstance(value, kind) for value in values)
+    ):
+        raise UserError(
+            f"{row.origin}: {key!r} must list one {kind.__name__} for each of the {count} chains, "
+            f"found {str(values)[:40]}. Mend it or leave it out."
+        )
+    return values

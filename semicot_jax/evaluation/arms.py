@@ -1,0 +1,99 @@
+"""Tests a model on questions with gold answers. An arm is one model with one way of prompting."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Sequence
+
+from semicot_jax.answers import Task, prompts
+from semicot_jax.consensus.decision import PLAIN_VOTE, decide
+from semicot_jax.evaluation.accuracy import Outcome
+from semicot_jax.generation.generator import Generator
+from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime.progress import say
+
+_ST_COT_CHAINS, _ST_COT_ROUNDS = 3, 3
+
+
+def evaluate(
+    model: Generator, name: str, questions: Sequence[Question], *, vote: bool = False
+) -> list[Outcome]:
+    """Scores each question's greedy chain, or with `vote` the majority answer of K chains."""
+    return _score(model.generate(name, questions, greedy=not vote), model.task)
+
+
+def evaluate_prompts(
+    teacher: Generator, enriched: Generator | None, test: Sequence[Question]
+) -> dict[str, list[Outcome]]:
+    """Tests the teacher under each of `evaluation.arms`.
+
+    Args:
+        teacher: The teacher with the labeled demonstrations.
+        enriched: The teacher of the `semicot_demos` arm, or None if the gate kept no chain.
+        test: The test questions.
+    """
+    if not test:
+        say("There are no test questions, so this run cannot say whether the chains helped.")
+        return {}
+    arms: dict[str, list[Outcome]] = {}
+    for name in teacher.settings.evaluation.arms:
+        if name == "semicot_demos" and not enriched:
+            say("The semicot_demos arm is left out: the gate kept no chain.")
+        elif name in ("few_shot", "contrastive") and not teacher.demonstrations:
+            say(f"The {name} arm is left out: there is no labeled example to show.")
+        else:
+            arms[name] = _evaluate_arm(name, teacher, enriched or teacher, test)
+    return arms
+
+
+def _evaluate_arm(
+    name: str, teacher: Generator, enriched: Generator, test: Sequence[Question]
+) -> list[Outcome]:
+    shown, showing, task = teacher.demonstrations, teacher.with_demonstrations, teacher.task
+    match name:
+        case "zero_shot":
+            return evaluate(showing(()), name, test)
+        case "plan_and_solve":
+            return _score(showing(()).generate_restated(name, test, prompts.planned), task)
+        case "re_reading":
+            twice = showing([*map(prompts.read_twice, shown)])
+            return _score(twice.generate_restated(name, test, prompts.read_twice), task)
+        case "contrastive":
+            return evaluate(showing([*map(prompts.contrasted, shown)]), name, test)
+        case "self_consistency":
+            return evaluate(teacher, name, test, vote=True)
+        case "st_cot":
+            return _score(rethink(teacher, test), task)
+        case "semicot_demos" if enriched is not teacher:
+            return evaluate(enriched, name, test)
+    return evaluate(teacher, "few_shot", test)
+
+
+def rethink(model: Generator, test: Sequence[Question]) -> list[Sampled]:
+    """ST-CoT (Wu et al. 2025): while a question's chains disagree, the model rewrites each one."""
+    latest = list(model.generate("st_cot", test, num_chains=_ST_COT_CHAINS))
+    for round_ in range(1, _ST_COT_ROUNDS):
+        decisions = decide(latest, model.task, PLAIN_VOTE)
+        unsure = [index for index, decision in enumerate(decisions) if not decision.accepted]
+        asked = [
+            dataclasses.replace(
+                prompts.rethought(test[index].without_gold(), chain.text), id=f"{index}.{number}"
+            )
+            for index in unsure
+            for number, chain in enumerate(latest[index].chains)
+        ]
+        redone = iter(model.generate("st_cot", asked, num_chains=1, round=round_))
+        for index in unsure:
+            chains = tuple(next(redone).chains[0] for _ in range(_ST_COT_CHAINS))
+            latest[index] = Sampled(test[index], chains)
+    return latest
+
+
+def _score(answered: Iterable[Sampled], task: Task) -> list[Outcome]:
+    return [
+        Outcome(
+            decision.majority,
+            bool(decision.is_right(decision.majority)),
+            statistics.fmean(chain.truncated for chain in decision.chains),
+        )
+        for decision in decide(answered, task, PLAIN_VOTE)
+    ]

@@ -1,0 +1,65 @@
+"""Writes the gate's decisions and the chains that it keeps to the workdir."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from semicot_jax.answers import prompts
+from semicot_jax.consensus.calibration import Calibration
+from semicot_jax.consensus.decision import Decision
+from semicot_jax.consensus.gate import Reason
+from semicot_jax.evaluation.gate_metrics import GateMetrics
+from semicot_jax.evaluation.samples import Samples
+from semicot_jax.records import Question
+from semicot_jax.workdir.files import json_line
+from semicot_jax.workdir.workdir import Workdir
+
+
+def write_decisions(
+    workdir: Workdir, decisions: Iterable[Decision], calibration: Calibration
+) -> dict[str, Any]:
+    """Writes `decisions.jsonl`, `selected.jsonl` and `samples.jsonl`, in one pass.
+
+    Returns:
+        The gate's metrics, which are the `gate` entry of `results.json`.
+    """
+    metrics, samples = GateMetrics(calibration), Samples()
+    with workdir.open("decisions.jsonl") as log, workdir.open("selected.jsonl") as selected:
+        for decision in map(metrics.add, decisions):
+            log.write(json_line(_decision_row(decision)))
+            selected.writelines(map(json_line, selected_rows(decision)))
+            samples.offer(decision)
+    workdir.write_rows("samples.jsonl", samples.rows())
+    return metrics.result()
+
+
+def _decision_row(decision: Decision) -> dict[str, Any]:
+    unknown = not decision.bounds.has_won if decision.bounds else decision.reason == Reason.TIE
+    return {
+        "id": decision.question.id,
+        "answers": decision.answers,
+        "entropy": round(decision.entropy, 6),
+        "answer": None if unknown else decision.majority,
+        "accepted": decision.accepted,
+        "reason": decision.reason.name.lower(),
+        "arithmetic_ok": decision.sound,
+        **({"early_stop": dataclasses.asdict(decision.early_stop)} if decision.early_stop else {}),
+    }
+
+
+def selected_rows(decision: Decision) -> list[dict[str, Any]]:
+    """Returns a row of `selected.jsonl` for each chain that the gate keeps of a question."""
+    entropy = {"entropy": round(decision.entropy, 6)}
+    return [example_row(kept.question) | entropy for kept in decision.kept]
+
+
+def example_row(example: Question) -> dict[str, Any]:
+    """Returns a worked example as a row, with the `messages` that fine-tuning tools expect."""
+    return {
+        "id": str(example.id),  # one type per column, or `datasets` cannot load the file
+        "question": example.text,
+        **({"choices": example.choices} if example.choices else {}),
+        "answer": example.answer,
+        "chain": example.chain,
+        **({"messages": prompts.messages(example)} if example.text else {}),
+    }

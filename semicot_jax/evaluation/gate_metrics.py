@@ -1,0 +1,111 @@
+"""Measures the gate's coverage and precision. The pool's gold answers serve only for metrics."""
+
+import collections
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from semicot_jax.consensus.calibration import Calibration
+from semicot_jax.consensus.decision import Decision
+from semicot_jax.evaluation.statistics import share, wilson
+
+THRESHOLDS = tuple(step / 10 for step in range(11))
+BINS = 20
+_AUDIT_COUNTS = ("chains", "unchecked", "wrong_step", "questions_kept")
+
+
+class _ChainKind(NamedTuple):
+    correct: bool | None
+    unreadable: bool
+    truncated: bool
+    faulty: bool
+
+
+class GateMetrics:
+    """Counts decisions one at a time, so that a pool of any size takes little memory."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration, self._undrawn = calibration, 0
+        self._reasons: collections.Counter[str] = collections.Counter()
+        self._audit: collections.Counter[str] = collections.Counter()
+        self._chains: collections.Counter[_ChainKind] = collections.Counter()
+        self._first_chains: collections.Counter[_ChainKind] = collections.Counter()
+        # These count by (threshold or bin, whether the majority is right or None without gold).
+        self._accepted: collections.Counter[tuple] = collections.Counter()
+        self._histogram: collections.Counter[tuple] = collections.Counter()
+        self._unknown: set[float] = set()  # thresholds at which an early stop hides a decision
+
+    def add(self, decision: Decision) -> Decision:
+        """Counts a decision and returns it, so that a stream can be measured as it passes."""
+        right = {answer: decision.is_right(answer) for answer in {*decision.answers, None}}
+        correct = right[decision.majority]
+        self._reasons[decision.reason.name.lower()] += 1
+        # A bin includes its upper edge, as a threshold does.
+        self._histogram[max(0, math.ceil(round(decision.entropy * BINS, 4)) - 1), correct] += 1
+        for threshold in {*THRESHOLDS, self._calibration.gate.threshold}:
+            if (passed := decision.passes(threshold)) is None:
+                self._unknown.add(threshold)
+            elif passed:
+                self._accepted[threshold, correct] += 1
+        chains = list(zip(decision.chains, decision.answers, decision.sound, strict=True))
+        kinds = [_ChainKind(right[a], a is None, c.truncated, ok is False) for c, a, ok in chains]
+        self._chains.update(kinds)
+        self._first_chains.update(kinds[:1])
+        self._undrawn += decision.early_stop.undrawn if decision.early_stop else 0
+        if decision.accepted:
+            # By their wording, since an audit before the vote leaves faulty chains in no cluster.
+            wordings = {decision.answers[i] for i in decision.members(decision.majority_chain)}
+            sound = [ok for _, answer, ok in chains if answer in wordings]
+            self._audit.update(
+                chains=len(sound),
+                unchecked=sound.count(None),
+                wrong_step=sound.count(False),
+                right_by_wrong_step=sound.count(False) * bool(correct),
+                questions_kept=int(bool(decision.kept)),
+            )
+        return decision
+
+    def result(self) -> dict[str, Any]:
+        """Returns the `gate` entry of `results.json`. Precision counts the questions with gold."""
+        # How many chains an early stop leaves depends on their answers, but all have a first one.
+        unbiased = self._first_chains if self._undrawn else self._chains
+
+        def count(name: str, value: bool = True) -> int:
+            return sum(times for kind, times in unbiased.items() if getattr(kind, name) is value)
+
+        chosen = self._at(self._calibration.gate.threshold)
+        lucky = self._audit["right_by_wrong_step"] if chosen["precision_n"] else None
+        return {
+            "questions": self._reasons.total(),
+            **chosen,
+            "chain_accuracy": share(count("correct"), count("correct") + count("correct", False)),
+            "chains": self._chains.total(),
+            "undrawn": self._undrawn,
+            **{flaw: share(count(flaw), unbiased.total()) for flaw in _ChainKind._fields[1:]},
+            "reasons": dict(sorted(self._reasons.items())),
+            "thresholds": [self._at(t) for t in THRESHOLDS if t not in self._unknown],
+            "histogram": {
+                name: [self._histogram[index, correct] for index in range(BINS)]
+                for name, correct in (("right", True), ("wrong", False), ("unknown", None))
+            },
+            "audit": {**{n: self._audit[n] for n in _AUDIT_COUNTS}, "right_by_wrong_step": lucky},
+            **self._calibration.metrics,
+        }
+
+    def _at(self, threshold: float) -> dict[str, Any]:
+        right, wrong, unknown = (self._accepted[threshold, kind] for kind in (True, False, None))
+        scored, accepted = right + wrong, right + wrong + unknown
+        return {
+            "max_entropy": threshold,
+            "accepted": accepted,
+            "coverage": share(accepted, self._reasons.total()),
+            "precision": share(right, scored),
+            "precision_ci": wilson(right, scored),
+            "precision_n": scored,
+        }
+
+
+def contradicts_certificate(gate: Mapping[str, Any]) -> bool:
+    """Returns whether the pool's own gold answers put the precision below the certified one."""
+    measured = gate["certified"] and gate["precision_ci"]
+    return bool(measured and gate["precision_ci"][1] < gate["calibration"]["target_precision"])

@@ -1,0 +1,68 @@
+"""A few decisions of each kind, for the report."""
+
+import collections
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from semicot_jax.answers.prompts import question_text
+from semicot_jax.consensus.decision import Decision
+
+_PER_KIND = 30
+_CHAINS = 4
+_CHARACTERS = 3000
+
+
+class Samples:
+    """A uniform sample of each kind, taken as the decisions stream by."""
+
+    def __init__(self) -> None:
+        self._random = random.Random(0)
+        self._seen: collections.Counter[str] = collections.Counter()
+        self._rows: dict[str, dict[int, dict[str, Any]]] = collections.defaultdict(dict)
+
+    def offer(self, decision: Decision) -> None:
+        kind = "rejected"
+        if decision.accepted:
+            kind = (
+                "confidently wrong" if decision.is_right(decision.majority) is False else "accepted"
+            )
+        seen = self._seen[kind]
+        self._seen[kind] += 1
+        if (slot := seen if seen < _PER_KIND else self._random.randint(0, seen)) < _PER_KIND:
+            self._rows[kind][slot] = _row(kind, decision)
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for kind in ("confidently wrong", "accepted", "rejected"):
+            yield from self._rows[kind].values()
+
+
+def _row(kind: str, decision: Decision) -> dict[str, Any]:
+    # One chain of each answer and audit verdict, the leading answer first.
+    verdicts = list(zip(decision.answers, decision.sound, strict=True))
+    majority = decision.majority
+    shown = sorted(dict.fromkeys(verdicts), key=lambda verdict: verdict[0] != majority)[:_CHAINS]
+    return {
+        "kind": kind,
+        "id": decision.question.id,
+        "question": _clipped(question_text(decision.question)),
+        "gold": decision.question.answer,
+        "answer": majority,
+        "entropy": round(decision.entropy, 6),
+        "reason": decision.reason.name.lower(),
+        "of": len(decision.chains),
+        "chains": [
+            {
+                "text": _clipped(decision.chains[verdicts.index((answer, sound))].text),
+                "answer": answer,
+                "votes": decision.answers.count(answer),
+                "arithmetic_ok": sound,
+            }
+            for answer, sound in shown
+        ],
+    }
+
+
+def _clipped(text: str) -> str:
+    half = _CHARACTERS // 2
+    return text if len(text) <= _CHARACTERS else f"{text[:half]} […] {text[-half:]}"

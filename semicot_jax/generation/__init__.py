@@ -1,0 +1,1 @@
+"""Gets a model's chains for questions, sampling only those that the cache lacks."""

@@ -1,0 +1,101 @@
+"""`LocalBackend`, which samples from a model on this job's own devices."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from semicot_jax.errors import UserError
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.loader import load_weights
+from semicot_jax.model.pretrained import PretrainedModel, download_weights, open_model
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.memory import free_bytes
+from semicot_jax.runtime.platforms import compute_dtype
+from semicot_jax.runtime.progress import say
+from semicot_jax.sampling.request import Cost
+from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.settings import Settings
+from semicot_jax.tuning.choice import SAMPLING, with_kernels
+from semicot_jax.workdir.workdir import Workdir
+
+
+@dataclasses.dataclass
+class LocalBackend:
+    """A Hugging Face model and its JAX sampler. Each part is loaded when it is first used.
+
+    Looking up cached chains needs only `model`, which reads the config and the tokenizer. The
+    weights are downloaded and checked for size only if there is something to sample or to train.
+
+    Attributes:
+        settings: The run's settings, of which it uses `model` and `mesh`.
+        name: The model's name on the hub, or its folder.
+        revision: The branch, tag or commit on the hub.
+        workdir: Where the choice of attention kernels is recorded, if anywhere.
+        cost: The running totals of what was sampled. The models of a job share them.
+        training: For a student, the cache key of its training and its step. It is otherwise empty.
+    """
+
+    settings: Settings
+    name: str
+    revision: str = "main"
+    workdir: Workdir | None = None
+    cost: Cost = dataclasses.field(default_factory=Cost)
+    training: str = ""
+
+    @functools.cached_property
+    def model(self) -> PretrainedModel:
+        """The model's config, tokenizer and exact revision."""
+        return open_model(self.name, self.revision, weights=False)
+
+    @property
+    def used_revision(self) -> str | None:
+        """The exact revision, or None if the model has not been opened."""
+        return self.model.revision if "model" in vars(self) else None
+
+    @property
+    def chat(self) -> bool:
+        """Whether prompts are chat turns rather than plain text."""
+        return self.settings.model.chat and self.model.tokenizer.has_chat_template
+
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        """The decoder on the sampling mesh, with the attention kernels that this run has chosen."""
+        mesh, dtype = hosts.sampling_mesh(self.settings.mesh), compute_dtype(self.settings.model)
+        plain = Decoder(self.model.arch, mesh, dtype)
+        return with_kernels(plain, self.settings, self.workdir, SAMPLING)
+
+    @functools.cached_property
+    def sampler(self) -> Sampler:
+        """The sampler, which keeps the weights on the devices until `release` is called."""
+        self.download()
+        decoder = self.decoder
+        say(f"Loading {self.name}")
+        weights = load_weights(self.model.folder, decoder, decoder.dtype)
+        return Sampler(decoder, weights, self.model.tokenizer, self.cost)
+
+    def download(self) -> None:
+        """Downloads the weights, unless they cannot fit the devices."""
+        arch, mesh = self.model.arch, self.settings.mesh
+        arch.cache_heads(mesh.model)  # refuses a mesh that does not divide the heads
+        size = np.dtype(compute_dtype(self.settings.model)).itemsize
+        needed = arch.matrix_weights * size // mesh.model
+        # A process that outgrows its host's memory would be killed without a message.
+        if needed > (free := free_bytes(hosts.sampling_mesh(mesh))):
+            raise UserError(
+                f"The weights of {self.name} need {needed / 2**30:.1f} GiB per device, and "
+                f"{free / 2**30:.1f} are free. Choose a smaller model.name, raise mesh.model, or "
+                "set model.dtype=bfloat16."
+            )
+        download_weights(self.model)
+
+    def release(self) -> None:
+        """Frees the devices for the next model."""
+        vars(self).pop("sampler", None)
+
+    def trained(self, weights: dict, training: str) -> "LocalBackend":
+        """Returns the backend of a student that has this architecture and its own `weights`."""
+        student = dataclasses.replace(self, training=training)
+        student.model = self.model
+        student.sampler = Sampler(self.decoder, weights, self.model.tokenizer, self.cost)
+        return student

@@ -1,0 +1,90 @@
+"""Merges free-text answers that entail each other, as judged by the model (Kuhn et al. 2023)."""
+
+import collections
+import functools
+import itertools
+import re
+from collections.abc import Collection, Sequence
+
+from semicot_jax.consensus.decision import Judge, Voted
+from semicot_jax.generation.generator import Generator
+from semicot_jax.records import Question
+
+Claim = tuple[str | None, ...]  # a question, an answer, and an answer that should follow from it
+
+_MOST_WORDINGS = 16  # only so many of a question's answers are compared, since pairs grow fast
+_YES = re.compile(r"\W*yes\b", re.IGNORECASE)
+_REPLY_TOKENS = 4
+_EXAMPLES = (
+    (("Who wrote Hamlet?", "william shakespeare", "shakespeare"), "Yes."),
+    (("Which planet is the largest?", "jupiter", "saturn"), "No."),
+    (("What does she keep as a pet?", "an animal", "a dog"), "No."),
+    (("How did he get to work?", "by bicycle", "he cycled"), "Yes."),
+    (("Where is the key?", "under the mat", "on the table"), "No."),
+)
+
+
+def judge_of(model: Generator) -> Judge | None:
+    """Returns the model as a judge, or None unless `gate.clustering` is `entailment`."""
+    if model.settings.gate.clustering != "entailment":
+        return None
+    shown = [Question("", _as_question(claim), chain=reply) for claim, reply in _EXAMPLES]
+    return functools.partial(_judge, model.with_demonstrations(shown))
+
+
+def pairs(answer_ids: Sequence[int]) -> list[tuple[int, int]]:
+    """Returns the pairs of clusters to compare, each with the larger cluster first."""
+    return list(itertools.combinations(_by_size(answer_ids), 2))
+
+
+def merge(answer_ids: Sequence[int], equivalent: Collection[tuple[int, int]]) -> list[int]:
+    """Gives each cluster the id of the largest one that it is equivalent to.
+
+    It must be equivalent to that very cluster, because a judge's verdicts need not be transitive.
+    """
+    founders: list[int] = []
+    joined = {}
+    for answer in _by_size(answer_ids):
+        joined[answer] = next((f for f in founders if (f, answer) in equivalent), answer)
+        if joined[answer] == answer:
+            founders.append(answer)
+    return [joined.get(answer, answer) for answer in answer_ids]
+
+
+def _by_size(answer_ids: Sequence[int]) -> list[int]:
+    sizes = collections.Counter(answer for answer in answer_ids if answer >= 0)
+    return [answer for answer, _ in sizes.most_common(_MOST_WORDINGS)]
+
+
+def _judge(model: Generator, voted: Voted) -> Voted:
+    claims = [
+        {
+            pair: (sampled.question.text, *(votes.answers[votes.clusters.index(i)] for i in pair))
+            for pair in pairs(votes.clusters)
+        }
+        for sampled, votes in voted
+    ]
+    forward = _upheld(model, [claim for each in claims for claim in each.values()])
+    both = {(q, a, b) for q, b, a in _upheld(model, [(q, b, a) for q, a, b in forward])}
+    return [
+        (sampled, votes._replace(clusters=merge(votes.clusters, equivalent)))
+        for (sampled, votes), each in zip(voted, claims, strict=True)
+        for equivalent in [{pair for pair, claim in each.items() if claim in both}]
+    ]
+
+
+def _upheld(model: Generator, claims: Sequence[Claim]) -> list[Claim]:
+    """Returns the claims to which the model says yes."""
+    asked = [Question(number, _as_question(claim)) for number, claim in enumerate(claims)]
+    replies = model.generate(
+        "entailment", asked, greedy=True, max_new_tokens=_REPLY_TOKENS, follow_up=False
+    )
+    return [c for c, reply in zip(claims, replies, strict=True) if _YES.match(reply.chains[0].text)]
+
+
+def _as_question(claim: Claim) -> str:
+    question, first, second = claim
+    return (
+        f"{question}\nFirst answer: {first}\nSecond answer: {second}\n"
+        "If the first answer is right, must the second be right too? Say yes or no."
+    )

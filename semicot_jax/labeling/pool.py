@@ -1,0 +1,156 @@
+"""Labels a pool of questions: calibrates the gate, gets K chains per question, and decides."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from semicot_jax.consensus.calibration import (
+    Calibration,
+    calibrate,
+    calibrate_imported,
+    uncertified,
+)
+from semicot_jax.consensus.certificate import fewest_accepted
+from semicot_jax.consensus.decision import Decision, decide
+from semicot_jax.consensus.early_stop import Stopper
+from semicot_jax.data.imported import pool_chains
+from semicot_jax.data.load import JobData
+from semicot_jax.data.splits import normalized
+from semicot_jax.errors import UserError
+from semicot_jax.generation.generator import POOL, Generator, with_own_ids
+from semicot_jax.labeling.demonstrations import Candidate
+from semicot_jax.labeling.entailment import judge_of
+from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime.progress import say
+
+
+class Pool:
+    """A model's decisions on a pool of questions, which can be iterated many times.
+
+    The first iteration reads and audits the chains. It keeps each question's answers, verdicts and
+    clusters, which are small. Later iterations only stream the chains' text again from disk.
+
+    Attributes:
+        calibration: The gate that decides, and how its threshold was chosen.
+        candidates: Each accepted question with its best chain, once the first iteration is done.
+    """
+
+    def __init__(
+        self, model: Generator, chains: Callable[[], Iterable[Sampled]], calibration: Calibration
+    ) -> None:
+        self._model, self._chains, self.calibration = model, chains, calibration
+        self._decided: list[tuple[Decision, int]] = []
+        self.candidates: list[Candidate] = []
+
+    def __iter__(self) -> Iterator[Decision]:
+        return self._replay() if self._decided else self._decide()
+
+    def _decide(self) -> Iterator[Decision]:
+        model, decided, candidates = self._model, [], []
+        for each in decide(self._chains(), model.task, self.calibration.gate, judge_of(model)):
+            decided.append((dataclasses.replace(each, chains=()), _text_hash(each)))
+            if each.kept:
+                entropy = each.bounds.lowest if each.bounds else each.entropy
+                candidates.append(Candidate(entropy, each.kept[0].question))
+            yield each
+        self._decided, self.candidates = decided, candidates
+
+    def _replay(self) -> Iterator[Decision]:
+        chains = iter(self._chains())
+        for decision, text_hash in self._decided:
+            if not (sampled := next(chains, None)) or _text_hash(sampled) != text_hash:
+                raise UserError(
+                    f"{decision.question.origin}: its chains changed during the run. Run the "
+                    "command again."
+                )
+            yield dataclasses.replace(decision, chains=sampled.chains)
+
+
+def _text_hash(each: Decision | Sampled) -> int:
+    return hash(tuple(chain.text for chain in each.chains))
+
+
+def label_pool(
+    teacher: Generator, data: JobData, held_out: Sequence[Question], needs_all_chains: str | None
+) -> Pool:
+    """Labels the unlabeled split with the teacher's chains, or with those of `data.chains`.
+
+    Args:
+        teacher: The teacher, with its demonstrations.
+        data: The job's data.
+        held_out: The labeled questions on which the gate is calibrated.
+        needs_all_chains: The name of a method that rules out stopping early, if there is one.
+    """
+    if data.imported:
+        return _label_imported(teacher, data, held_out, needs_all_chains)
+    settings, questions, may_stop = teacher.settings, data.splits.unlabeled, not needs_all_chains
+    if settings.sampling.temperature == 0 or settings.sampling.top_k == 1:
+        say("Sampling is greedy, so a question's chains are equal, and agreement means nothing.")
+    if needs_all_chains and Stopper.of(settings, teacher.task, settings.gate, len(questions)):
+        say(f"No question stops early, since the {needs_all_chains} student needs all its chains.")
+    if data.calibration_chains:
+        say("The teacher samples its own chains for data.calibration, to certify its own gate.")
+    calibration = calibrate_model(teacher, "teacher", held_out, may_stop)
+    if calibration.metrics["calibration"]["questions"]:  # before the long wait for the pool
+        say(calibration.metrics["calibration"]["reason"])
+    return sample_pool(teacher, POOL, questions, calibration, may_stop)
+
+
+def sample_pool(
+    model: Generator,
+    name: str,
+    questions: Sequence[Question],
+    calibration: Calibration,
+    may_stop: bool,
+    round: int = 0,
+) -> Pool:
+    """Samples the questions' chains. With `may_stop`, `sampling.early_stop` applies."""
+    stopper = Stopper.of(model.settings, model.task, calibration.gate, len(questions))
+    chains = model.generate(name, questions, round=round, stopper=stopper if may_stop else None)
+    return Pool(model, lambda: chains, calibration)
+
+
+def calibrate_model(
+    model: Generator, name: str, questions: Sequence[Question], may_stop: bool, round: int = 0
+) -> Calibration:
+    """Calibrates the gate on the model's own chains for labeled questions.
+
+    Each question gets all K chains, unless a lossy early stop will apply in the pool too.
+    """
+    gate = model.settings.gate
+    if gate.target is None:
+        return uncertified(gate)
+    if not questions:
+        why = (
+            f"it takes at least {fewest_accepted(gate.target)} labeled questions beside the "
+            "demonstrations, or in data.calibration"
+        )
+        why += ", and twice that for each round that a student labels." if round else "."
+        return uncertified(gate, why)
+    stopper = Stopper.of(model.settings, model.task, gate, 0)
+    lossy = stopper if may_stop and stopper and stopper.lossy else None
+    chains = model.generate(
+        f"{name}-calibration", with_own_ids(questions), round=round, stopper=lossy
+    )
+    return calibrate(gate, decide(chains, model.task, gate, judge_of(model)))
+
+
+def _label_imported(
+    teacher: Generator, data: JobData, held_out: Sequence[Question], needs_all_chains: str | None
+) -> Pool:
+    settings, task = teacher.settings, teacher.task
+    chosen = set(map(id, data.splits.unlabeled))  # by object, since a file's ids may repeat
+
+    def chains() -> Iterator[Sampled]:
+        in_pool = (id(question) in chosen for question in data.imported)
+        return itertools.compress(pool_chains(settings.data, task), in_pool)
+
+    if needs_all_chains and any(sampled.early_stop for sampled in chains()):
+        raise UserError(
+            f"The {needs_all_chains} student needs all chains, but those of data.chains were "
+            "stopped early. Run their job again with sampling.early_stop=off, or leave that "
+            "student out."
+        )
+    lines = {text: data.calibration_chains[text] for text in map(normalized, held_out)}
+    calibration = calibrate_imported(settings.gate, task, lines, chains(), judge_of(teacher))
+    return Pool(teacher, chains, calibration)

@@ -1,0 +1,132 @@
+"""Finds a model's files on the hub or in a folder, and reads all but its weights."""
+
+import dataclasses
+import errno
+import hashlib
+import json
+import os
+import tempfile
+from typing import Any
+
+import huggingface_hub
+import transformers
+from etils import epath
+from huggingface_hub import errors as hub
+
+from semicot_jax.errors import UserError
+from semicot_jax.model import architecture
+from semicot_jax.model.tokenizer import Tokenizer
+from semicot_jax.runtime import buckets
+
+_SMALL_FILES = (
+    "*config.json",
+    "*token*.json",
+    "*.jinja",
+    "tokenizer.model",
+    "vocab.json",
+    "merges.txt",
+)
+_WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+_ADVICE = (
+    (hub.GatedRepoError, "it is gated. Accept its terms on the hub, and run `hf auth login`."),
+    (hub.RevisionNotFoundError, "the hub has no such revision of it. Check model.revision."),
+    (
+        (hub.RepositoryNotFoundError, hub.HFValidationError),
+        "the hub does not know it. Check model.name; for a private model, run `hf auth login`.",
+    ),
+)
+_NO_NETWORK = (
+    "the Hugging Face hub did not deliver it. Check the name and the network, or download it "
+    "elsewhere and name its folder. A download resumes where it stopped."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainedModel:
+    """A Hugging Face model's folder, config and tokenizer. The weights are loaded separately."""
+
+    name: str
+    folder: epath.Path
+    revision: str  # the hub commit, or a digest of a folder's files
+    config: Any  # transformers' config of the text model
+    arch: architecture.Architecture
+    tokenizer: Tokenizer
+
+
+def read_config(name: str, revision: str = "main") -> Any:
+    """The transformers config of the text model. Downloads that one file at most."""
+    return _config(name, _folder(name, revision, ("config.json",)))
+
+
+def open_model(name: str, revision: str = "main", weights: bool = True) -> PretrainedModel:
+    """Opens a model on the hub or in a folder. With `weights`, it downloads those too."""
+    config = read_config(name, revision)
+    arch = architecture.from_config(config.to_dict())  # it may refuse, before the long download
+    folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES * weights))
+    # transformers reads only local folders, and this one may be in a bucket.
+    with tempfile.TemporaryDirectory() as local:
+        for path in _files(folder, _SMALL_FILES):
+            (epath.Path(local) / path.name).write_bytes(path.read_bytes())
+        try:
+            tokenizer = Tokenizer.load(local, config)
+        except (OSError, ValueError) as error:
+            raise UserError(f"{name}: cannot load its tokenizer: {error}") from error
+    exact = _digest(folder) if _is_folder(name) else folder.name
+    return PretrainedModel(name, folder, exact, config, arch, tokenizer)
+
+
+def download_weights(model: PretrainedModel) -> epath.Path:
+    """Completes a model that was opened without its weights, and returns its folder."""
+    return _folder(model.name, model.revision, _WEIGHT_FILES)
+
+
+def _is_folder(name: str) -> bool:
+    return "://" in name or name.startswith(("/", ".", "~")) or os.path.isdir(name)
+
+
+def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
+    if _is_folder(name):
+        buckets.connect(name)
+        return epath.Path(name).expanduser()
+    try:
+        return epath.Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*patterns])
+        )
+    except Exception as error:  # the hub's, and those of its HTTP and transfer libraries
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES):
+            raise
+        # Not the error's own words, which may quote a signed address.
+        advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), _NO_NETWORK)
+        raise UserError(f"The model {name!r} is no folder, and {advice}") from None
+
+
+def _config(name: str, folder: epath.Path) -> Any:
+    try:
+        raw = json.loads((folder / "config.json").read_text())
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{name} has no readable config.json ({error}). Name a Hugging Face model folder."
+        ) from error
+    architecture.check_family(raw)
+    try:
+        return transformers.CONFIG_MAPPING[raw["model_type"]].from_dict(raw).get_text_config()
+    except Exception as error:  # its validators raise errors of several libraries
+        raise UserError(f"{name}: transformers refuses its config.json: {error}") from error
+
+
+def _files(folder: epath.Path, patterns: tuple[str, ...]) -> list[epath.Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+def _digest(folder: epath.Path) -> str:
+    digest = hashlib.sha256()
+    for path in _files(folder, (*_SMALL_FILES, *_WEIGHT_FILES)):
+        digest.update(path.name.encode())
+        if "://" in str(path) and path.suffix == ".safetensors":
+            # Objects in a bucket cannot change without a new time, and are slow to read twice.
+            digest.update(f"{path.stat().length} {path.stat().mtime}".encode())
+            continue
+        with path.open("rb") as file:
+            while block := file.read(1 << 24):
+                digest.update(block)
+    return digest.hexdigest()[:40]

@@ -1,0 +1,1 @@
+"""Estimates a job's memory and speed on devices that need not be present."""

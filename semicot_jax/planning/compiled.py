@@ -1,0 +1,29 @@
+"""Compiles a step for a device that is not here, and reports what the compiler made of it."""
+
+from typing import Any
+
+from semicot_jax.model.kernels.masked import OPAQUE
+from semicot_jax.planning import counting
+
+# Autotuning would need the device. The opaque calls have no code, and need none to be counted.
+_OPTIONS = {"gpu": {"xla_gpu_autotune_level": "0", "xla_gpu_mock_custom_calls": True}, "tpu": {}}
+
+
+def measure(traced: Any, platform: str, loop_body: bool = False) -> dict[str, Any]:
+    """Returns a traced program's kernels and bytes on one device.
+
+    Args:
+        traced: what `trace` of a jitted function returns, on devices from `chips.absent_devices`.
+        platform: "gpu" or "tpu".
+        loop_body: count the kernels of one turn of its main loop, such as one decode step.
+    """
+    compiled = traced.lower().compile(_OPTIONS[platform])
+    memory, kernels = compiled.memory_analysis(), counting.kernels(compiled.as_text(), loop_body)
+    new_results = memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return {
+        "kernels": sum(kernel.times for kernel in kernels),
+        "opaque_calls": sum(kernel.times for kernel in kernels if OPAQUE in kernel.target),
+        "bytes_touched": counting.bytes_touched(kernels),
+        "temporary_bytes": memory.temp_size_in_bytes,
+        "total_bytes": memory.argument_size_in_bytes + memory.temp_size_in_bytes + new_results,
+    }

@@ -1,0 +1,71 @@
+"""The bytes that sampling and training take on each device, from shapes alone."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.loader import abstract_weights
+from semicot_jax.model.sequences import kept_scores, scores_at_once
+from semicot_jax.planning.programs import demand, training_program
+from semicot_jax.sampling.memory import FLOAT32_BYTES, WORKING, batch_bytes, largest_shape
+from semicot_jax.settings import Settings
+from semicot_jax.training.logits import CHUNK
+from semicot_jax.training.step import Trainer
+
+Parts = dict[str, int]
+
+
+def bytes_per_device(tree: Any) -> int:
+    return sum(
+        math.prod(leaf.sharding.shard_shape(leaf.shape)) * leaf.dtype.itemsize
+        for leaf in jax.tree.leaves(tree)
+    )
+
+
+def weight_bytes(decoder: Decoder) -> int:
+    return bytes_per_device(abstract_weights(decoder, decoder.dtype))
+
+
+def fullest_batch(decoder: Decoder, settings: Settings, rows: int) -> Parts:
+    """For greedy decoding, whose batches hold the most questions, unless K chains need more."""
+    greedy = dataclasses.replace(settings.sampling, num_chains=1)
+    shapes = [
+        largest_shape(decoder, demand(sampling, settings.plan), rows)
+        for sampling in (greedy, settings.sampling)
+    ]
+    batches = [batch_bytes(decoder, shape, settings.sampling.truncates) for shape in shapes]
+    return max(batches, key=lambda parts: sum(parts.values()))
+
+
+def training_bytes(trainer: Trainer) -> Parts:
+    held = training_program(trainer).arguments
+    _, rows, length = held["batch"].tokens.sharding.shard_shape(held["batch"].tokens.shape)
+    return {
+        "frozen weights": bytes_per_device(held["frozen"]),
+        "trained weights and Adam": trainer.method.students * bytes_per_device(held["state"]),
+        "gradients": 2 * bytes_per_device(held["state"].trained),  # the sum, and a microbatch's
+        WORKING: _training_work(trainer, rows, length),
+    }
+
+
+def _training_work(trainer: Trainer, rows: int, length: int) -> int:
+    """The numbers of arrays here are those that XLA's GPU compiler keeps alive at once."""
+    decoder, arch, tokens = trainer.decoder, trainer.decoder.arch, rows * length
+    size, model = np.dtype(decoder.dtype).itemsize, decoder.mesh.shape["model"]
+    table = arch.vocab_size * arch.width // model
+    layer = (arch.matrix_weights // model - table) // arch.num_layers
+    per_score = rows * arch.num_heads * FLOAT32_BYTES // model
+    activations = tokens * size * (6 * arch.mlp_width // model + 5 * arch.width)
+    activations += per_score * kept_scores(length, decoder.platform)
+    scores = 3 * per_score * scores_at_once(length, length, decoder.platform)
+    # What the forward pass keeps of each layer for the gradient.
+    inputs = tokens * size * arch.width
+    kept = inputs if trainer.train.remat else activations + 7 * inputs
+    gathered = size * (table + layer) * (decoder.mesh.shape["fsdp"] > 1)
+    logits = rows * CHUNK * arch.vocab_size * (FLOAT32_BYTES + size) // model
+    table_gradient = 0 if trainer.train.lora_rank else table * (FLOAT32_BYTES + size)
+    return arch.num_layers * kept + gathered + logits + max(table_gradient, activations, scores)

@@ -1,0 +1,1 @@
+"""Presents a run's results as text, tables, charts and `report.html`."""

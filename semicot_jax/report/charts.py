@@ -1,0 +1,142 @@
+"""The report's charts as plain geometry, which `templates/charts.html` draws."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from semicot_jax.report.tables import interval, percent
+from semicot_jax.report.verdicts import Figures
+
+Point = tuple[float, float]
+Ticks = Sequence[tuple[float, str]]
+
+_SHARES: Ticks = [(step / 5, f"{20 * step}%") for step in range(6)]
+_CURVE_POINTS = 120
+_ROW = 26  # pixels
+
+
+class Mark(NamedTuple):
+    shape: str  # line, dot or bar (two corners)
+    style: str  # a class of the style sheet
+    at: Sequence[Point]
+    text: str = ""
+
+
+@dataclasses.dataclass
+class Chart:
+    x_title: str
+    x_ticks: Ticks
+    y_title: str
+    y_ticks: Ticks
+    marks: list[Mark] = dataclasses.field(default_factory=list)
+    legend: dict[str, str] = dataclasses.field(default_factory=dict)  # by style
+    width: int = 480
+    height: int = 300
+    left: int = 58
+
+    def x(self, value: float) -> float:
+        return _scaled(value, self.x_ticks, self.left, self.width - 18)
+
+    def y(self, value: float) -> float:
+        return _scaled(value, self.y_ticks, self.height - 44, 18)
+
+
+def _scaled(value: float, ticks: Ticks, start: int, end: int) -> float:
+    low, high = ticks[0][0], ticks[-1][0]
+    return round(start + (end - start) * (value - low) / (high - low), 1)
+
+
+def _ticks(low: float, high: float, form: str = "g", least: float = 0) -> Ticks:
+    """About five round values that enclose the range."""
+    rough = max((high - low) / 5, least) or 1
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    first = math.floor(low / step + 1e-9)
+    last = max(math.ceil(high / step - 1e-9), first + 1)
+    return [(n * step, format(n * step, form)) for n in range(first, last + 1)]
+
+
+def precision_coverage(rows: Sequence[tuple[str, Figures]], target: float | None = None) -> Chart:
+    lowest = min([0.9, target or 1, *(row["precision_ci"][0] for _, row in rows)])
+    chart = Chart("coverage", _SHARES, "precision", _ticks(lowest, 1, ".0%"))
+    if target:
+        chart.marks.append(Mark("line", "target", [(0, target), (1, target)]))
+        chart.legend["target"] = "target"
+    for name, row in rows:
+        x, y = row["coverage"], row["precision"]
+        text = f"{name}: coverage {percent(x)}, precision {percent(y)}"
+        chart.marks.append(Mark("line", "whisker", [(x, end) for end in row["precision_ci"]]))
+        chart.marks.append(Mark("dot", "c0", [(x, y)], text))
+    return chart
+
+
+def threshold_curve(gate: Figures) -> Chart:
+    """Without gold answers there is no precision, and it shows coverage by threshold."""
+    rows = sorted([*gate["thresholds"], gate], key=lambda row: row["max_entropy"])
+    if gate["precision"] is None and not any(row["precision_n"] for row in rows):
+        chart, axes = (
+            Chart("threshold", _ticks(0, 1), "coverage", _SHARES),
+            ("max_entropy", "coverage"),
+        )
+    else:
+        rows, axes = [row for row in rows if row["precision_n"]], ("coverage", "precision")
+        named = [(f"threshold {row['max_entropy']:g}", row) for row in rows]
+        chart = precision_coverage(named, gate["calibration"]["target_precision"])
+    chart.marks.insert(0, Mark("line", "c0", [(row[axes[0]], row[axes[1]]) for row in rows]))
+    if gate[axes[1]] is not None:
+        chart.legend["chosen"] = text = f"chosen threshold: {gate['max_entropy']:g}"
+        chart.marks.append(Mark("dot", "chosen", [(gate[axes[0]], gate[axes[1]])], text))
+    return chart
+
+
+def histogram(gate: Figures) -> Chart:
+    found: Mapping[str, Sequence[int]] = gate["histogram"]
+    totals = [sum(counts) for counts in zip(*found.values(), strict=True)]
+    chart = Chart("answer entropy", _ticks(0, 1), "questions", _ticks(0, max(totals), ",.0f", 1))
+    names = {"right": "leading answer right", "wrong": "wrong", "unknown": "no gold answer"}
+    chart.legend = {kind: name for kind, name in names.items() if any(found[kind])}
+    for index in range(bins := len(totals)):
+        left, right, below = index / bins, (index + 1) / bins, 0
+        for kind in chart.legend:
+            if count := found[kind][index]:
+                text = f"{left:g} to {right:g}: {count:,} {kind}"
+                chart.marks.append(Mark("bar", kind, [(left, below + count), (right, below)], text))
+                below += count
+    ends = [(gate["max_entropy"], chart.y_ticks[end][0]) for end in (0, -1)]
+    chart.marks.append(Mark("line", "target", ends))
+    chart.legend["target"] = "threshold"
+    return chart
+
+
+def accuracies(arms: Mapping[str, Figures]) -> Chart:
+    rows: Ticks = [(-place, name[:48]) for place, name in enumerate(arms)][::-1]
+    ticks = [(-len(arms) + 0.4, ""), *rows, (0.5, "")]
+    left = 24 + 7 * max(len(name) for _, name in rows)
+    chart = Chart(
+        "accuracy", _SHARES, "", ticks, width=900, height=70 + _ROW * len(arms), left=left
+    )
+    for place, (name, arm) in enumerate(arms.items()):
+        text = f"{name}: {percent(arm['accuracy'])} ({interval(arm['ci'])})"
+        chart.marks.append(Mark("line", "c0", [(end, -place) for end in arm["ci"]]))
+        chart.marks.append(Mark("dot", "c0", [(arm["accuracy"], -place)], text))
+    return chart
+
+
+def training(histories: Mapping[str, Sequence[Mapping[str, Any]]], name: str) -> Chart | None:
+    """One metric of each student. A long curve is averaged over equal stretches of steps."""
+    curves = {}
+    for student, history in histories.items():
+        each = [(row["step"], row[name]) for row in history if name in row]
+        size = math.ceil(len(each) / _CURVE_POINTS) or 1
+        runs = (each[start : start + size] for start in range(0, len(each), size))
+        curves[student] = [(run[-1][0], sum(y for _, y in run) / len(run)) for run in runs]
+    if not (every := [point for curve in curves.values() for point in curve]):
+        return None
+    steps, values = zip(*every, strict=True)
+    y_ticks = _SHARES if "accuracy" in name else _ticks(min(0, *values), max(values))
+    chart = Chart("step", _ticks(0, max(steps), ",.0f", 1), name.replace("_", " "), y_ticks)
+    for number, (student, curve) in enumerate(curves.items()):
+        chart.legend[style := f"c{number % 5}"] = student
+        chart.marks.append(Mark("line" if len(curve) > 1 else "dot", style, curve, student))
+    return chart

@@ -1,0 +1,119 @@
+"""`results.json` as the short table that ends a run."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from semicot_jax.report import plan_tables, sweep_tables, throughput, verdicts
+from semicot_jax.report.tables import interval, percent, table
+
+
+def summary(results: Mapping[str, Any]) -> str:
+    sections: dict[str, Callable[[Any], Iterator[str]]] = {
+        "gate": _gate,
+        "train": training,
+        "demonstrations": verdicts.demonstrations,
+        "arms": lambda arms: table(arm_rows(arms)),
+        "comparisons": lambda pairs: map(verdicts.compared, pairs),
+        "contamination": verdicts.contamination,
+        "sweep": sweep_tables.text,
+        "cost": cost,
+        "benchmark": throughput.tables,
+        "roofline": _roofline,
+        "plan": plan_tables.text,
+        "preflight": _preflight,
+    }
+    blocks = (lines(results[name]) for name, lines in sections.items() if results.get(name))
+    return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
+
+
+def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
+    yield from (*verdicts.trust(gate), *flaws(gate), *verdicts.audit(gate))
+    if not gate["accepted"]:
+        yield from _looser(gate)
+
+
+def flaws(gate: Mapping[str, Any]) -> Iterator[str]:
+    if gate["unreadable"]:
+        yield f"{percent(gate['unreadable'])} of chains have no readable answer."
+    if gate["truncated"]:
+        yield f"{percent(gate['truncated'])} of chains hit the length limit."
+    if gate["faulty"]:
+        yield f"{percent(gate['faulty'])} of all chains state a wrong equation."
+    if gate["undrawn"]:
+        saved = percent(gate["undrawn"] / (gate["undrawn"] + gate["chains"]))
+        yield f"Stopping early left {saved} of the chains undrawn."
+    if undecided := gate["reasons"].get("undecided"):
+        yield (
+            f"{undecided} questions were stopped early for another threshold, and count as "
+            "rejected. Run their job with this one, and it draws what is missing."
+        )
+
+
+def _looser(gate: Mapping[str, Any]) -> Iterator[str]:
+    reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
+    if gate["undrawn"]:
+        yield f"The gate accepted nothing ({reasons})."
+        yield "Once most chains have an answer, sampling.early_stop=off shows other thresholds too."
+        return
+    looser = [row for row in gate["thresholds"] if row["accepted"]]
+    if not looser:
+        yield f"The gate accepted nothing, and no threshold would ({reasons})."
+        yield "Check data.answer_type, or raise sampling.num_chains or sampling.max_new_tokens."
+        return
+    yield "The gate accepted nothing. Looser values of gate.max_entropy would keep:"
+    rows = [
+        [f"{row['max_entropy']:g}", str(row["accepted"]), percent(row["coverage"])]
+        for row in looser
+    ]
+    yield from table([["max_entropy", "accepted", "coverage"], *rows])
+
+
+def training(train: Mapping[str, Any]) -> Iterator[str]:
+    yield (
+        f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
+        f"and its last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
+    )
+    for number, round_ in enumerate(train["rounds"][1:], 2):
+        if round_["gate"]:
+            yield (
+                f"Its labels in round {number}: {percent(round_['unlabeled_used'])} of the pool "
+                f"used, precision {percent(round_.get('precision', round_['gate']['precision']))}."
+            )
+            if round_["gate"].get("calibration", {}).get("questions"):
+                yield round_["gate"]["calibration"]["reason"]
+    if train["collapsed"]:
+        yield "Training stopped early, because validation accuracy collapsed."
+
+
+def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
+    rows = [
+        [
+            *(name, percent(arm["accuracy"]), interval(arm["ci"])),
+            *(percent(arm["unreadable"]), percent(arm["truncated"]), str(arm["n"])),
+        ]
+        for name, arm in arms.items()
+    ]
+    return [["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows]
+
+
+def cost(cost: Mapping[str, Any]) -> Iterator[str]:
+    if cost.get("useful_tokens"):
+        yield (
+            f"Drew {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens per "
+            f"second, prefill and compilation included; {cost['seconds']:,.0f} s in all."
+        )
+    elif "useful_tokens" in cost:
+        yield "Drew no tokens: every chain was already in the workdir."
+    elif "seconds" in cost:
+        yield f"It took {cost['seconds']:,.1f} s."
+
+
+def _roofline(rates: Mapping[str, float]) -> Iterator[str]:
+    yield (
+        f"One device multiplied matrices at {rates['flops_per_second'] / 1e9:,.0f} GFLOP/s, and "
+        f"read memory at {rates['bytes_per_second'] / 1e9:,.0f} GB/s."
+    )
+
+
+def _preflight(checks: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"ok, {name}: {finding}" for name, finding in checks.items())

@@ -1,0 +1,167 @@
+"""What the figures mean, in plain words: for the terminal and the report alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from semicot_jax.evaluation.gate_metrics import contradicts_certificate
+from semicot_jax.evaluation.statistics import UNCLEAR, verdict
+from semicot_jax.report.tables import interval, percent, points
+
+Figures = Mapping[str, Any]
+
+
+def difference(pair: Figures) -> str:
+    low, high = map(points, pair["ci"])
+    p_value = (
+        f"p={pair['p_holm']:.2g} corrected" if "p_holm" in pair else f"p={pair['p_value']:.2g}"
+    )
+    return f"{points(pair['difference'])} points, {low} to {high}, {p_value}"
+
+
+def compared(pair: Figures) -> str:
+    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({difference(pair)})."
+
+
+def trust(gate: Figures) -> Iterator[str]:
+    yield (
+        f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
+        f"{gate['questions']} questions: coverage {percent(gate['coverage'])}."
+    )
+    if gate["chain_accuracy"] is None:
+        yield "Their precision is not measured: no question of the pool has a gold answer."
+    elif gate["precision"] is not None:
+        yield (
+            f"Precision {percent(gate['precision'])} (95% interval "
+            f"{interval(gate['precision_ci'])}, n={gate['precision_n']}); one chain alone is "
+            f"right {percent(gate['chain_accuracy'])} of the time."
+        )
+    yield gate["calibration"]["reason"]
+    if shared := gate["calibration"].get("in_pool"):
+        yield f"{shared} of these questions helped to choose the threshold, so cannot check it."
+    if contradicts_certificate(gate):
+        yield (
+            "The pool's own gold answers contradict that certificate. Are the calibration "
+            "questions like the pool's, and their chains from the same sampler?"
+        )
+
+
+def audit(gate: Figures) -> Iterator[str]:
+    found = gate["audit"]
+    if found["chains"] == found["unchecked"]:
+        return
+    wrong, right, unchecked = found["wrong_step"], found["right_by_wrong_step"], found["unchecked"]
+    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} have a wrong equation."
+    if wrong:
+        lucky = "" if right is None else f"; {right:,} reach the right answer all the same"
+        yield f"Those are not kept{lucky}."
+    yield (
+        "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
+        "fault of logic." + f" In {unchecked:,} chains it found nothing to check." * bool(unchecked)
+    )
+
+
+def demonstrations(figures: Figures) -> Iterator[str]:
+    tested, chosen, count = figures["tested"], figures["chosen"], figures["validation_n"]
+    if figures["validation"]:
+        scores = ", ".join(f"{name} {percent(a)}" for name, a in figures["validation"].items())
+        yield f"Demonstrations on {count} validation questions: {scores}."
+        if chosen == "few_shot":
+            yield "None clearly beat few_shot, so semicot_demos is that prompt, with no kept chain."
+        else:
+            yield f"semicot_demos adds the kept chains that {chosen} chose."
+    if chosen == "nearest":
+        yield "They differ by question, so they are in selected.jsonl, not demonstrations.jsonl."
+    if tested != chosen:
+        yield (
+            f"semicot_demos tries the kept chains that {tested} chose. No validation question "
+            "vouches for them, so demonstrations.jsonl leaves them out: set data.num_validation."
+        )
+
+
+def contamination(found: Figures) -> Iterator[str]:
+    yield (
+        f"{found['near_copies']} of {found['test']} test questions have a near copy among the "
+        f"other questions; {found['removed']} exact copies were removed."
+    )
+
+
+def headline_of_trust(results: Figures) -> str:
+    gate, rounds = results["gate"], results["train"]["rounds"] if results["train"] else []
+    # A student may label in later rounds, and most methods have a gate of their own.
+    labels = "The pseudo-labels" if len(rounds) < 2 else "The teacher's pseudo-labels"
+    if not gate["accepted"]:
+        return "The gate accepted no question."
+    if gate["certified"] and not contradicts_certificate(gate):
+        target = 100 * gate["calibration"]["target_precision"]
+        return f"{labels} are certified to be at least {target:g}% right."
+    if gate["precision"] is None:
+        return "Nothing shows how often the pseudo-labels are right."
+    return (
+        f"{labels} are not certified; {gate['precision']:.0%} of the "
+        f"{gate['precision_n']:,} that could be checked are right."
+    )
+
+
+def uses_of_labels(results: Figures) -> list[tuple[str, Figures]]:
+    """The comparisons that isolate the unlabeled questions, each with what it is about."""
+    method = results["train"]["method"] if results["train"] else None
+    added = (results.get("demonstrations") or {}).get("tested") != "few_shot"
+    return [
+        ("As demonstrations" if pair["arm"] == "semicot_demos" else "In training", pair)
+        for pair in results["comparisons"]
+        if (pair["arm"] == "semicot_demos" and added)
+        or (pair["arm"], pair["baseline"]) == (method, "supervised")
+    ]
+
+
+def headline_of_help(results: Figures) -> str:
+    effects = {
+        "better": "they helped",
+        "worse": "they hurt",
+        UNCLEAR: "they made no clear difference",
+    }
+    found = [f"{use} {effects[verdict(pair)]}." for use, pair in uses_of_labels(results)]
+    if (results.get("demonstrations") or {}).get("tested") == "few_shot":
+        found.insert(0, "As demonstrations they failed validation, and are left out.")
+    return " ".join(found) or "This run does not test whether they help."
+
+
+def main_comparisons(sweep: Figures) -> list[Figures | None]:
+    """Per point, its main arm against the supervised student, or else against the teacher."""
+
+    def of_point(place: int, arm: str | None) -> Figures | None:
+        own = [
+            pair
+            for pair in sweep["comparisons"]
+            if (pair["point"], pair["baseline_point"], pair["arm"]) == (place, place, arm)
+        ]
+        own = own if arm != "supervised" else []
+        return max(own, key=lambda pair: pair["baseline"] == "supervised", default=None)
+
+    return [of_point(place, point["main"]) for place, point in enumerate(sweep["points"])]
+
+
+def of_sweep(sweep: Figures) -> Iterator[str]:
+    every: Sequence[Figures] = sweep["points"]
+    trials, done = (sum(len(p["trials"]) for p in every), sum(p["finished"] for p in every))
+    failed = sum(len(point["errors"]) for point in every)
+    if found := [pair["verdict"] for pair in main_comparisons(sweep) if pair]:
+        yield (
+            f"Of {len(found)} settings, {found.count('better')} clearly beat their baseline, "
+            f"{found.count('worse')} did clearly worse, and {found.count(UNCLEAR)} made no clear "
+            "difference."
+        )
+    else:
+        yield "This sweep does not test whether the pseudo-labels help."
+    against_first = [
+        p["verdict"] for p in sweep["comparisons"] if p["point"] != p["baseline_point"]
+    ]
+    if against_first:
+        yield (
+            f"Against the first setting, {against_first.count('better')} are clearly better and "
+            f"{against_first.count('worse')} clearly worse. These are test questions: confirm a "
+            "choice made here on fresh ones."
+        )
+    if broken := sum(point["contradicted"] for point in every):
+        yield f"In {broken} trials the pool's gold answers contradict the certificate."
+    yield f"{done} of {trials} trials have finished, and {failed} failed."

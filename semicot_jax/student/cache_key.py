@@ -1,0 +1,71 @@
+"""Computes the hash that names a student's checkpoints, so that only the same training resumes.
+
+Stored workdirs depend on this hash. tests/workflows/test_stored.py fails if it changes.
+"""
+
+import dataclasses
+from typing import Any
+
+from semicot_jax import presets
+from semicot_jax.data.fingerprints import content, fingerprint
+from semicot_jax.generation.generator import Generator
+from semicot_jax.methods.method import Method
+from semicot_jax.runtime.platforms import compute_dtype
+from semicot_jax.student.dataset import TrainingData
+
+# These fields are always in the key. Any other is in it only when it differs from its default, so
+# a new field whose default keeps the earlier behavior leaves stored students valid.
+_ALWAYS = (
+    *("num_chains", "temperature", "top_k", "top_p", "max_new_tokens", "follow_up", "max_entropy"),
+    *("audit", "steps", "first_labeler", "batch_size", "chains_per_question", "lora_rank"),
+    *("learning_rate", "warmup", "weight_decay", "clip_norm", "dropout", "max_length"),
+    "checkpoint_every",
+)
+_UNRELATED = ("method", "controls", "student", "keep_checkpoints", "microbatch_tokens", "remat")
+
+
+def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: bool) -> str:
+    """Returns a hash of the first weights, the settings, the examples and the user's code."""
+    settings, labels = base.settings, data.teacher_labels
+    same_chains = settings.sampling.early_stop == "off"  # as under the default, `auto`
+    sampling = _keyed(settings.sampling, "batch_size", *["early_stop"] * same_chains)
+    calibration = [(*content(q), q.answer) for each in data.calibration for q in each]
+    # Without later calibrations, the target shows only in which chains the teacher's gate kept.
+    gate = _keyed(settings.gate, *["target_precision"] * (not calibration))
+    kept = [
+        chain
+        for groups in (labels.groups if labels else ())
+        for chain in sorted((each for group in groups for each in group), key=lambda c: c.order)
+    ]
+    labeling: list[Any] = []
+    if in_sweep and method.name != settings.train.method and not method.config.relabels:
+        # This control depends only on its examples, so trials with another gate or K share it.
+        sampling = {name: sampling[name] for name in ("max_new_tokens", "follow_up")}
+        labeling = [len(data.unlabeled)]
+    elif labels:
+        labeling = [gate, *map(content, data.unlabeled), *calibration]
+        labeling += [(c.weight, c.value) for c in kept if (c.weight, c.value) != (1, 0)]
+    examples = *data.labeled, *data.validation, *data.retrieved, *(c.question for c in kept)
+    return fingerprint(
+        [
+            *(base.backend.model.revision, compute_dtype(settings.model), settings.model.chat),
+            *(settings.seed, base.task.name, _training(method), sampling),
+            [(*content(q), q.answer, q.chain) for q in examples],
+            labeling,
+            *method.user_code(),
+        ]
+    )
+
+
+def _keyed(section: Any, *left_out: str) -> dict[str, Any]:
+    """Returns the fields of a config section that go into the key."""
+    values, defaults = dataclasses.asdict(section), dataclasses.asdict(type(section)())
+    keyed = (name for name in values if name in _ALWAYS or values[name] != defaults[name])
+    return {name: values[name] for name in keyed if name not in left_out}
+
+
+def _training(method: Method) -> dict[str, Any]:
+    """Returns the `train` fields of the key. The folder's name already stands for the preset."""
+    config, preset = map(dataclasses.asdict, (method.config, presets.PRESETS[method.name]))
+    parts = {p: config[p] for p in config if p in presets.SHARED or config[p] != preset[p]}
+    return _keyed(method.train, *_UNRELATED, *presets.PARTS) | parts

@@ -1,0 +1,109 @@
+"""Holds what a student learns from, and tokenizes a round's examples for the trainer."""
+
+import dataclasses
+import random
+import string
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from semicot_jax.answers import prompts
+from semicot_jax.generation.generator import Generator
+from semicot_jax.methods import Group, PseudoLabels
+from semicot_jax.methods.method import Method
+from semicot_jax.records import Question, TrainingExample
+from semicot_jax.runtime.progress import say
+from semicot_jax.training.batches import ExampleGroup, Mixture
+from semicot_jax.training.examples import Example, annotated, encode
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """The examples and questions of one student.
+
+    Attributes:
+        labeled: The labeled worked examples.
+        validation: The questions that choose the best checkpoint.
+        unlabeled: The pool, which a student labels again in later rounds.
+        test: The questions on which the trained student is tested.
+        calibration: For each round after the first, the questions that certify its gate.
+        retrieved: Worked examples from `data.open`, for the rounds that have pseudo-labels.
+        teacher_labels: What the method's filter keeps of the teacher's chains, if it uses the pool.
+    """
+
+    labeled: Sequence[Question]
+    validation: Sequence[Question] = ()
+    unlabeled: Sequence[Question] = ()
+    test: Sequence[Question] = ()
+    calibration: Sequence[Sequence[Question]] = ()
+    retrieved: Sequence[Question] = ()
+    teacher_labels: PseudoLabels | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    """Turns chains into tokens, with the task and tokenizer of `base` and a method's prompts."""
+
+    base: Generator
+    method: Method
+    labeled: Sequence[Question]
+
+    def mixture(self, labels: PseudoLabels, retrieved: Sequence[Question], seed: str) -> Mixture:
+        """Returns a round's examples. `retrieved` ones count as labeled, and are not augmented."""
+        most = self.method.train.chains_per_question
+        known = [*map(TrainingExample, (*self.labeled, *retrieved)), *labels.labeled]
+        labeled = self._encode([[(chain,)] for chain in known], None)
+        pseudo = self._encode([groups[:most] for groups in labels.groups], random.Random(seed))
+        margins = self._margins(labels.margins, [groups[0][0] for groups in labels.groups])
+        return Mixture(labeled, pseudo, labels.pool_size, margins)
+
+    def _encode(
+        self, questions: Sequence[Sequence[Group]], rng: random.Random | None
+    ) -> list[list[ExampleGroup]]:
+        """Encodes each question's groups, and leaves out those with a chain that is too long."""
+        limit = min(self.method.train.max_length, self.base.backend.model.arch.max_positions)
+        encoded = [
+            [tuple(self._example(chain, rng) for chain in group) for group in groups]
+            for groups in questions
+        ]
+        fitting = [
+            [group for group in groups if all(example.span < limit for example in group)]
+            for groups in encoded
+        ]
+        if dropped := sum(map(len, encoded)) - sum(map(len, fitting)):
+            say(f"Left out {dropped} chains longer than {limit} tokens (train.max_length).")
+        return [groups for groups in fitting if groups]
+
+    def _example(self, chain: TrainingExample, rng: random.Random | None) -> Example:
+        """Encodes one chain after its prompt. With `rng`, the prompt is augmented."""
+        task, chat = self.base.task, self.base.backend.chat
+        tokenizer, question = self.base.backend.model.tokenizer, chain.question.without_gold()
+        question = prompts.answer_only(question) if chain.answer_only else question
+        view = self.method.augment(question, self.labeled, rng) if rng else (question, ())
+        completion = prompts.completion(chain.question.chain or "", chat=chat)
+        example = encode(tokenizer, task.prompt(*view, chat=chat, instruct=False), completion)
+        if self.method.loss.reads_notes:
+            weak = task.prompt(question, (), chat=chat, instruct=False)
+            example = annotated(tokenizer, example, weak, chain.question.answer, chain.value)
+        return example._replace(weight=chain.weight)
+
+    def _margins(
+        self, by_class: Mapping[str, float], kept: Sequence[TrainingExample]
+    ) -> np.ndarray | None:
+        """Returns a margin for each token of the vocabulary, or None if the loss needs none.
+
+        A class's margin goes to each token that begins its name: in the task's answer line, or in
+        a kept chain.
+        """
+        if not (by_class and kept and self.method.loss.reads_notes):
+            return None
+        task, question = self.base.task, kept[0].question
+        letters = tuple(string.ascii_uppercase) if task.name == "choice" else ()
+        blank = dataclasses.replace(question, chain="", choices=letters)
+        lines = [task.with_answer_line(dataclasses.replace(blank, answer=c)) for c in by_class]
+        margins = np.zeros(self.base.backend.model.arch.vocab_size, np.float32)
+        for chain in (*kept, *map(TrainingExample, lines)):
+            tokens, start, _, notes = self._example(chain, None)
+            if notes:
+                margins[tokens[start:][notes.answer][:1]] = by_class[str(chain.question.answer)]
+        return margins

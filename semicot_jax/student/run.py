@@ -1,0 +1,139 @@
+"""Trains one student by one method, and samples with it to validate and to label later rounds."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from semicot_jax.errors import UserError
+from semicot_jax.evaluation.arms import evaluate
+from semicot_jax.generation.generator import Generator
+from semicot_jax.methods import Context, PseudoLabels
+from semicot_jax.methods.labelers import LABELERS
+from semicot_jax.methods.method import Method
+from semicot_jax.model.decoder import Decoder, Weights
+from semicot_jax.model.loader import load_weights
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.runtime.platforms import compute_dtype
+from semicot_jax.student.cache_key import cache_key
+from semicot_jax.student.dataset import Encoder, TrainingData
+from semicot_jax.student.rounds import relabel
+from semicot_jax.training import loop
+from semicot_jax.training.batches import Mixture
+from semicot_jax.training.checkpoints import Checkpoints, Progress
+from semicot_jax.training.metrics import MetricFiles
+from semicot_jax.training.step import State, sampling_weights, start
+from semicot_jax.tuning.choice import TRAINING, with_kernels
+from semicot_jax.workdir.workdir import Workdir
+
+
+def train_student(
+    base: Generator, method: Method, data: TrainingData, workdir: Workdir
+) -> tuple[Generator, dict[str, Any]]:
+    """Trains `base` by `method`, or resumes from the checkpoints of the same training.
+
+    Returns:
+        The student at the step that validated best, or else at its last step, and the metrics of
+        its training.
+    """
+    settings, backend, name = base.settings, base.backend, method.name
+    key = f"{name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
+    mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
+    decoder = Decoder(backend.model.arch, mesh, compute_dtype(settings.model))
+    trainer = method.trainer(with_kernels(decoder, settings, workdir, TRAINING))
+    weights = load_weights(backend.model.folder, decoder, trainer.weight_dtype, for_training=True)
+    frozen, states = start(trainer, weights, settings.seed)
+    files = MetricFiles()
+
+    def student(step: object, trained: Weights) -> Generator:
+        weights = sampling_weights(decoder, frozen, trained, backend.decoder.mesh)
+        return Generator(settings, base.task, backend.trained(weights, f"{key} {step}"))
+
+    def validate(step: int, trained: Weights) -> list[bool]:
+        if not data.validation:
+            return []
+        outcomes = evaluate(student(step, trained), f"{name}-validation", data.validation)
+        return [outcome.correct for outcome in outcomes]
+
+    def write_metrics(progress: Progress) -> None:
+        files.extend(progress.history)
+        workdir.write(f"metrics/{name}.jsonl", files.lines.getvalue())
+        workdir.write(f"tensorboard/{name}/events.out.tfevents.0", files.events.getvalue())
+
+    callbacks = loop.Callbacks(
+        name=name,
+        seed=settings.seed,
+        begin_round=functools.partial(_begin_round, base, method, data, student),
+        validate=validate,
+        schedule=method.unlabeled_factor,
+        write_metrics=write_metrics,
+    )
+    folder, keep = workdir.cache / "checkpoints" / key, settings.train.keep_checkpoints
+    with workdir.reserve(key), contextlib.closing(Checkpoints(folder, keep)) as checkpoints:
+        trained, progress = loop.train(trainer, frozen, states, callbacks, checkpoints)
+    write_metrics(progress)
+    return student(progress.chosen_step, trained), _metrics(name, progress, len(data.labeled))
+
+
+def _begin_round(
+    base: Generator,
+    method: Method,
+    data: TrainingData,
+    student: Callable[[object, Weights], Generator],
+    round: int,
+    states: Sequence[State],
+    earlier: Sequence[dict[str, Any]],
+) -> tuple[list[Mixture], dict[str, Any]]:
+    """Labels the pool for each student, as `loop.Callbacks.begin_round` describes."""
+    config, seed = method.config, base.settings.seed
+    steps = method.train.steps_of(round, config.rounds)
+    with_labels = [each for each in earlier if each["gate"]]
+    statistics = with_labels[-1].get("statistics", {}) if with_labels else {}
+    context = Context(config, base.task, seed, labeled=data.labeled, statistics=statistics)
+
+    def labels_for(number: int) -> PseudoLabels:
+        if not any(map(method.unlabeled_factor, steps)):
+            return PseudoLabels()
+        if round == 0 or config.labeler == "teacher":
+            return data.teacher_labels or PseudoLabels()
+        # Two labelers take half the pool each, in turn, and so sample as many chains as one.
+        questions = data.unlabeled[(number + round) % len(states) :: len(states)]
+        if not questions:
+            return PseudoLabels()
+        which = steps.start if config.labeler == "self" else (steps.start, config.labeler, number)
+        labeler = student(which, LABELERS[config.labeler](states[number], states[-1 - number]))
+        held_out = data.calibration[round - 1] if data.calibration else ()
+        return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
+
+    every, mixtures = [*map(labels_for, range(len(states)))], []
+    encoder = Encoder(base, method, data.labeled)
+    for number, labels in enumerate(every):
+        retrieved = data.retrieved if labels.metrics else ()
+        mixtures.append(encoder.mixture(labels, retrieved, f"{seed} {round} {number}"))
+        # Hosts that read the answers differently must fail here, not hang in a step.
+        hosts.barrier(mixtures[-1].digest())
+        if not (mixtures[-1].labeled or mixtures[-1].pseudo):
+            raise UserError(
+                f"{method.name} has nothing to learn from in round {round + 1}: no labeled chain "
+                "and no kept one. Add labeled examples, loosen its gate, or set train.steps=0."
+            )
+    return mixtures, {"gate": None, **every[0].metrics}
+
+
+def _metrics(name: str, progress: Progress, labeled: int) -> dict[str, Any]:
+    """Returns a student's entry in `results.json`. It describes the last labels that it learned."""
+    learned = progress.rounds[: progress.history[progress.chosen_step - 1]["round"]]
+    last = ([each for each in learned if each["gate"]] or learned)[-1]
+    return {
+        "method": name,
+        "steps": progress.step,
+        "chosen_step": progress.chosen_step,
+        "validation_accuracy": None if progress.best_step is None else progress.best_accuracy,
+        "collapsed": progress.collapsed,
+        "final_loss": progress.history[-1]["loss"],
+        "labeled": labeled,
+        "unlabeled_used": last["unlabeled_used"],
+        "precision": last.get("precision"),
+        "rounds": progress.rounds,
+    }

@@ -1,0 +1,90 @@
+"""Trains the student and its controls with the same settings, tests each, and exports the first."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from semicot_jax.data.load import JobData
+from semicot_jax.evaluation.accuracy import Outcome
+from semicot_jax.evaluation.arms import evaluate
+from semicot_jax.generation.generator import Generator
+from semicot_jax.labeling.holdout import HeldOut, without
+from semicot_jax.labeling.pool import Pool
+from semicot_jax.methods import Context
+from semicot_jax.methods.method import Method
+from semicot_jax.records import Question
+from semicot_jax.runtime.progress import say
+from semicot_jax.student.dataset import TrainingData
+from semicot_jax.student.rounds import apply_filter, with_gate_metrics
+from semicot_jax.student.run import train_student
+from semicot_jax.training.export import export
+from semicot_jax.workdir.workdir import Workdir
+
+
+def load_student(teacher: Generator) -> Generator:
+    """Returns the model that students start from: `train.student`, or else the teacher's.
+
+    If the job trains, it is downloaded now, so that a mistake shows before any sampling.
+    """
+    train, backend = teacher.settings.train, teacher.backend
+    if train.student:
+        backend = dataclasses.replace(backend, name=train.student, revision="main")
+    if train.steps:
+        backend.download()
+    return Generator(teacher.settings, teacher.task, backend)
+
+
+def training_data(data: JobData, examples: Sequence[Question], held_out: HeldOut) -> TrainingData:
+    """Returns what all students share. They do not learn the questions that certify their gates."""
+    certifying = [question for each in held_out.later_calibration for question in each]
+    return TrainingData(
+        labeled=without(examples, certifying),
+        validation=data.splits.validation,
+        unlabeled=data.splits.unlabeled,
+        test=data.splits.test,
+        calibration=held_out.later_calibration,
+        retrieved=data.retrieved,
+    )
+
+
+def train_students(
+    base: Generator,
+    methods: Sequence[Method],
+    data: TrainingData,
+    workdir: Workdir,
+    pool: Pool | None = None,
+    gate: Mapping[str, Any] = {},
+) -> tuple[dict[str, list[Outcome]], dict[str, Any] | None]:
+    """Trains and tests one student for each method, and exports the first to `export/`.
+
+    Args:
+        base: The model that every student starts from.
+        methods: The exported student's method, and then the controls.
+        data: The examples and questions that they share.
+        workdir: Where the checkpoints, metrics and export go.
+        pool: The teacher's decisions, which label the first round.
+        gate: The gate's metrics on those decisions.
+
+    Returns:
+        Each student's outcomes on the test questions, and the `train` entry of `results.json`.
+    """
+    outcomes, metrics = {}, {}
+    for method in methods:
+        name, is_control = method.name, method is not methods[0]
+        if is_control and not (method.uses_pool or data.labeled):
+            say(f"The {name} control is left out: there is no labeled chain.")
+            continue
+        own = dataclasses.replace(data, retrieved=()) if is_control else data
+        if pool and method.uses_pool:
+            context = Context(method.config, base.task, base.settings.seed, data.labeled)
+            is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
+            source = "from the teacher" if is_used else ""
+            labels = apply_filter(method, pool, data.unlabeled, context, source)
+            own = dataclasses.replace(own, teacher_labels=with_gate_metrics(labels, gate))
+        student, metrics[name] = train_student(base, method, own, workdir)
+        if not is_control:
+            export(workdir.path / "export", base.backend.model, student.backend.sampler)
+        if data.test:
+            outcomes[name] = evaluate(student, name, data.test)
+        student.backend.release()
+    return outcomes, {**metrics.pop(methods[0].name), "controls": metrics} if methods else None

@@ -1,0 +1,199 @@
+"""`Workdir`, which owns a run's output files, its lock and its cache."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+import jax
+from etils import epath
+
+import semicot_jax
+from semicot_jax.errors import UserError
+from semicot_jax.runtime import buckets, hosts
+from semicot_jax.settings import Settings
+from semicot_jax.workdir import files, lock
+
+FORMAT_VERSION = 1
+READ_ONLY_WORKFLOWS = ("plan", "preflight")  # may run in another run's workdir, and leave it as is
+_OUTPUTS = (
+    *("results.json", "decisions.jsonl", "selected.jsonl", "predictions.jsonl", "plan.json"),
+    *("preflight.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
+    *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
+    *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
+)
+_INPUTS = ("labeled", "unlabeled", "test", "chains", "questions", "calibration", "open")
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "math-verify")
+
+
+@dataclasses.dataclass(frozen=True)
+class Workdir:
+    """The folder that a run writes to.
+
+    Every host may call the methods that write or remove a file, but only host 0 does so. File names
+    are relative to `path`.
+
+    Attributes:
+        path: The folder of the run's outputs.
+        shared_cache: For a sweep's trial, the sweep's folder. Its trials keep their chains,
+            checkpoints and kernel choices there, and may use them at the same time.
+    """
+
+    path: epath.Path
+    shared_cache: epath.Path | None = None
+
+    @classmethod
+    def at(cls, folder: str) -> "Workdir":
+        """Returns the workdir for a path as a user typed it. It creates nothing yet."""
+        buckets.connect(folder)
+        path = epath.Path(folder).expanduser()
+        return cls(path if files.is_remote(folder) else path.resolve())
+
+    @property
+    def cache(self) -> epath.Path:
+        """The folder that holds `chains/`, `checkpoints/` and `kernels.json`."""
+        return self.shared_cache or self.path
+
+    def trial(self, name: str) -> "Workdir":
+        """Returns the workdir of a trial of the sweep that runs here."""
+        return Workdir(self.path / "trials" / name, shared_cache=self.path)
+
+    @contextlib.contextmanager
+    def claim(self, settings: Settings, wait: bool = False) -> Iterator[str]:
+        """Locks the workdir, and checks that the run will replace only its own earlier outputs.
+
+        Args:
+            settings: The run's settings. A new workdir records them in `config.json`.
+            wait: Wait for a run that holds the lock, instead of refusing.
+
+        Yields:
+            The name of the file that the run's results go to.
+        """
+        if not hosts.is_leader():
+            yield "results.json"
+            return
+        self._owner()  # refuses someone else's folder before the lock's file is put there
+        with (lock.await_turn if wait else lock.hold)(self.path):
+            self._refuse_to_replace_inputs(settings)
+            owner, kind = self._owner(), "sweep" if settings.sweep else settings.workflow
+            visits = owner and settings.workflow in READ_ONLY_WORKFLOWS
+            if owner is None:
+                self.write_config(settings)
+            elif not visits and owner != kind and self._outputs():
+                raise UserError(
+                    f"{self.path} holds the results of a {owner} run. Use another workdir."
+                )
+            yield f"{settings.workflow}.json" if visits else "results.json"
+
+    @contextlib.contextmanager
+    def reserve(self, name: str) -> Iterator[None]:
+        """Locks the cache entry `name`, so that of a sweep's trials only one computes it."""
+        with contextlib.ExitStack() as stack:
+            if self.shared_cache:
+                if hosts.is_leader():
+                    stack.enter_context(lock.await_turn(self.cache / ".locks" / name))
+                hosts.barrier(f"reserved {name}")
+            yield
+
+    def check_shared(self) -> None:
+        """Raises a `UserError` unless every host can read what the others write here."""
+        mark = str(hosts.total(uuid.uuid4().int % 2**40)[0])  # no earlier run has left this one
+        paths = [self.path / f".host-{host}" for host in range(jax.process_count())]
+        with files.atomic(paths[jax.process_index()]) as file:
+            file.write(mark)
+        hosts.barrier("wrote")
+        seen = all(path.exists() and path.read_text() == mark for path in paths)
+        hosts.require(
+            seen, f"The hosts do not share {self.path}. Use gs:// or a shared file system."
+        )
+        paths[jax.process_index()].unlink()
+
+    def open(self, name: str, mode: str = "w") -> contextlib.AbstractContextManager[IO[Any]]:
+        """Opens a file for writing. It appears, whole, when the block ends without an error."""
+        return files.atomic(self.path / name, mode) if hosts.is_leader() else open(os.devnull, mode)
+
+    def write(self, name: str, content: str | bytes) -> None:
+        with self.open(name, "wb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+    def write_json(self, name: str, value: Any) -> None:
+        if hosts.is_leader():
+            files.write_json(self.path / name, value)
+
+    def write_rows(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        with self.open(name) as file:
+            file.writelines(map(files.json_line, rows))
+
+    def write_config(self, settings: Settings, **provenance: Any) -> None:
+        """Writes `config.json`, which records the settings and the versions of the packages.
+
+        `provenance` has the revisions of the models and the fingerprints of the data.
+        """
+        installed = (name for name in _PACKAGES if any(importlib.metadata.distributions(name=name)))
+        versions = {name: importlib.metadata.version(name) for name in installed}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "config": dataclasses.asdict(settings),
+            "versions": {"semicot_jax": semicot_jax.__version__, **versions},
+        }
+        self.write_json("config.json", record | provenance)
+
+    def remove(self, *names: str) -> None:
+        """Removes those of the files that exist."""
+        for name in names if hosts.is_leader() else ():
+            (self.path / name).unlink(missing_ok=True)
+
+    def retract_results(self) -> None:
+        """Removes the results and the report. Call it before `config.json` changes."""
+        self.remove("results.json", "report.html")
+
+    def read_json(self, name: str) -> Any:
+        """Returns the value in a JSON file, or None if there is no such file."""
+        return json.loads(path.read_text()) if (path := self.path / name).exists() else None
+
+    def read_rows(self, name: str) -> list[dict[str, Any]]:
+        """Returns the rows of a JSON lines file, or no rows if there is no such file."""
+        lines = path.read_bytes().splitlines() if (path := self.path / name).exists() else ()
+        return [json.loads(line) for line in lines]
+
+    def _outputs(self) -> list[str]:
+        return [name for name in _OUTPUTS if (self.path / name).exists()]
+
+    def _owner(self) -> str | None:
+        """Returns the workflow that last ran here. Refuses a foreign folder or a newer format."""
+        folder, path = self.path, self.path / "config.json"
+        if folder.exists() and not folder.is_dir():
+            raise UserError(f"--workdir {folder} is a file. Name a folder.")
+        if not path.exists():
+            if taken := self._outputs():
+                raise UserError(
+                    f"{folder} holds a {taken[0]} that no run wrote. Use another workdir."
+                )
+            return None
+        try:
+            record = json.loads(path.read_text())
+            if record["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{folder} has format {record['format_version']}, and this release reads up "
+                    f"to {FORMAT_VERSION}. Upgrade semicot_jax."
+                )
+            workflow, sweep = record["config"]["workflow"], record["config"].get("sweep", {})
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{path} was not written by a run. Use another workdir.") from None
+        if workflow in READ_ONLY_WORKFLOWS:
+            return None
+        return "sweep" if sweep.get("grid") or sweep.get("seeds") else workflow
+
+    def _refuse_to_replace_inputs(self, settings: Settings) -> None:
+        outputs = {os.path.realpath(self.path / name) for name in _OUTPUTS if name != "chains"}
+        inputs = {f"data.{name}": getattr(settings.data, name) for name in _INPUTS}
+        inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
+        for field, path in inputs.items():
+            if path and os.path.realpath(os.path.expanduser(path)) in outputs:
+                raise UserError(
+                    f"{field} is {path}, which this run would replace. Use another workdir."
+                )

@@ -1,1 +1,0 @@
-"""The students: their labels in each round, their training, and the export."""

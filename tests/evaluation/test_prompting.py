@@ -1,0 +1,104 @@
+"""Demonstrations, prompts and the entailment judge, with a scripted model."""
+
+import dataclasses
+
+import pytest
+
+from semicot_jax.config import load_settings
+from semicot_jax.labeling.demonstrations import Candidate
+from semicot_jax.answers import prompts
+from semicot_jax.records import Chain, Question, Sampled
+from semicot_jax.evaluation import arms
+from semicot_jax.evaluation.demonstrations import choose
+from semicot_jax.evaluation.demonstrations import demonstrate
+from semicot_jax.generation.generator import Generator
+from semicot_jax.consensus.decision import decide
+from semicot_jax.labeling.entailment import judge_of
+
+WORKED = Question("w", "Worked?", answer="5", chain="2 + 3 = 5. The answer is 5.")
+KEPT = [Candidate(0.0, Question("k", "Kept?", answer="1", chain="The answer is 1."))]
+ASKED = [Question(n, f"Question {n}?", answer="1") for n in range(5)]
+
+
+def scripted(reply, overrides=None):
+    """`reply` gets the prompt and the chain's number."""
+
+    class Scripted(Generator):
+        def draw(self, name, questions, *, greedy=False, chains=1, **_):
+            for question in questions:
+                shown = [*self.demonstrations, *(self.extra(question) if self.extra else ())]
+                text = prompts.prompt(question, shown, chat=False, instruct=False)
+                yield Sampled(question, tuple(Chain(reply(text, n)) for n in range(chains)))
+
+    return Scripted(load_settings("custom", overrides or {}), None, None, None, (WORKED,))
+
+
+@pytest.mark.parametrize(
+    ("with_kept", "without", "shipped"), [(1, 2, "kw"), (2, 1, "w"), (1, 1, "w")]
+)
+def test_kept_chains_are_shipped_only_if_they_help(with_kept, without, shipped):
+    teacher = scripted(lambda text, _: f"The answer is {with_kept if 'Kept' in text else without}.")
+    tested, found, _ = demonstrate(teacher, KEPT, ASKED)
+    assert [example.id for example in found] == list(shipped)
+    assert tested.demonstrations == found
+
+
+def test_without_validation_they_are_tested_but_not_shipped():
+    tested, shipped, figures = demonstrate(scripted(None), KEPT, ())
+    assert (len(tested.demonstrations), shipped, figures["chosen"]) == (2, (WORKED,), "few_shot")
+
+
+def test_a_lead_within_the_noise_is_not_enough():
+    plain = [True] * 10 + [False] * 12
+    assert choose({"few_shot": plain, "cosp": [not right for right in plain]}) == "few_shot"
+
+
+@pytest.mark.parametrize(
+    ("arm", "mark"),
+    [
+        ("plan_and_solve", "Q: Question 0?\nFirst understand the problem"),
+        (
+            "re_reading",
+            "again: Worked?\nA: 2 + 3 = 5. The answer is 5.\n\nQ: Question 0?\nRead the",
+        ),
+        ("contrastive", "to avoid: 3 + 5 = 2. The answer is 2.\nA: 2 + 3 = 5."),
+    ],
+)
+def test_each_prompt_reaches_the_model(arm, mark):
+    model = scripted(
+        lambda text, _: f"The answer is {int(mark in text)}.",
+        {"evaluation.arms": (arm, "few_shot")},
+    )
+    found = arms.prompting_arms(model, None, ASKED[:1])
+    assert [found[name][0].correct for name in (arm, "few_shot")] == [True, False]
+
+
+def test_st_cot_rethinks_only_while_chains_disagree():
+    asked = []
+
+    def reply(text, number):
+        asked.append(question := text.rpartition("Q: Question ")[2])
+        if "earlier attempt" not in question:
+            return f"The answer is {1 if question[0] == '0' else number}."
+        return "The answer is 1." if question[0] == "1" else f"The answer is {len(asked)}."
+
+    final = arms.rethink(scripted(reply), ASKED[:3])
+    assert [sum(text[0] == n for text in asked) for n in "012"] == [3, 6, 9]
+    assert {chain.text for chain in final[1].chains} == {"The answer is 1."}
+
+
+def test_answers_join_only_if_each_entails_the_other():
+    follows = {("car", "automobile"), ("automobile", "car"), ("car", "vehicle")}
+
+    def reply(text, _):
+        first, second = (line.split(": ")[1] for line in text.splitlines()[-4:-2])
+        return " Yes." if (first, second) in follows else "No, yesterday"
+
+    model = scripted(reply, {"data.answer_type": "text", "gate.clustering": "entailment"})
+    chains = [
+        Chain(f"The answer is {a}.") for a in ("automobile", "car", "car", "vehicle", "vehicle")
+    ]
+    pool, gate = [Sampled(ASKED[0], tuple(chains))], model.settings.gate
+    (decision,) = decide(pool, "text", dataclasses.replace(gate, max_entropy=0.5), judge_of(model))
+    assert (decision.accepted, decision.majority, len(decision.kept)) == (True, "car", 2)
+    assert not next(decide(pool, "text", gate)).clear

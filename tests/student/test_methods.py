@@ -1,0 +1,128 @@
+"""The methods in the whole job: who labels, sharding, resuming, and a user's own loss."""
+
+import signal
+from typing import get_args
+
+import jax
+import numpy as np
+import pytest
+
+from semicot_jax.data.generated import generate
+from semicot_jax.main import PREEMPTED, main
+from semicot_jax.settings import MethodName
+from semicot_jax.training import loop
+from semicot_jax.training.passes import Loss
+from semicot_jax.student import rounds
+from semicot_jax.student import fit
+from tests.workflows.outputs import chains, losses, results, rows
+from tests.workflows.selecting import write
+
+SMALL = {"train.steps": 4, "train.rounds": 2, "data.test": "", "data.num_validation": 0}
+SMALL |= {"data.num_unlabeled": 8, "train.learning_rate": 1e-2, "train.remat": False}
+
+
+def stop_in_step(monkeypatch, when):
+    step = loop._step
+
+    def preempted(*arguments):
+        if arguments[-2] == when - 1:
+            signal.raise_signal(signal.SIGTERM)
+        return step(*arguments)
+
+    monkeypatch.setattr(loop, "_step", preempted)
+
+
+def flat(weights):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(weights)])
+
+
+@pytest.mark.parametrize(
+    "labeler",
+    ["peer", *(pytest.param(x, marks=pytest.mark.slow) for x in ("self", "ema", "peer_ema"))],
+)
+def test_each_student_learns_from_the_labeler_that_its_method_names(
+    job, tmp_path, monkeypatch, labeler
+):
+    states, labelers, learned, taught = [], [], [], []
+    label, sample, by_student = fit.School._label, fit.sampling_weights, rounds.by_student
+
+    def spy(self, name, model, round, steps, now, earlier):
+        states[:] = jax.tree.map(np.array, now)
+        mixtures, figures = label(self, name, model, round, steps, now, earlier)
+        learned[:] = [len(mixture.pseudo) for mixture in mixtures]
+        return mixtures, figures
+
+    def labels(*arguments):
+        found = by_student(*arguments)
+        taught.append(len(taught) + 1)  # so that the two labelers' lessons can be told apart
+        return found._replace(gated=type(found.gated)(found.gated.lessons[: taught[-1]]))
+
+    monkeypatch.setattr(fit.School, "_label", spy)
+    monkeypatch.setattr(rounds, "by_student", labels)
+    monkeypatch.setattr(
+        student, "sampling_weights", lambda *a: labelers.append(flat(a[2])) or sample(*a)
+    )
+    changes = {"train.method": "cps", "train.labeler": labeler, "train.ema_horizon": 0.5}
+    assert main(job(tmp_path, SMALL | changes)) == 0
+    assert learned == taught == [1, 2][: len(states)]
+    for number, used in enumerate(labelers[: len(states)]):
+        own, other = states[number], states[-1 - number]
+        every = {"self": own.trained, "ema": own.target_params["ema"]}
+        every |= (
+            {"peer": other.trained, "peer_ema": other.target_params["ema"]} if own is not other else {}
+        )
+        assert [name for name in every if np.array_equal(flat(every[name]), used)] == [labeler]
+    assert results(tmp_path)["cost"]["chains"] == 2 * 8 * 4  # two labelers draw as many as one
+    assert ["unlabeled_used" in row for row in rows(tmp_path / "metrics/cps.jsonl")] == [1, 0, 1, 0]
+
+
+def pulled(p):
+    """A user's loss, with a parameter of its own that it pulls towards 3."""
+    return p.cross_entropy(p.batch.weights) + p.labeled.sum() * (p.trained["own"]["x"] - 3) ** 2
+
+
+PULLED = Loss(pulled, init=lambda key, width: {"x": jax.numpy.zeros(())})
+
+
+def test_a_users_loss_trains_and_swifts_outer_stages_draw_nothing(job, tmp_path):
+    changes = {"train.method": "swift", "train.loss": f"{__name__}:PULLED", "data.open": "drills"}
+    assert main(job(tmp_path, SMALL | changes | {"train.rounds": 3, "train.steps": 3})) == 0
+    assert 9 < losses(tmp_path, "swift")[0] < 20
+    train = results(tmp_path)["train"]
+    first, second, third = (each["unlabeled_used"] for each in train["rounds"])
+    assert first == third == 0 < second == train["unlabeled_used"]
+    assert len(chains(tmp_path, "swift-round*/*.jsonl")) == 8
+
+
+@pytest.fixture(scope="module")
+def choices(tmp_path_factory):
+    """Fields for questions on which the teacher's 3 and 4 are two choices."""
+    folder, questions = tmp_path_factory.mktemp("choices"), generate(12, 1, "job")
+    lines = [{"question": q.text, "choices": ["3", "4"], "answer": "A"} for q in questions]
+    labeled = [each | {"chain": "The answer is 3."} for each in lines[:4]]
+    given = [each | {"chains": ["The answer is (A)."] * 4} for each in lines[4:]]
+    return {
+        "data.labeled": write(folder / "labeled.jsonl", labeled),
+        "data.chains": write(folder / "pool.jsonl", given),
+        "data.unlabeled": "",
+        "data.answer_type": "choice",
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", get_args(MethodName))
+def test_every_method_shards_and_resumes_bit_for_bit(job, choices, tmp_path, monkeypatch, method):
+    changes = SMALL | {"train.method": method, "mesh.model": 2, "mesh.fsdp": 2}
+    changes |= choices if method == "debiaspl" else {}
+    assert main(job(tmp_path / "whole", changes)) == 0
+    with monkeypatch.context() as patch:
+        stop_in_step(patch, 3)
+        assert main(job(tmp_path / "cut", changes)) == PREEMPTED
+    assert main(job(tmp_path / "cut", changes)) == 0
+    whole, cut = (results(tmp_path / name)["train"] for name in ("whole", "cut"))
+    assert whole == cut
+    assert (whole["rounds"][0]["unlabeled_used"] > 0) == (method != "supervised")
+    exports = {
+        (tmp_path / name / "export/model.safetensors").read_bytes() for name in ("whole", "cut")
+    }
+    assert len(exports) == 1
