@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import semicot_jax
-from tests.workflows.outputs import rows
-from tests.workflows.selecting import line, select, write
-from tests.workflows.test_certified import POOL, SPLIT, labeled
+from tests.labeling.test_certified import POOL, SPLIT, labeled
+from tests.outputs import rows
+from tests.selecting import line, select, write
 
 
 def test_gate_equals_select(tmp_path):

@@ -12,9 +12,9 @@ from launch import bundle
 from launch.job import Job
 from semicot_jax import config
 from semicot_jax.data.generated import generate
-from semicot_jax.main import _parse
-from tests.data.test_dialects import batch
-from tests.workflows.selecting import line, write
+from semicot_jax.main import parse_flags
+from tests.data.formats.test_provider_outputs import batch
+from tests.selecting import line, write
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,7 +40,7 @@ def commands(code):
 def test_a_command_names_a_config_and_fields_that_exist(kind, code):
     found = commands(code.replace("=TYPE", "=number"))
     assert found
-    for values, overrides in map(_parse, found):
+    for values, overrides in map(parse_flags, found):
         config.load_settings(values.config, overrides)
 
 
@@ -107,4 +107,4 @@ def test_a_command_runs_with_a_tiny_model(user, teacher, kind, code):
     for arguments in commands(code):
         changes = [f"--config.{name}={value}" for name, value in small.items()]
         user("-m", "semicot_jax.main", *arguments, *([] if "select" in arguments else changes))
-        assert (user.folder / _parse(arguments)[0].workdir / "report.html").exists()
+        assert (user.folder / parse_flags(arguments)[0].workdir / "report.html").exists()

@@ -8,8 +8,8 @@ import threading
 import huggingface_hub
 import pytest
 
-from semicot_jax.main import main
 from semicot_jax.generation import generator
+from semicot_jax.main import main
 
 TOKEN = "hf_" + "secret" * 6
 

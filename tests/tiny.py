@@ -8,8 +8,8 @@ import numpy as np
 import tokenizers
 import transformers
 
-from semicot_jax.data import generated
 from semicot_jax.answers import prompts
+from semicot_jax.data import generated
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.pretrained import open_model

@@ -19,9 +19,8 @@ import pytest
 import torch
 
 from semicot_jax.benchmark import baselines
-from semicot_jax.benchmark.baselines import llama_cpp
-from semicot_jax.benchmark.baselines import process
-from semicot_jax.benchmark.peers.scripts import sample_transformers, train_torch
+from semicot_jax.benchmark.baselines import llama_cpp, process
+from semicot_jax.benchmark.baselines.scripts import sample_transformers, train_torch
 from tests import tiny
 
 LIMITS = process.Limits(memory_bytes=4 * 10**9, seconds=200)

@@ -3,13 +3,12 @@ import uuid
 
 import pytest
 
-from semicot_jax.workdir import lock
-from semicot_jax.workdir import workdir
-from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.errors import UserError
 from semicot_jax.main import USER_ERROR, main
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime import buckets
+from semicot_jax.workdir import lock, workdir
+from semicot_jax.workdir.chain_store import ChainStore
 
 ANOTHER_HOST = """
 from etils import epath

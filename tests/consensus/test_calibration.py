@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from semicot_jax.consensus.calibration import GRID, certify, count, labels_short
+from semicot_jax.consensus.decision import decide
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.settings import Gate
-from semicot_jax.consensus.decision import decide
 
 SPLITS = 1000
 

@@ -6,9 +6,8 @@ import pytest
 
 from semicot_jax.consensus import entailment
 from semicot_jax.consensus.confidence import confidence, vote_weights
-from semicot_jax.labeling.demonstrations import STRATEGIES
-from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.consensus.ranking import Contender, rank
+from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate
 from semicot_jax.records import Question
 
 PLAIN = "She had five pens and bought two more so she has seven"

@@ -4,16 +4,15 @@ import dataclasses
 
 import pytest
 
-from semicot_jax.config import load_settings
-from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.answers import prompts
-from semicot_jax.records import Chain, Question, Sampled
-from semicot_jax.evaluation import arms
-from semicot_jax.evaluation.demonstrations import choose
-from semicot_jax.evaluation.demonstrations import demonstrate
-from semicot_jax.generation.generator import Generator
+from semicot_jax.config import load_settings
 from semicot_jax.consensus.decision import decide
+from semicot_jax.evaluation import arms
+from semicot_jax.evaluation.demonstrations import choose, demonstrate
+from semicot_jax.generation.generator import Generator
+from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
+from semicot_jax.records import Chain, Question, Sampled
 
 WORKED = Question("w", "Worked?", answer="5", chain="2 + 3 = 5. The answer is 5.")
 KEPT = [Candidate(0.0, Question("k", "Kept?", answer="1", chain="The answer is 1."))]

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from semicot_jax.evaluation.pooling import Trial, pool
 from semicot_jax.evaluation.statistics import holm, mean_interval, paired, wilson
+from semicot_jax.evaluation.sweep_results import Trial, pool
 from semicot_jax.report.summary import summary
-from semicot_jax.report.verdicts import UNCLEAR
-from semicot_jax.report.verdicts import verdict
+from semicot_jax.report.verdicts import UNCLEAR, verdict
 
 
 def test_wilson_equals_its_formula():

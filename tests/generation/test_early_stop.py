@@ -1,19 +1,17 @@
 import pytest
 from etils import epath
 
-from semicot_jax.workdir.chain_store import ChainStore
+from semicot_jax.consensus import decision, early_stop, threshold
+from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.data.generated import generate
+from semicot_jax.evaluation import decision_files
 from semicot_jax.main import main
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
-from semicot_jax.consensus import threshold
-from semicot_jax.consensus import early_stop
-from semicot_jax.consensus import decision
-from semicot_jax.evaluation import decision_files
-from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.student import train
-from tests.workflows.outputs import chains, results, rows
+from semicot_jax.workdir.chain_store import ChainStore
+from tests.outputs import chains, results, rows
 
 POOL = {"data.test": "", "sampling.num_chains": 8}
 LOSSLESS = POOL | {"sampling.early_stop": "lossless"}
@@ -103,7 +101,9 @@ def test_by_default_large_pools_draw_less_and_keep_the_same_chains(job, tmp_path
 def test_questions_that_stopped_early_weigh_as_much_as_others():
     question, cut, good = Question(1, "?", answer="3"), Chain("So", "length"), Chain("Answer: 3")
     pool = [Sampled(question, (good,) * 16), Sampled(question, (cut,), EarlyStop("lossless", 15))]
-    gate = decision_files.score(decision.decide(pool, "number", Gate()), threshold.uncertified(Gate()))
+    gate = decision_files.score(
+        decision.decide(pool, "number", Gate()), threshold.uncertified(Gate())
+    )
     assert (gate["truncated"], gate["unreadable"], gate["chain_accuracy"]) == (0.5, 0.5, 0.5)
     assert gate["reasons"] == {"accepted": 1, "no_answer": 1}
 

@@ -3,10 +3,10 @@ import pytest
 from semicot_jax.config import load_settings
 from semicot_jax.data.generated import generate
 from semicot_jax.data.splits import Splits
-from semicot_jax.main import main
 from semicot_jax.labeling.holdout import hold_out
-from tests.workflows.outputs import chains, results, rows
-from tests.workflows.selecting import line, select, write
+from semicot_jax.main import main
+from tests.outputs import chains, results, rows
+from tests.selecting import line, select, write
 
 SURE, SPLIT, SCATTERED = (1, 1, 1, 1), (1, 1, 1, 2), (1, 1, 2, 3)  # entropy 0, 0.41 and 0.75
 POOL = [line(*votes) for votes in (SURE, SPLIT, SCATTERED)]

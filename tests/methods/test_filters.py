@@ -10,26 +10,24 @@ import pytest
 
 from semicot_jax import presets
 from semicot_jax.config import load_settings
+from semicot_jax.consensus.decision import decide
 from semicot_jax.data.drills import drills
 from semicot_jax.data.generated import generate
+from semicot_jax.data.retrieval import retrieve
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
+from semicot_jax.methods import augmentations, schedules
+from semicot_jax.methods.method import factor, parts
+from semicot_jax.methods.pseudo_labels import Context
 from semicot_jax.model.pretrained import open_model
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.settings import Data, Gate, Train
-from semicot_jax.training.batches import pack
-from semicot_jax.training.passes import OWN, Passes
-from semicot_jax.methods import schedules
-from semicot_jax.methods import augmentations
-from semicot_jax.methods.pseudo_labels import Context
-from semicot_jax.methods.method import factor
-from semicot_jax.methods.method import parts
-from semicot_jax.consensus.decision import decide
-from semicot_jax.data.retrieval import retrieve
 from semicot_jax.student.dataset import Mixer
 from semicot_jax.student.rounds import through_gate
+from semicot_jax.training.batches import pack
+from semicot_jax.training.passes import OWN, Passes
+from tests.selecting import write
 from tests.training import sketch
-from tests.workflows.selecting import write
 
 CHOICES = ("red", "green", "blue")
 WORKED = Question("w", "Worked?", CHOICES, "A", "So it is red. The answer is (A).")

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, rel_entr, softmax
 
+from semicot_jax.methods import losses
 from semicot_jax.presets import MethodConfig
 from semicot_jax.settings import Train
-from semicot_jax.methods import losses
 from semicot_jax.training.batches import Drawn, empty, pack
-from semicot_jax.training.examples import Example, ChainAnnotations
+from semicot_jax.training.examples import ChainAnnotations, Example
 from semicot_jax.training.passes import OWN, Passes
 from tests.training import sketch
 
@@ -38,7 +38,9 @@ MARGINS = np.float32([0, 0.4, -0.7, 0.2, 0])
 
 def passes(trained, extras, values=(1, -1), **method):
     def example(case, value):
-        marks = ChainAnnotations(np.array(case.weak), value, np.array(case.answer, bool), np.array(case.steps))
+        marks = ChainAnnotations(
+            np.array(case.weak), value, np.array(case.answer, bool), np.array(case.steps)
+        )
         return Example(np.array(case.prompt + case.chain), len(case.prompt), 1.0, marks)
 
     drawn = [

@@ -10,8 +10,7 @@ import transformers
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
-from semicot_jax.model.pretrained import open_model
-from semicot_jax.model.pretrained import read_config
+from semicot_jax.model.pretrained import open_model, read_config
 from semicot_jax.runtime.mesh import make_mesh
 from tests import tiny
 

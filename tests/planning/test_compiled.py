@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.workflows.outputs import results
-from tests.workflows.test_pods import QWEN_7B
+from tests.outputs import results
+from tests.planning.test_pods import QWEN_7B
 
 pytestmark = [
     pytest.mark.slow,

@@ -10,26 +10,22 @@ import transformers
 from etils import epath
 from jax._src.cudnn import fused_attention_stablehlo
 
-from semicot_jax.planning import chips
 from semicot_jax.config import load_settings
 from semicot_jax.errors import UserError
 from semicot_jax.main import main
 from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.kernels import USES, Kernels
+from semicot_jax.planning import chips, footprint, plan
+from semicot_jax.planning.programs import demand, sampling_programs, training_program
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import abstract_mesh, make_mesh
 from semicot_jax.runtime.platforms import GPU, PLATFORMS
 from semicot_jax.sampling.memory import batch_bytes, largest_shape
 from semicot_jax.settings import Chip
 from semicot_jax.training.step import Trainer
-from semicot_jax.planning import footprint
-from semicot_jax.planning import plan
-from semicot_jax.planning.programs import demand
-from semicot_jax.planning.programs import sampling_programs
-from semicot_jax.planning.programs import training_program
 from tests import tiny
-from tests.workflows.outputs import results
+from tests.outputs import results
 
 QWEN_7B = transformers.Qwen2Config(
     vocab_size=152064,

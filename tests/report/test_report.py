@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.workflows.selecting import line, select
+from tests.selecting import line, select
 
 MARKUP = (
     '</pre></details></script><script>document.title = "ran"</script>'

@@ -3,8 +3,8 @@ import torch
 import transformers
 
 from semicot_jax import settings
-from semicot_jax.data import generated
 from semicot_jax.answers import prompts
+from semicot_jax.data import generated
 from semicot_jax.sampling.request import Request
 from tests import tiny
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from semicot_jax import settings
-from semicot_jax.data import generated
 from semicot_jax.answers import prompts
+from semicot_jax.data import generated
 from semicot_jax.errors import UserError
 from semicot_jax.model.kernels import Kernels
 from semicot_jax.records import Question, Sampled

@@ -10,12 +10,11 @@ import pytest
 from semicot_jax.data.generated import generate
 from semicot_jax.main import PREEMPTED, main
 from semicot_jax.settings import MethodName
+from semicot_jax.student import fit, rounds
 from semicot_jax.training import loop
 from semicot_jax.training.passes import Loss
-from semicot_jax.student import rounds
-from semicot_jax.student import fit
-from tests.workflows.outputs import chains, losses, results, rows
-from tests.workflows.selecting import write
+from tests.outputs import chains, losses, results, rows
+from tests.selecting import write
 
 SMALL = {"train.steps": 4, "train.rounds": 2, "data.test": "", "data.num_validation": 0}
 SMALL |= {"data.num_unlabeled": 8, "train.learning_rate": 1e-2, "train.remat": False}
@@ -69,7 +68,9 @@ def test_each_student_learns_from_the_labeler_that_its_method_names(
         own, other = states[number], states[-1 - number]
         every = {"self": own.trained, "ema": own.target_params["ema"]}
         every |= (
-            {"peer": other.trained, "peer_ema": other.target_params["ema"]} if own is not other else {}
+            {"peer": other.trained, "peer_ema": other.target_params["ema"]}
+            if own is not other
+            else {}
         )
         assert [name for name in every if np.array_equal(flat(every[name]), used)] == [labeler]
     assert results(tmp_path)["cost"]["chains"] == 2 * 8 * 4  # two labelers draw as many as one

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from semicot_jax.training.batches import Drawn, pack
-from semicot_jax.training.examples import Example, ChainAnnotations
+from semicot_jax.training.examples import ChainAnnotations, Example
 from semicot_jax.training.groups import mean, total
 
 

@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from semicot_jax import settings
+from semicot_jax.methods.method import trainer_for
 from semicot_jax.model.decoder import Decoder, unstack_layers
 from semicot_jax.model.loader import load_weights, tensor_name
 from semicot_jax.model.pretrained import open_model
@@ -22,7 +23,6 @@ from semicot_jax.training.step import (
     start,
     train_step,
 )
-from semicot_jax.methods.method import trainer_for
 from tests import tiny
 
 RNG = np.random.default_rng(0)

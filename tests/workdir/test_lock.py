@@ -1,8 +1,8 @@
 import pytest
 from etils import epath
 
-from semicot_jax.workdir import lock
 from semicot_jax.errors import UserError
+from semicot_jax.workdir import lock
 
 
 def test_a_folder_has_one_owner_at_a_time(tmp_path):

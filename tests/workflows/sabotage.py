@@ -5,9 +5,9 @@ import runpy
 import signal
 import sys
 
-from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.training import loop
 from semicot_jax.training.checkpoints import Checkpoints
+from semicot_jax.workdir.chain_store import ChainStore
 
 # The signal comes as that call of that function returns; a save is then still being written.
 MOMENTS = {

@@ -13,7 +13,7 @@ import pytest
 from semicot_jax.data.benchmarks import read_benchmark
 from semicot_jax.records import Question
 from tests import tiny
-from tests.workflows.outputs import chains, losses, results
+from tests.outputs import chains, losses, results
 
 FIELDS = {
     "compilation_cache": "",

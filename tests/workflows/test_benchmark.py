@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from semicot_jax.main import main
-from tests.workflows.outputs import results
+from tests.outputs import results
 
 SMALL = {
     "compilation_cache": "",

@@ -8,16 +8,15 @@ import jax
 import pytest
 
 from semicot_jax.benchmark import findings, hardware_report
-from semicot_jax.benchmark.checklist import Check, Finding, Skipped
 from semicot_jax.benchmark.baselines import presence
-from semicot_jax.benchmark.baselines.process import Finished
-from semicot_jax.benchmark.baselines.process import Limits
+from semicot_jax.benchmark.baselines.process import Finished, Limits
+from semicot_jax.benchmark.checklist import Check, Finding, Skipped
 from semicot_jax.benchmark.sampling import draw_twice
 from semicot_jax.main import main
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.workflows import hardware_check
-from tests.workflows.outputs import results
+from tests.outputs import results
 from tests.workflows.test_processes import PATIENCE, ROOT
 
 

@@ -7,11 +7,11 @@ import datasets
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.data.generated import generate
 from semicot_jax.main import main
+from semicot_jax.workdir.chain_store import ChainStore
 from tests import tiny
-from tests.workflows.outputs import chains, losses, results, rows
+from tests.outputs import chains, losses, results, rows
 
 WHOLE = {
     "evaluation.arms": "zero_shot,few_shot,self_consistency,semicot_demos,"

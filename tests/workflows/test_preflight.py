@@ -19,7 +19,7 @@ from semicot_jax.records import Chain
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.settings import Mesh
 from semicot_jax.workflows import preflight
-from tests.workflows.outputs import chains, results
+from tests.outputs import chains, results
 from tests.workflows.test_processes import ROOT, finish
 
 SOUND = [Chain(f"chain {n}", "length", (-1.0, -2.0)) for n in range(4)]
@@ -57,7 +57,7 @@ from semicot_jax.runtime import hosts
 hosts.join()
 import jax
 from semicot_jax.config import load_settings
-from semicot_jax.main import _parse
+from semicot_jax.main import parse_flags
 from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.workflows.run import run
 
@@ -70,7 +70,7 @@ def noted(self, request, questions, *begun):
     return sample(self, request, questions, *begun)
 
 Sampler.sample = noted
-values, fields = _parse(sys.argv[1:])
+values, fields = parse_flags(sys.argv[1:])
 run(load_settings("custom", fields | {"workflow": "preflight"}), values.workdir + "/apart")
 phase = "lockstep"
 run(load_settings("custom", fields | {"mesh.lockstep": True}), values.workdir + "/lockstep")

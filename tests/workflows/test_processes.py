@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from etils import epath
 
-from semicot_jax.workdir import lock
 from semicot_jax.main import main
-from tests.workflows.outputs import chains, losses, results
+from semicot_jax.workdir import lock
+from tests.outputs import chains, losses, results
 from tests.workflows.test_benchmark import SMALL
 
 pytestmark = pytest.mark.slow

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from tests.workflows.outputs import results, rows
-from tests.workflows.selecting import line, select
+from tests.outputs import results, rows
+from tests.selecting import line, select
 
 
 def test_decisions_are_exact_and_keep_every_line(tmp_path):

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from semicot_jax import config
-from semicot_jax.workdir.workdir import FORMAT_VERSION
 from semicot_jax.main import main
 from semicot_jax.model import pretrained
-from tests.workflows.outputs import results, rows
+from semicot_jax.workdir.workdir import FORMAT_VERSION
+from tests.outputs import results, rows
 
 STORED = Path(__file__).parent / "stored/format_1"
 RECORD = json.loads((STORED / "config.json").read_text())

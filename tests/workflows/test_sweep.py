@@ -8,8 +8,8 @@ import pytest
 from semicot_jax.config import load_settings, shipped_configs
 from semicot_jax.main import main
 from semicot_jax.workflows.trials import trials
-from tests.workflows.outputs import chains, results, rows
-from tests.workflows.selecting import line, select, write
+from tests.outputs import chains, results, rows
+from tests.selecting import line, select, write
 
 GRID = {
     "sweep.grid.gate.max_entropy": "0,0.2,0.4,0.6,0.8",

@@ -1,12 +1,11 @@
 import pytest
 
-from semicot_jax.data.formats.chains_file import MAX_CHAINS
-from semicot_jax.data.formats.chains_file import read_chains
+from semicot_jax.data.formats.chains_file import MAX_CHAINS, read_chains
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question, Sampled
-from tests.data.test_chains_file import write
-from tests.workflows.outputs import results, rows
-from tests.workflows.selecting import select
+from tests.data.formats.test_chains_file import write
+from tests.outputs import results, rows
+from tests.selecting import select
 
 CHAINS = (Chain("So 4.", "stop", (-0.5, -1.0)), Chain("So", "length", (-2.0,)))
 TURNS = [
