@@ -1,4 +1,4 @@
-"""Prompts for a task, and reads, compares and verifies its answers. See docs/answers.md."""
+"""Builds prompts, and reads, compares and verifies the answers of chains. See docs/answers.md."""
 
 from semicot_jax.answers.arithmetic.audit import arithmetic_ok
 from semicot_jax.answers.extract import FOLLOW_UP, read_answer

@@ -38,19 +38,20 @@ def matches_expression(answer: str, gold: str) -> bool:
 def cluster_ids(answers: Sequence[str | None], equivalent: Equality) -> list[int]:
     """Gives equal answers one id, counted from 0 in order of first appearance. None gets -1."""
     ids: dict[str | None, int] = {None: -1}
-    founders: list[str] = []  # the first answer of each cluster
+    firsts: list[str] = []  # the first answer of each cluster
     for answer in answers:
         if answer is None or answer in ids:
             continue
-        others = () if equivalent is operator.eq else founders  # `ids` has found any equal text
+        others = () if equivalent is operator.eq else firsts  # `ids` has found any equal text
         equal = (index for index, other in enumerate(others) if equivalent(other, answer))
-        ids[answer] = next(equal, len(founders))
-        if ids[answer] == len(founders):
-            founders.append(answer)
+        ids[answer] = next(equal, len(firsts))
+        if ids[answer] == len(firsts):
+            firsts.append(answer)
     return [ids[answer] for answer in answers]
 
 
 def _equivalent(gold: str, answer: str) -> bool:
+    """Compares two plain numbers exactly, and anything else with math-verify."""
     values = sole_number(gold), sole_number(answer)
     if None not in values:
         return values[0] == values[1]  # math-verify would round both to six places
@@ -58,6 +59,6 @@ def _equivalent(gold: str, answer: str) -> bool:
 
 
 def _is_printed_float(gold: str) -> bool:
-    """AddSub writes one third as 0.3333333333333333."""
+    """Returns whether a gold answer looks like a float, as AddSub's 0.3333333333333333 does."""
     digits = gold.replace(".", "").lstrip("-0")
     return len(digits) in _FLOAT_DIGITS and bool(_LONG_DECIMAL.fullmatch(gold))

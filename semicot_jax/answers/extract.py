@@ -1,4 +1,8 @@
-"""From a chain to its answer: explicit statements first, then the chain's conclusion."""
+"""Extracts a chain's final answer from its explicit statements, or else from its conclusion.
+
+A marker is a phrase such as "the answer is", and a statement is the text that follows it. A claim
+is a statement that gives or denies an answer.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +17,7 @@ from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
     REFUSAL,
     REVISION,
-    WITHHELD,
+    UNUSABLE,
     closing_sentences,
 )
 from semicot_jax.answers.parsing.scope import is_still_thinking, own_scope
@@ -24,13 +28,17 @@ FOLLOW_UP = "\nTherefore, the answer is"
 
 
 class Reader(Protocol):
-    """A module that reads one answer type. Both functions give an answer, WITHHELD or None."""
+    """A module that reads one answer type.
+
+    Both functions return a canonical answer, `UNUSABLE` if the text gives no single answer, or None
+    if the text is not about the answer.
+    """
 
     def stated(self, statement: str, question: Question, context: str = "") -> str | None:
-        """Reads what follows a marker. `context` is the chain up to there."""
+        """Reads the statement that follows a marker. `context` is the chain up to its end."""
 
     def inferred(self, text: str, question: Question) -> str | None:
-        """Reads a chain that has no marker."""
+        """Reads the answer from the conclusion of a chain that has no marker."""
 
 
 READERS: dict[AnswerType, Reader] = {
@@ -56,18 +64,33 @@ _MAX_WORDS_OF_A_VALUE = 2
 
 
 def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> str | None:
-    """The chain's canonical answer, or None. The question's gold plays no part."""
+    """Returns a chain's final answer in canonical form.
+
+    Args:
+        chain: The chain. If it was cut off, only a clearly complete statement counts.
+        question: The question that the chain answers. Its text and choices are used, and its gold
+            answer never is.
+        answer_type: One of "number", "choice", "yes_no", "math" and "text".
+
+    Returns:
+        The canonical answer, or None if the chain gives no single answer.
+
+    Example:
+        >>> question = Question(id=1, text="What is half of 1?")
+        >>> read_answer(Chain("The answer is 1/2."), question, "number")
+        '0.5'
+    """
     text, _, interrupted = own_scope(chain.text, question)
-    readings = _readings(text, question, answer_type)
-    statement, answer = next(readings, (None, WITHHELD))
+    claims = _deciding_claims(text, question, answer_type)
+    statement, answer = next(claims, (None, UNUSABLE))
     if statement is None:
         return None if chain.truncated or interrupted else _inferred(text, question, answer_type)
     if chain.truncated and not statement.complete:
         # A model that loops is cut off while it repeats an answer that it has already given.
-        earlier = next((earlier for before, earlier in readings if before.complete), None)
+        earlier = next((earlier for before, earlier in claims if before.complete), None)
         return earlier if earlier and answer and earlier.startswith(answer) else None
     rest = retractions.retraction_end(text, statement)
-    if rest is None and _is_outgrown(text, statement, answer, question, answer_type):
+    if rest is None and _is_intermediate(text, statement, answer, question, answer_type):
         rest = statement.end
     if rest is not None:
         return None if chain.truncated else _inferred(text[rest:], question, answer_type)
@@ -75,15 +98,15 @@ def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> st
 
 
 def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> bool:
-    """Whether a finished chain has worked on the question without stating a final answer."""
+    """Returns whether a finished chain worked on the question but stated no final answer."""
     if is_still_thinking(text):
         return False
     scope = own_scope(text, question)
     if text[scope.end :].strip():
-        return False  # the reply would land outside what the vote reads
+        return False  # the reply would follow the chain's own part, and so never be read
     text = scope.text
-    if reading := next(_readings(text, question, answer_type), None):
-        return _is_outgrown(text, *reading, question, answer_type)
+    if claim := next(_deciding_claims(text, question, answer_type), None):
+        return _is_intermediate(text, *claim, question, answer_type)
     sentences = [plain(sentence) for sentence in closing_sentences(text)]
     for sentence in reversed(sentences):
         if REFUSAL.search(sentence):
@@ -94,6 +117,7 @@ def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> b
 
 
 def _inferred(text: str, question: Question, answer_type: AnswerType) -> str | None:
+    """Returns the answer that the chain concludes with, without looking for markers."""
     # A follow-up that got no usable reply must not hide the chain's own conclusion.
     before, _, reply = text.rpartition(FOLLOW_UP)
     body = before if before and "\n" not in reply.strip() else text
@@ -102,25 +126,28 @@ def _inferred(text: str, question: Question, answer_type: AnswerType) -> str | N
     return READERS[answer_type].inferred(body, question) or None
 
 
-def _is_outgrown(
+def _is_intermediate(
     text: str, statement: Statement, answer: str, question: Question, answer_type: AnswerType
 ) -> bool:
-    """Whether the statement gave only an intermediate result."""
+    """Returns whether the statement gave only an intermediate result."""
     if answer_type in ("text", "yes_no") or not _DIGIT.search(text, statement.end):
         return False
     amount = number.stated(statement.text, question) if answer_type == "choice" else answer
     value = sole_number(amount or "")
     return (
         value is not None
-        and retractions.works_on(text, statement, value, question)
+        and retractions.continues_from(text, statement, value, question)
         and _inferred(text[statement.end :], question, answer_type) != answer
     )
 
 
-def _readings(
+def _deciding_claims(
     text: str, question: Question, answer_type: AnswerType
 ) -> Iterator[tuple[Statement, str]]:
-    """The claims, last first, less the asides that follow a plain claim and do not revise it."""
+    """Yields the claims that may decide the answer, from the last to the first.
+
+    An aside that follows an ordinary claim is left out, unless the chain revises that claim.
+    """
     asides: list[tuple[Statement, str]] = []
     for statement, answer in _claims(text, question, answer_type):
         if statement.aside:
@@ -136,7 +163,7 @@ def _readings(
 def _claims(
     text: str, question: Question, answer_type: AnswerType
 ) -> Iterator[tuple[Statement, str]]:
-    """The statements that speak to the answer, last first, each with an answer or WITHHELD."""
+    """Yields each claim with its answer or `UNUSABLE`, from the last to the first."""
     reader = READERS[answer_type]
     denials: list[tuple[Statement, str]] = []
     for statement in find_statements(text):
@@ -149,22 +176,22 @@ def _claims(
             correction = _CORRECTION.search(claim)
             if not correction:
                 denied = reader.stated(claim[denial.end() :], question)
-                denials.append((statement, denied or WITHHELD))
+                denials.append((statement, denied or UNUSABLE))
                 continue
             claim = claim[correction.end() :]
         if statement.modal and answer_type == "choice" and not choice.names_option(claim, question):
             continue
         answer = reader.stated(claim, question, context)
         if answer is not None:
-            # "Not 5" leaves an earlier 7 standing; "not listed" leaves nothing.
-            is_denied = any(denied in (answer, WITHHELD) for _, denied in denials)
-            yield statement, WITHHELD if is_denied else answer
+            # "Not 5" cancels only an earlier 5, but "not listed" cancels every earlier answer.
+            is_denied = any(denied in (answer, UNUSABLE) for _, denied in denials)
+            yield statement, UNUSABLE if is_denied else answer
     if denials:
-        yield denials[0][0], WITHHELD
+        yield denials[0][0], UNUSABLE
 
 
 def _is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
-    """False for a question, a heading, a listed option, or the first line of a solution."""
+    """Returns False for a question, a heading, a listed option or the start of a solution."""
     if not statement.text or statement.text.endswith("?"):
         return False
     if statement.kind == "enclosed":
@@ -184,5 +211,5 @@ def _is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
     if is_short or answer_type in ("choice", "yes_no"):
         return True
     if answer_type == "text":
-        return not statement.text.endswith((".", ":"))  # a name, not a sentence
+        return not statement.text.endswith((".", ":"))  # a name is an answer, but a sentence is not
     return not any(map(str.isdigit, rest))

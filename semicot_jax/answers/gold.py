@@ -1,4 +1,4 @@
-"""Gold answers, as datasets write them, in canonical form."""
+"""Converts gold answers, as datasets write them, to canonical form."""
 
 from semicot_jax.answers.extract import READERS
 from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
@@ -20,7 +20,11 @@ _BINARY = {"1": "yes", "0": "no", "y": "yes", "n": "no"}
 
 
 def read_gold(question: Question, answer_type: AnswerType) -> str | None:
-    """The canonical form of `question.answer`, or None if the question has none."""
+    """Returns the canonical form of `question.answer`, or None if the question has none.
+
+    The gold answer may be a bare value, or a worked solution that ends in a marker such as "####
+    18". One that cannot be read raises a `UserError`.
+    """
     written = (question.answer or "").strip()
     if not written:
         return None
@@ -34,7 +38,7 @@ def read_gold(question: Question, answer_type: AnswerType) -> str | None:
 
 
 def _read(written: str, question: Question, answer_type: AnswerType) -> str | None:
-    # A gold of "5" or "no" may also be the text of a choice that mentions an answer.
+    # A choice's exact text is tried first, because it may itself contain an answer marker.
     if answer_type == "choice" and len(written) > 1 and written in question.choices:
         return option_equal_to(written, question)
     for statement in find_statements(written):
@@ -44,7 +48,7 @@ def _read(written: str, question: Question, answer_type: AnswerType) -> str | No
 
 
 def _read_value(value: str, question: Question, answer_type: AnswerType) -> str | None:
-    """Stricter than reading a chain: a gold is never picked from among several candidates."""
+    """Reads a bare value. Unlike a chain's reader, it never picks one of several candidates."""
     if len(value) > MAX_STATEMENT_LENGTH:
         return None
     if answer_type == "text":

@@ -1,4 +1,4 @@
-"""What the model reads: a question after its demonstrations, as chat turns or as plain text."""
+"""Builds prompts, as chat turns or plain text, and the variants of a question that methods use."""
 
 import dataclasses
 import re
@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def question_text(question: Question) -> str:
-    """The question with its lettered choices."""
+    """Returns the question's text, followed by its lettered choices."""
     lettered = zip(string.ascii_uppercase, question.choices, strict=False)
     return "\n".join([question.text, *(f"({letter}) {choice}" for letter, choice in lettered)])
 
@@ -21,18 +21,26 @@ def question_text(question: Question) -> str:
 def prompt(
     question: Question, demonstrations: Sequence[Question] = (), *, chat: bool, instruct: bool
 ) -> Prompt:
-    """`instruct` asks for reasoning in words, for a model that has seen no example of it."""
+    """Returns the prompt that asks a question after some demonstrations.
+
+    Args:
+        question: The question to ask.
+        demonstrations: The worked examples that precede it.
+        chat: Whether to return the turns of a chat, in place of plain "Q: ... A:" text.
+        instruct: Whether to add "think step by step", for a model that sees no example of it.
+    """
     if chat:
-        turns = [turn for shown in demonstrations for turn in messages(shown)]
+        turns = [turn for example in demonstrations for turn in messages(example)]
         content = question_text(question) + _CHAT_INSTRUCTION * instruct
         return [*turns, {"role": "user", "content": content}]
     examples = "".join(
-        f"Q: {question_text(shown)}\nA: {shown.chain}\n\n" for shown in demonstrations
+        f"Q: {question_text(example)}\nA: {example.chain}\n\n" for example in demonstrations
     )
     return f"{examples}Q: {question_text(question)}\nA:" + _PLAIN_INSTRUCTION * instruct
 
 
 def messages(example: Question) -> list[dict[str, str]]:
+    """Returns a worked example as a user's turn and the assistant's reply."""
     return [
         {"role": "user", "content": question_text(example)},
         {"role": "assistant", "content": example.chain or ""},
@@ -40,18 +48,22 @@ def messages(example: Question) -> list[dict[str, str]]:
 
 
 def planned(question: Question) -> Question:
-    """Plan-and-Solve (Wang et al. 2023)."""
+    """Asks for a plan before the solution, as in Plan-and-Solve (Wang et al. 2023)."""
     plan = "First understand the problem and make a plan. Then carry out the plan."
     return _extended(question, plan)
 
 
 def read_twice(question: Question) -> Question:
-    """Re-reading (Xu et al. 2024)."""
+    """States the question a second time, as in Re-reading (Xu et al. 2024)."""
     return _extended(question, f"Read the question again: {question_text(question)}")
 
 
 def contrasted(example: Question) -> Question:
-    """Contrastive CoT (Chia et al. 2023): beside the right chain, one whose numbers have moved."""
+    """Adds a wrong chain to a worked example, as in Contrastive CoT (Chia et al. 2023).
+
+    The wrong chain is the right one with its numbers rotated. If that changes nothing, its words
+    are reversed.
+    """
     chain = example.chain or ""
     numbers = list(dict.fromkeys(_NUMBER.findall(chain)))
     moved = dict(zip(numbers, numbers[1:] + numbers[:1], strict=True))
@@ -62,24 +74,27 @@ def contrasted(example: Question) -> Question:
 
 
 def rethought(question: Question, attempt: str) -> Question:
-    """ST-CoT (Wu et al. 2025)."""
+    """Shows an earlier attempt and asks for a different one, as in ST-CoT (Wu et al. 2025)."""
     again = "Do not repeat it. Think the question through again, from another angle."
     return _extended(question, f"An earlier attempt: {attempt.strip()}\n{again}")
 
 
 def answer_only(question: Question) -> Question:
+    """Asks for the answer without any reasoning."""
     return _extended(question, "Give only the answer.")
 
 
 def _extended(question: Question, line: str) -> Question:
+    """Appends a line to the question. The choices move into the text, so the line follows them."""
     return dataclasses.replace(question, text=f"{question_text(question)}\n{line}", choices=())
 
 
 def completion(chain: str, *, chat: bool) -> str:
-    """A chain as it follows its prompt."""
+    """Returns a chain as it follows its prompt. In plain text, a space comes after "A:"."""
     return chain if chat else f" {chain}"
 
 
 def new_question_marks(*, chat: bool) -> tuple[str, ...]:
+    """Returns the texts that show that a model has begun another question, and must be stopped."""
     # A chat model ends its own turn, and may restate the question under "Question:" within it.
     return ("\nQ:",) if chat else ("\nQ:", "\nQuestion:")

@@ -1,7 +1,7 @@
-"""Equivalence of LaTeX by math-verify, for expressions that are safe to hand to it.
+"""Compares LaTeX expressions with math-verify, if they are safe to evaluate.
 
-SymPy computes what it is given, and an alarm cannot interrupt one huge integer power. So anything
-that could explode is turned away first, and then equals only its own text.
+SymPy computes whatever it is given, and a timeout cannot interrupt one huge integer power. So an
+expression that could be too costly never reaches it, and equals only its own text.
 """
 
 import functools
@@ -15,7 +15,7 @@ MAX_GROWTH = 10_000
 TIMEOUT_SECONDS = 5
 
 _ALPHABET = re.compile(r"[\w\s\\{}()\[\]+\-*/^=<>,.:;|!&%°π√∞×·≤≥±∪]*")
-_EXPLOSIVE = re.compile(
+_COSTLY = re.compile(
     r"""\\(?:sum|prod|i*int|lim|Gamma|gamma|variable|operatorname)(?![a-z])
       | __ | \d[eE][-+]?\d | !\s?! | (?<!\d)!""",
     re.VERBOSE,
@@ -30,11 +30,13 @@ _INTEGER = re.compile(r"\d+")
 
 
 def equivalent(gold: str, answer: str) -> bool:
-    return _is_tame(gold) and _is_tame(answer) and _verified(gold, answer)
+    """Returns whether both expressions are safe to evaluate and math-verify finds them equal."""
+    return _is_safe(gold) and _is_safe(answer) and _verified(gold, answer)
 
 
-def _is_tame(latex: str) -> bool:
-    if len(latex) > MAX_LENGTH or not _ALPHABET.fullmatch(latex) or _EXPLOSIVE.search(latex):
+def _is_safe(latex: str) -> bool:
+    """Returns whether an expression is short, shallow and free of costly operations."""
+    if len(latex) > MAX_LENGTH or not _ALPHABET.fullmatch(latex) or _COSTLY.search(latex):
         return False
     depth = 0
     for character in latex:
@@ -45,7 +47,7 @@ def _is_tame(latex: str) -> bool:
 
 
 def _growth(latex: str) -> float:
-    """A bound on how many times over the operations can multiply a number's length."""
+    """Returns a bound on the factor by which the operations can lengthen a number."""
     growth = 1
     for operation in _GROWING.finditer(latex):
         if operation["factorial"]:
@@ -65,7 +67,7 @@ def _growth(latex: str) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def _verified(gold: str, answer: str) -> bool:
-    import math_verify  # it imports SymPy, which takes a second that other answer types can spare
+    import math_verify  # imported late, because SymPy takes a second to load
 
     return math_verify.verify(_parsed(gold), _parsed(answer), timeout_seconds=_timeout())
 
@@ -74,7 +76,7 @@ def _verified(gold: str, answer: str) -> bool:
 def _parsed(latex: str) -> list[Any]:
     import math_verify
 
-    # LaTeX extraction only: the plain-expression extractor passes its text to eval().
+    # Only the LaTeX extractor is used, because the one for plain expressions calls eval().
     return math_verify.parse(
         f"\\boxed{{{latex}}}",
         [math_verify.LatexExtractionConfig(boxed_match_priority=0)],
@@ -85,5 +87,5 @@ def _parsed(latex: str) -> list[Any]:
 
 
 def _timeout() -> int | None:
-    """math-verify times out by a signal, which only the main thread may set."""
+    """Returns None outside the main thread, since only that may set math-verify's alarm signal."""
     return TIMEOUT_SECONDS if threading.current_thread() is threading.main_thread() else None

@@ -1,4 +1,4 @@
-"""The published benchmarks, read from their authors' files or hub datasets."""
+"""Reads the published benchmarks from their authors' files or hub datasets."""
 
 import dataclasses
 import re
@@ -17,9 +17,9 @@ from semicot_jax.records import AnswerType, Question
 @dataclasses.dataclass(frozen=True)
 class _Benchmark:
     answer_type: AnswerType
-    home: str  # where to get the files
-    files: Mapping[str, str]  # by split; the last one is the test set, if there are others
-    hub: str = ""
+    home: str  # where the files can be downloaded
+    files: Mapping[str, str]  # each split's file; the last of several is the test set
+    hub: str = ""  # the authors' dataset on the Hugging Face hub, if there is one
 
 
 _ZERO_SHOT_COT = "https://github.com/kojima-takeshi188/zero_shot_cot (under dataset/)"
@@ -66,11 +66,11 @@ _CLOSING = re.compile(
 
 
 def read_benchmark(name: str, path: str) -> tuple[list[Question], list[Question] | None]:
-    """The pool, and the published test set or None where one file is all there is.
+    """Returns a benchmark's other questions and its test set, which is None if it has one file.
 
     Args:
-        name: a key of `ANSWER_TYPES`.
-        path: a folder of the published files, or empty for the authors' dataset on the hub.
+        name: A key of `ANSWER_TYPES`.
+        path: A folder of the published files, or "" for the authors' dataset on the hub.
     """
     if name not in _BENCHMARKS:
         raise UserError(f"There is no benchmark {name!r}. Use one of {', '.join(_BENCHMARKS)}.")
@@ -84,6 +84,7 @@ def read_benchmark(name: str, path: str) -> tuple[list[Question], list[Question]
 
 
 def _sources(name: str, path: str) -> dict[str, str]:
+    """Returns the file or hub dataset of each split that is available."""
     benchmark = _BENCHMARKS[name]
     if not path and benchmark.hub:
         return {split: f"hf:{benchmark.hub}@{split}" for split in benchmark.files}
@@ -111,6 +112,7 @@ def _question(name: str, split: str, row: files.Row) -> Question:
 
 
 def _fields(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Maps a row in a benchmark's published form to the fields of a question."""
     match name:
         case "gsm8k":
             return {"question": row["question"], "answer": row["answer"]}
@@ -141,6 +143,7 @@ def _fields(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_closing(rationale: str) -> str:
+    """Removes the closing words in which an AQuA rationale names its answer's letter."""
     rationale = rationale.strip()
     while closing := _CLOSING.search(rationale, max(0, len(rationale) - 120)):
         rationale = rationale[: closing.start()].rstrip(" \t\n,=>-")

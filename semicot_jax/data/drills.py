@@ -1,8 +1,8 @@
-"""Arithmetic drills in nonsense words: what the toy model is pretrained on.
+"""Generates arithmetic drills in nonsense sentences, on which the toy model is pretrained.
 
 A drill has the layout, numbers and chain of a generated problem, but none of its sentences. Its
-words are drawn at random, and one of CUES names each operation. A model learns from drills to
-copy and to compute, and nothing about what "loses" or "buys" mean.
+words are chosen at random, and one of `CUES` names each operation. From drills, a model learns to
+copy and to compute, but not what "loses" or "buys" mean.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ CUES = {"+": "plus", "-": "minus", "*": "multiply", "/": "divide"}
 
 
 def drills(count: int, difficulty: int, seed: int) -> list[Question]:
+    """Returns `count` drills of `difficulty` steps each, as worked examples."""
     problems, rng = generate(count, difficulty, f"drills-{seed}"), random.Random(seed)
     words = sorted({word for p in problems for word in re.findall("[A-Za-z]+", p.text)})
 
@@ -24,7 +25,7 @@ def drills(count: int, difficulty: int, seed: int) -> list[Question]:
         rng.shuffle(parts)
         return " ".join(parts)
 
-    def drill(problem: Question) -> Question:
+    def to_drill(problem: Question) -> Question:
         cues = [CUES[sign] for sign in re.findall("[-+*/]", problem.chain or "")]
         first, *numbers = re.findall(r"\d+", problem.text)
         steps = map(sentence, cues, numbers)
@@ -32,4 +33,4 @@ def drills(count: int, difficulty: int, seed: int) -> list[Question]:
         text = ". ".join([sentence(first), *steps, *asides, sentence()]) + "?"
         return dataclasses.replace(problem, text=text)
 
-    return [drill(problem) for problem in problems]
+    return [to_drill(problem) for problem in problems]

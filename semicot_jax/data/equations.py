@@ -12,11 +12,11 @@ _APPLY = {
     "*": Fraction.__mul__,
     "/": Fraction.__truediv__,
 }
-_LONGEST = 200
+_MAX_LENGTH = 200
 
 
 def chain_from_equation(equation: str, answer: str) -> str | None:
-    """One step per operation; None unless exact decimals lead to `answer`.
+    """Returns a chain with one step per operation, or None unless exact decimals give `answer`.
 
     >>> chain_from_equation("(x + 4) * 2.0 = 30", "11")
     'First, 30 / 2 = 15. Then, 15 - 4 = 11.'
@@ -31,10 +31,10 @@ def chain_from_equation(equation: str, answer: str) -> str | None:
     def value(node: ast.expr) -> Fraction:
         if isinstance(node, ast.BinOp):
             return step(value(node.left), _SIGNS[type(node.op)], value(node.right))
-        return Fraction(ast.unparse(node))  # refuses all but a number
+        return Fraction(ast.unparse(node))  # this raises for anything but a number
 
     def solve(node: ast.expr, total: Fraction) -> Fraction:
-        """The unknown, given that `node` equals `total`."""
+        """Returns the value of the unknown, given that `node` equals `total`."""
         if isinstance(node, ast.Name):
             return total
         if not isinstance(node, ast.BinOp):
@@ -47,7 +47,7 @@ def chain_from_equation(equation: str, answer: str) -> str | None:
         return solve(node.right, step(value(node.left), sign, total))
 
     try:
-        sides = (equation if "=" in equation else f"x={equation}")[:_LONGEST].split("=")
+        sides = (equation if "=" in equation else f"x={equation}")[:_MAX_LENGTH].split("=")
         trees = [ast.parse(side.strip(), mode="eval").body for side in sides]
         known, unknown = sorted(trees, key=_has_unknown)
         reached = math.isclose(solve(unknown, value(known)), float(answer))

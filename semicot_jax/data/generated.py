@@ -1,4 +1,4 @@
-"""Word problems with worked chains, made from a seed: data for the quickstart and the tests."""
+"""Generates word problems with worked chains from a seed, for the quickstart and the tests."""
 
 import bisect
 import dataclasses
@@ -61,7 +61,10 @@ _APPLY: dict[str, Callable[[int, int], int]] = {
 
 
 def generate(count: int, difficulty: int, seed: int | str) -> list[Question]:
-    """`count` different problems of `difficulty` steps. A larger count extends the same list."""
+    """Returns `count` different problems of `difficulty` steps each, as worked examples.
+
+    With the same seed, a larger count extends the same list.
+    """
     rng = random.Random(f"{seed} {difficulty}")
     problems: dict[str, Question] = {}
     while len(problems) < count:
@@ -71,7 +74,7 @@ def generate(count: int, difficulty: int, seed: int | str) -> list[Question]:
 
 
 def with_choices(problem: Question) -> Question:
-    """Asks for the range in which the answer lies, so that all problems share four classes."""
+    """Makes a problem multiple choice. All problems share four choices, which are ranges."""
     letter = "ABCD"[bisect.bisect([10, 20, 40], int(problem.answer or 0))]
     chain = f"{(problem.chain or '').rpartition(' ')[0]} ({letter})."
     return dataclasses.replace(problem, choices=_RANGES, answer=letter, chain=chain)
@@ -107,7 +110,7 @@ def _problem(rng: random.Random, steps: int, question_id: str) -> Question:
 
 
 def _step(rng: random.Random, amount: int, steps: int) -> tuple[str, int]:
-    """An operation that leaves a whole amount of 2 or more."""
+    """Returns a random operator and operand that leave a whole amount of 2 or more."""
     largest = 5 + 5 * steps
     operands = {
         "+": range(2, largest),

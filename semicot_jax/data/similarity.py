@@ -1,4 +1,4 @@
-"""How alike texts are, by their words. It needs no model, so `select` can use it too."""
+"""Measures how similar texts are by their words. It needs no model, so `select` can use it too."""
 
 import itertools
 import re
@@ -9,42 +9,47 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.cluster import vq
 
-# Scripts without spaces count by the character.
+# In scripts that have no spaces, each character counts as a word.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\d+|[^\W\d\u0e00-\u9fff]+|\w")
 _FEATURES = 1024
 
 
 def words(text: str) -> list[str]:
+    """Returns the words and numbers of a text, in lower case."""
     return _WORD.findall(text.casefold())
 
 
 def trigrams(text: str) -> tuple[set[tuple[str, ...]], float]:
-    """Its runs of three words, and its repetition: the share of them that came before."""
+    """Returns a text's distinct word trigrams, and the share of its trigrams that are repeats."""
     each = words(text)
-    runs: set[tuple[str, ...]] = set(zip(each, each[1:], each[2:], strict=False))
-    return runs, 1 - len(runs) / (len(each) - 2) if runs else 0.0
+    found: set[tuple[str, ...]] = set(zip(each, each[1:], each[2:], strict=False))
+    return found, 1 - len(found) / (len(each) - 2) if found else 0.0
 
 
 def overlap(first: set, second: set) -> float:
-    """Jaccard's index."""
+    """Returns the Jaccard index of two sets, or 0 if both are empty."""
     both = len(first & second)
     return both / (len(first) + len(second) - both or 1)
 
 
 class Embedder:
-    """Hashed TF-IDF of words and word pairs, numbers masked, with the weights of a corpus."""
+    """Embeds texts as unit vectors of hashed TF-IDF, with the IDF weights of a corpus.
+
+    The features are words and pairs of words, and all numbers count as the same word. The attribute
+    `corpus` holds the vectors of the corpus itself.
+    """
 
     def __init__(self, corpus: Sequence[str]) -> None:
         counts = np.array([_counts(text) for text in corpus]).reshape(-1, _FEATURES)
-        rarity = 1 + np.log((1 + len(counts)) / (1 + np.count_nonzero(counts, axis=0)))
-        self._rarity = rarity.astype(np.float32)
+        idf = 1 + np.log((1 + len(counts)) / (1 + np.count_nonzero(counts, axis=0)))
+        self._idf = idf.astype(np.float32)
         self.corpus: Float[np.ndarray, "N F"] = self._unit(counts)
 
     def __call__(self, text: str) -> Float[np.ndarray, " F"]:
         return self._unit(_counts(text))
 
     def _unit(self, counts: np.ndarray) -> np.ndarray:
-        vectors = counts * self._rarity
+        vectors = counts * self._idf
         return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
@@ -58,7 +63,7 @@ def _counts(text: str) -> np.ndarray:
 def k_means(
     vectors: Float[np.ndarray, "N F"], count: int, seed: int
 ) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]:
-    """Each vector's cluster, of at most `count`, and its distance from that cluster's center."""
+    """Returns each vector's cluster, of at most `count`, and its distance from that center."""
     distinct = np.unique(vectors, axis=0)
     first = np.random.default_rng(seed).permutation(distinct)[:count]
     return vq.vq(vectors, vq.kmeans(vectors, first)[0])

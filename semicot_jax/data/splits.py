@@ -1,7 +1,7 @@
-"""Seeded, disjoint labeled, validation, unlabeled and test splits.
+"""Divides questions into disjoint labeled, validation, unlabeled and test splits.
 
-A question's place comes from a hash of the seed and its text. Gold answers therefore cannot move
-it, and a larger split contains the smaller one.
+A hash of the seed and of a question's text decides its place. So gold answers cannot affect the
+splits, and a larger split contains the smaller one.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
-TEST_SHARE = 0.3  # of a benchmark published as one file, unless a size is given
+TEST_SHARE = 0.3  # the default share of test questions in a benchmark that is a single file
 
 # Signs count, since 2+3 is not 2-3. Spacing, quotes and the marks that end a clause do not.
 _TOKEN = re.compile(r"\w+|[.,](?=\d)|[^\w\s.,?\"'‘’“”]")
@@ -21,7 +21,7 @@ _TOKEN = re.compile(r"\w+|[.,](?=\d)|[^\w\s.,?\"'‘’“”]")
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """How many questions each split gets. None is all that are left."""
+    """The number of questions that each split gets. None means all that are left."""
 
     labeled: int | None
     validation: int
@@ -31,18 +31,29 @@ class Sizes:
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
+    """The four disjoint splits of a run's questions.
+
+    Attributes:
+        labeled: The questions with gold answers that the job may learn from.
+        validation: The questions that choose the demonstrations and the best checkpoint.
+        unlabeled: The pool.
+        test: The questions that measure the arms.
+        notes: Sentences for the user, such as how many repeated questions were removed.
+        removed: The number of copies of test questions that were removed from the other splits.
+    """
+
     labeled: tuple[Question, ...]
     validation: tuple[Question, ...]
     unlabeled: tuple[Question, ...]
     test: tuple[Question, ...]
-    notes: tuple[str, ...] = ()  # sentences for the user
-    removed: int = 0  # copies of test questions, from the other splits
+    notes: tuple[str, ...] = ()
+    removed: int = 0
 
 
 def split_benchmark(
     pool: Sequence[Question], test: Sequence[Question] | None, sizes: Sizes, seed: int
 ) -> Splits:
-    """Splits a pool, and takes the test questions from it too if `test` is None."""
+    """Splits a benchmark's questions. If `test` is None, `pool` supplies the test split too."""
     if sizes.labeled is None and sizes.unlabeled is None:
         raise UserError("One pool serves both: set data.num_labeled or data.num_unlabeled.")
     notes: list[str] = []
@@ -78,12 +89,12 @@ def split_files(
             )
     notes: list[str] = []
     tests = _distinct(test, "test", (), notes)
-    known = _shuffled(_distinct(_chains_first(labeled), "labeled", tests, notes), seed)
-    known = _chains_first(known)
+    candidates = _shuffled(_distinct(_chains_first(labeled), "labeled", tests, notes), seed)
+    candidates = _chains_first(candidates)
     count = sizes.labeled
-    if count is None:  # validation may not use up a small file
-        count = len(known) - min(sizes.validation, len(known) // 2)
-    examples, validation = known[:count], known[count:][::-1][: sizes.validation]
+    if count is None:  # validation takes at most half of a small file
+        count = len(candidates) - min(sizes.validation, len(candidates) // 2)
+    examples, validation = candidates[:count], candidates[count:][::-1][: sizes.validation]
     taken = {*tests, *map(normalized, examples + validation)}
     pool = _sample(_distinct(unlabeled, "unlabeled", taken, notes), sizes.unlabeled, seed)
     removed = sum(normalized(question) in tests for question in (*labeled, *unlabeled))
@@ -92,7 +103,7 @@ def split_files(
 
 
 def normalized(question: Question) -> str:
-    """The text by which copies of a question are known."""
+    """Returns a key that all copies of a question share, despite case or the order of choices."""
     texts = (question.text or f"\0{question.id}", *question.choices)
     text, *choices = (
         " ".join(_TOKEN.findall(unicodedata.normalize("NFC", t).casefold())) for t in texts
@@ -103,7 +114,7 @@ def normalized(question: Question) -> str:
 def _distinct(
     questions: Iterable[Question], name: str, taken: Collection[str], notes: list[str]
 ) -> dict[str, Question]:
-    """The first copy of each question that is not taken, by normalized text."""
+    """Returns the first copy of each question that is not `taken`, keyed by normalized text."""
     kept: dict[str, Question] = {}
     shared = repeated = 0
     for question in questions:
@@ -127,7 +138,7 @@ def _shuffled(questions: dict[str, Question], seed: int) -> list[Question]:
 
 
 def _sample(questions: dict[str, Question], count: int | None, seed: int) -> list[Question]:
-    """A seeded sample in input order: files are often sorted by topic or difficulty."""
+    """Returns a seeded random subset in input order. A prefix of a sorted file is biased."""
     chosen = set(map(id, _shuffled(questions, seed)[:count]))
     return [question for question in questions.values() if id(question) in chosen]
 
@@ -137,6 +148,7 @@ def _chains_first(questions: Iterable[Question]) -> list[Question]:
 
 
 def _finish(sizes: Sizes, notes: list[str], removed: int, *splits: list[Question]) -> Splits:
+    """Checks the sizes, notes each split that is smaller than was asked, and returns the splits."""
     for (name, asked), split in zip(dataclasses.asdict(sizes).items(), splits, strict=True):
         if asked is not None and asked < 0:
             raise UserError(f"data.num_{name} is {asked}. Give 0 or more.")

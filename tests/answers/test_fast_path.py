@@ -27,7 +27,7 @@ def full_audit(text):
     "clause",
     ["16-3-4=9", "she has 16 eggs - 3 eggs = 13 left", "cost = ¤1,200 × 0.5 + ¤4 = ¤604"],
 )
-def test_common_steps_are_cleared(clause):
+def test_common_steps_are_recognized(clause):
     assert is_plainly_right(clause)
 
 
@@ -51,6 +51,6 @@ def test_a_true_fragment_does_not_hide_a_wrong_step(text):
 
 @settings(max_examples=500, deadline=None)
 @given(st.sampled_from(STEPS), st.tuples(FILLER, FILLER, FILLER, FILLER))
-def test_the_glance_changes_no_verdict(step, words):
+def test_the_fast_path_changes_no_verdict(step, words):
     text = "{4} {0} {5} {1} {2} {6} = {3} {7}".format(*step, *words)
     assert arithmetic_ok(text) is full_audit(text)

@@ -1,10 +1,10 @@
-"""Reading gold answers, scoring against them, and clustering."""
+"""Tests how gold answers are read, and how answers are scored and clustered."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semicot_jax.answers import cluster_ids, matches_gold, read_gold, same_answer
+from semicot_jax.answers import TASKS, read_gold
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
@@ -87,7 +87,7 @@ def test_unreadable_gold_names_its_origin(written, answer_type):
     ],
 )
 def test_scoring_forgives_float_noise_and_nothing_else(answer, target, expected):
-    assert matches_gold(answer, target, "number") is expected
+    assert TASKS["number"].is_right(answer, target) is expected
 
 
 def test_a_gold_letter_of_a_repeated_option_is_the_first_copy():
@@ -95,8 +95,8 @@ def test_a_gold_letter_of_a_repeated_option_is_the_first_copy():
 
 
 def test_votes_do_not_forgive_float_noise():
-    assert not same_answer("1/3", "0.3333333333333333", "number")
-    assert cluster_ids([str(10**30), str(10**30 + 1)], "number") == [0, 1]
+    assert not TASKS["number"].equivalent("1/3", "0.3333333333333333")
+    assert TASKS["number"].cluster([str(10**30), str(10**30 + 1)]) == [0, 1]
 
 
 @given(
@@ -105,4 +105,4 @@ def test_votes_do_not_forgive_float_noise():
 def test_cluster_ids_follow_first_appearance(answers, answer_type):
     order = list(dict.fromkeys(answer for answer in answers if answer is not None))
     expected = [-1 if answer is None else order.index(answer) for answer in answers]
-    assert cluster_ids(answers, answer_type) == expected
+    assert TASKS[answer_type].cluster(answers) == expected

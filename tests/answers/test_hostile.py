@@ -1,12 +1,13 @@
-"""No chain raises. A reader that took quadratic time would never finish the long ones."""
+"""Tests that no chain raises an error, and that reading a long one does not take quadratic time."""
 
+import dataclasses
 import typing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semicot_jax.answers import needs_follow_up, read_answer, votes
+from semicot_jax.answers import TASKS, read_answer, votes
 from semicot_jax.records import AnswerType, Chain, Question, Sampled
 
 TYPES = typing.get_args(AnswerType)
@@ -44,7 +45,7 @@ def test_any_text_gives_an_answer_or_none(text, truncated):
             chain = Chain(opening + text, "length" if truncated else "stop")
             answer = read_answer(chain, QUESTION, answer_type)
             assert answer is None or (answer and answer == answer.strip())
-            assert needs_follow_up(chain.text, QUESTION, answer_type) in (True, False)
+            assert TASKS[answer_type].needs_follow_up(chain.text, QUESTION) in (True, False)
 
 
 @pytest.mark.parametrize("piece", ["9", "(", "{", "9^", "1,", "1/", " ", "\\boxed{", "<think>"])
@@ -56,7 +57,7 @@ def test_a_megabyte_of_one_thing_is_no_number(piece):
 
 
 @pytest.mark.parametrize("written", ["9^9^9^9", "1e999999999", "1e-999999999", "9" * 1500, "1/0.0"])
-def test_explosive_numbers_are_not_computed(written):
+def test_huge_numbers_are_not_computed(written):
     assert read_answer(Chain(f"The answer is {written}."), QUESTION, "number") is None
 
 
@@ -71,7 +72,7 @@ def test_an_answer_survives_a_flood_after_it():
     assert read_answer(Chain("The answer is 8.\n" + "9 " * 2**19), QUESTION, "number") == "8"
 
 
-def test_a_chain_that_breaks_the_reader_only_loses_its_vote(monkeypatch, caplog):
-    monkeypatch.setattr(votes, "read_answer", lambda chain, *_: str(1 // len(chain.text)))
-    (found,) = votes.read_votes([Sampled(QUESTION, (Chain(""), Chain("1")))], "number", "off")
+def test_a_chain_that_breaks_the_reader_only_loses_its_vote(caplog):
+    task = dataclasses.replace(TASKS["number"], read_answer=lambda c, _: str(1 // len(c.text)))
+    (found,) = votes.read_votes([Sampled(QUESTION, (Chain(""), Chain("1")))], task, "off")
     assert (found.answers, "casts no vote" in caplog.text) == ([None, "1"], True)

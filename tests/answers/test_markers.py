@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from semicot_jax.answers import FOLLOW_UP, needs_follow_up, read_answer
+from semicot_jax.answers import FOLLOW_UP, TASKS, read_answer
 from semicot_jax.records import Chain, Question
 
 CASES = [
@@ -148,7 +148,7 @@ def test_the_reply_to_a_follow_up_decides_unless_it_is_junk(reply, expected):
     ],
 )
 def test_only_a_chain_that_worked_but_stated_nothing_needs_a_follow_up(text, answer_type, expected):
-    assert needs_follow_up(text, APPLES, answer_type) is expected
+    assert TASKS[answer_type].needs_follow_up(text, APPLES) is expected
 
 
 def test_gold_plays_no_part():

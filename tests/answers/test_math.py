@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from semicot_jax.answers import cluster_ids, matches_gold, read_answer, same_answer, symbolic
+from semicot_jax.answers import TASKS, read_answer
 from semicot_jax.records import Chain, Question
+
+MATH = TASKS["math"]
 
 
 @pytest.mark.parametrize(
@@ -59,17 +61,17 @@ def test_reading(text, expected):
     ],
 )
 def test_equivalence_in_either_order(a, b, expected):
-    assert same_answer(a, b, "math") is same_answer(b, a, "math") is expected
+    assert MATH.equivalent(a, b) is MATH.equivalent(b, a) is expected
 
 
 def test_equivalent_expressions_cluster_and_score():
-    assert cluster_ids([r"2\sqrt{2}", "3", None, r"\sqrt{8}"], "math") == [0, 1, -1, 0]
-    assert matches_gold(r"\sqrt{8}", r"2\sqrt{2}", "math")
+    assert MATH.cluster([r"2\sqrt{2}", "3", None, r"\sqrt{8}"]) == [0, 1, -1, 0]
+    assert MATH.is_right(r"\sqrt{8}", r"2\sqrt{2}")
 
 
 def test_comparing_works_off_the_main_thread():
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(same_answer, r"\sqrt{12}", r"2\sqrt{3}", "math").result()
+        assert pool.submit(MATH.equivalent, r"\sqrt{12}", r"2\sqrt{3}").result()
 
 
 @pytest.mark.parametrize(
@@ -93,9 +95,10 @@ def test_comparing_works_off_the_main_thread():
         "__import__('math')",
     ],
 )
-def test_explosive_text_never_reaches_sympy(hostile, monkeypatch):
-    monkeypatch.setattr(symbolic, "_verified", lambda *_: pytest.fail("handed to math-verify"))
-    assert cluster_ids([hostile, "x", hostile], "math") == [0, 1, 0]
+def test_costly_text_never_reaches_sympy(hostile, monkeypatch):
+    for function in ("math_verify.parse", "math_verify.verify"):
+        monkeypatch.setattr(function, lambda *_, **__: pytest.fail("handed to math-verify"))
+    assert MATH.cluster([hostile, "x", hostile]) == [0, 1, 0]
 
 
 def test_importing_and_reading_load_neither_sympy_nor_jax():

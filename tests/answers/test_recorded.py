@@ -1,15 +1,15 @@
-"""The readers on real model output."""
+"""Tests the readers on chains that real models wrote."""
 
 import json
 
 import pytest
 
-from semicot_jax.answers import cluster_ids, matches_gold, read_answer, read_gold
+from semicot_jax.answers import TASKS, read_answer, read_gold
 from semicot_jax.records import Chain, Question
 
 
 def recorded(shared, name, answer_type):
-    """Each line of a recorded file, with its chains' answers and its gold."""
+    """Yields each line of a recorded file, with its chains' answers and its gold answer."""
     with (shared / "data" / "recorded" / f"{name}.jsonl").open(encoding="utf-8") as lines:
         for row in map(json.loads, lines):
             question = Question(0, row["question"], tuple(row.get("choices", ())), row["answer"])
@@ -20,7 +20,7 @@ def recorded(shared, name, answer_type):
 
 def test_agrees_with_the_publishers_verdicts_on_gsm8k(shared):
     agreements = [
-        matches_gold(answer, gold, "number") == verdict
+        TASKS["number"].is_right(answer, gold) == verdict
         for row, answers, gold in recorded(shared, "gsm8k_k4", "number")
         for answer, verdict in zip(answers, row["is_correct"], strict=True)
     ]
@@ -49,9 +49,9 @@ def test_agrees_with_what_the_model_said_it_meant_on_multiarith(shared):
 def test_a_unanimous_gate_is_precise(shared, name, answer_type, precision, coverage):
     rows = list(recorded(shared, name, answer_type))
     verdicts = [
-        matches_gold(answers[0], gold, answer_type)
+        TASKS[answer_type].is_right(answers[0], gold)
         for _, answers, gold in rows
-        if set(cluster_ids(answers, answer_type)) == {0}
+        if set(TASKS[answer_type].cluster(answers)) == {0}
     ]
     assert sum(verdicts) / len(verdicts) >= precision
     assert round(len(verdicts) / len(rows), 3) >= coverage  # the baselines have three places

@@ -1,8 +1,8 @@
-"""What follows a statement: asides, checks, further work and other questions."""
+"""Tests what may follow a stated answer: asides, checks, further work and other questions."""
 
 import pytest
 
-from semicot_jax.answers import FOLLOW_UP, needs_follow_up, own_part, read_answer
+from semicot_jax.answers import FOLLOW_UP, TASKS, own_part, read_answer
 from semicot_jax.records import Chain, Question
 
 TOM = Question(0, "Tom has 5 bags of 12 apples and eats 8. How many apples are left?")
@@ -10,7 +10,7 @@ FISH = Question(0, "Where do fish live?", ("desert", "river", "lake"))
 
 
 @pytest.mark.parametrize(
-    "sequel",
+    "continuation",
     [
         " If he had eaten none, the answer would be 60.",
         " Had he eaten none, the answer would be 60.",
@@ -26,10 +26,10 @@ FISH = Question(0, "Where do fish live?", ("desert", "river", "lake"))
     ],
 )
 @pytest.mark.parametrize("reason", ["stop", "length"])
-def test_an_aside_or_a_check_leaves_the_answer_standing(sequel, reason):
-    text = "The answer is 52." + sequel
+def test_an_aside_or_a_check_leaves_the_answer_standing(continuation, reason):
+    text = "The answer is 52." + continuation
     assert read_answer(Chain(text, reason), TOM, "number") == "52"
-    assert not needs_follow_up(text, TOM, "number")
+    assert not TASKS["number"].needs_follow_up(text, TOM)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_an_aside_or_a_check_leaves_the_answer_standing(sequel, reason):
 def test_work_that_goes_on_from_a_statement_replaces_it(text):
     assert read_answer(Chain(text), TOM, "number") == "52"
     assert read_answer(Chain(text, "length"), TOM, "number") is None
-    assert needs_follow_up(text, TOM, "number")
+    assert TASKS["number"].needs_follow_up(text, TOM)
     assert read_answer(Chain(text + FOLLOW_UP + " 51."), TOM, "number") == "51"
     assert read_answer(Chain(text + FOLLOW_UP), TOM, "number") == "52"
 
@@ -57,7 +57,7 @@ def test_unfinished_work_leaves_no_answer(end, reason):
 
 def test_a_chain_cut_at_a_step_of_its_own_has_no_vote_and_no_follow_up():
     text = "Tom has 5*12=60 apples.\n\n**Question:** What remains once some get eaten?\n60-8=52"
-    assert not needs_follow_up(text, TOM, "number")
+    assert not TASKS["number"].needs_follow_up(text, TOM)
     assert read_answer(Chain(text + "\nThe answer is 52."), TOM, "number") is None
 
 

@@ -1,4 +1,4 @@
-"""Choices, yes or no, and free text."""
+"""Tests the readers for multiple choice, yes or no, and free text."""
 
 import pytest
 

@@ -1,1 +1,1 @@
-"""The step audit, which checks the equations that a chain states. `audit.py` is its entry point."""
+"""Checks the equations that a chain states. `audit.py` is the entry point of this step audit."""

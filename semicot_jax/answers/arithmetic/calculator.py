@@ -1,4 +1,4 @@
-"""Exact values of arithmetic expressions, at a bounded cost and without `eval`."""
+"""Evaluates arithmetic expressions exactly, at a bounded cost and without `eval`."""
 
 import operator
 from collections.abc import Sequence
@@ -16,13 +16,16 @@ _BINDING = {"(": 0, "+": 1, "-": 1, "*": 2, "/": 2, FRACTION_BAR: 3, NEGATE: 4, 
 
 
 def evaluate(terms: Sequence[Term]) -> Value | None:
-    """`terms` must be well formed. None for a division by zero, a root or a huge value."""
+    """Returns the value of a well-formed infix expression.
+
+    It returns None for a division by zero, a root, or a value of more than `MAX_BITS` bits.
+    """
     if len(terms) == 1 and not isinstance(terms[0], str):
         return terms[0]
     values: list[Value] = []
     pending = ["("]
     try:
-        match terms:  # most steps, which need no stack
+        match terms:  # most steps are a single operation, which needs no stack
             case [left, str(sign), right] if sign in _OPERATIONS:
                 return _bounded(_OPERATIONS[sign](cast(Value, left), cast(Value, right)))
         for term in (*terms, ")"):

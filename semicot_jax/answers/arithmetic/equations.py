@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from semicot_jax.answers.arithmetic.operands import Side, read_stretch
+from semicot_jax.answers.arithmetic.operands import Side, read_segment
 from semicot_jax.answers.parsing.markup import CALCULATOR_NOTE, plain
 
 MAX_CLAUSE_LENGTH = 1000
@@ -26,23 +26,35 @@ _DENIAL = re.compile(r"is (?:wrong|incorrect|false|impossible|not (?:true|correc
 
 
 class Clause(NamedTuple):
-    """Plain text in lower case, with an equals sign in it."""
+    """A part of a sentence that has an equals sign, as plain text in lower case."""
 
     text: str
     is_bulleted: bool = False
-    is_note: bool = False  # as in "<<3*4=12>>"
+    is_note: bool = False  # whether it is a calculator note, such as "<<3*4=12>>"
 
 
 class Equation(NamedTuple):
+    """Two expressions that an equals sign joins. "a = b = c" is two equations.
+
+    Attributes:
+        left: The expression before the sign.
+        right: The expression after it.
+        is_approximate: Whether the sign is "≈", or a word such as "about" follows it.
+        is_first: Whether `left` is not also the right side of the previous equation.
+        is_bulleted: Whether `left` follows a dash, which may be a bullet or a minus sign.
+        rest: The text from the right side up to the next equals sign or the end of the clause.
+    """
+
     left: Side
     right: Side
     is_approximate: bool
-    is_first: bool  # in its chain of equals signs
-    is_bulleted: bool  # after a dash, which may be a minus sign
-    rest: str  # the clause from the right side on
+    is_first: bool
+    is_bulleted: bool
+    rest: str
 
 
 def find_clauses(text: str) -> Iterator[Clause]:
+    """Yields the clauses of a chain that may state an equation, calculator notes first."""
     if "<<" in text:
         for note in CALCULATOR_NOTE.findall(text):
             yield Clause(note[2:-2].lower(), is_note=True)
@@ -57,7 +69,7 @@ def _in_line(line: str) -> Iterator[Clause]:
     line = line[bullet.end() if bullet else 0 :].replace("\\$", "$")
     if "$" in line or not line.isascii():
         line = _CURRENCY.sub("¤", line)
-    if "*" in line:  # before it can be taken for emphasis
+    if "*" in line:  # a product must be rewritten before `plain` takes its star for emphasis
         line = _STAR.sub("×", _POWER.sub("^", line) if "**" in line else line)
     line = plain(line.replace("\\\\", ";")).lower().replace("&", " ")
     if "..." in line or "…" in line:
@@ -72,10 +84,11 @@ def _in_line(line: str) -> Iterator[Clause]:
 
 
 def find_equations(clause: Clause) -> Iterator[Equation]:
+    """Yields a clause's equations, except those that it calls wrong ("2 + 2 = 5 is wrong")."""
     parts = _EQUALS.split(clause.text)
-    left, is_first = read_stretch(parts[0], False, True).tail, True
+    left, is_first = read_segment(parts[0], False, True).tail, True
     for index in range(2, len(parts), 2):
-        head, tail, text, is_hedged = read_stretch(parts[index], True, index + 1 < len(parts))
+        head, tail, text, is_hedged = read_segment(parts[index], True, index + 1 < len(parts))
         if left and head and (clause.is_note or not _DENIAL.search(text)):
             is_approximate = is_hedged or parts[index - 1] == "≈"
             is_bulleted = clause.is_bulleted and index == 2

@@ -1,7 +1,7 @@
-"""The commonest step, "she has 16 eggs - 3 eggs = 13 left", cleared without parsing its clause.
+"""Recognizes the most common kind of right step, such as "she has 16 eggs - 3 eggs = 13 left".
 
-This only saves time. It may pass over a right step, but what it clears, the full audit must never
-call wrong.
+This only saves time, because such a clause need not be parsed. It may miss a right step, but it
+must never accept one that the full audit would call wrong.
 """
 
 import re
@@ -30,7 +30,7 @@ _OPERATORS = {"×": "*", "x": "*", "÷": "/"}
 
 
 def is_plainly_right(clause: str) -> bool:
-    """Whether a clause holds one equation, with no bracket, that is exactly true."""
+    """Returns whether a clause holds a single equation, without brackets, that is exactly true."""
     step = _STEP.fullmatch(clause)
     if not step or "remainder" in clause:
         return False

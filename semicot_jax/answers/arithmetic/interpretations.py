@@ -1,4 +1,4 @@
-"""The values that a writer may have meant by one side of an equation."""
+"""Lists the values that a writer may have meant by one side of an equation."""
 
 from fractions import Fraction
 
@@ -8,16 +8,17 @@ from semicot_jax.answers.arithmetic.operands import Side
 _PERCENT = Fraction(1, 100)
 
 
-def readings(side: Side, is_bulleted: bool = False) -> set[Value]:
-    spellings = [side.terms, *_with_percentages(side)]
-    spellings += [_with_fractions(terms) for terms in spellings if "/" in terms]
+def possible_values(side: Side, is_bulleted: bool = False) -> set[Value]:
+    """Returns a side's value under each way of reading its percent signs, slashes and bullet."""
+    variants = [side.terms, *_with_percentages(side)]
+    variants += [_with_fractions(terms) for terms in variants if "/" in terms]
     if is_bulleted:
-        spellings += [[NEGATE, *terms] for terms in spellings]
-    return {value for terms in spellings if (value := evaluate(terms)) is not None}
+        variants += [[NEGATE, *terms] for terms in variants]
+    return {value for terms in variants if (value := evaluate(terms)) is not None}
 
 
-def operands(side: Side) -> set[Value]:
-    """What a running chain may have carried into `side`: 5 in "2 + 3 = 5 * 2 = 10"."""
+def carried_values(side: Side) -> set[Value]:
+    """Returns the operands that may be the previous result, such as 5 in "2 + 3 = 5 * 2 = 10"."""
     terms = side.terms
     if side.is_number or (terms[0] == "(" and terms.index(")") == len(terms) - 1):
         return set()
@@ -34,7 +35,7 @@ def operands(side: Side) -> set[Value]:
 
 
 def _with_percentages(side: Side) -> list[list[Term]]:
-    """With 10% as 0.1, and with "50 + 10%" as 55."""
+    """Returns variants of the side in which 10% is 0.1, and "50 + 10%" is 55."""
     kinds = side.tokens.kinds
     if "%" not in kinds:
         return []
@@ -43,15 +44,15 @@ def _with_percentages(side: Side) -> list[list[Term]]:
         term * _PERCENT if not isinstance(term, str) and next(marks) else term
         for term in side.terms
     ]
-    spellings = [scaled, ["(", *side.terms, ")", "*", _PERCENT]]
+    variants = [scaled, ["(", *side.terms, ")", "*", _PERCENT]]
     if kinds.rstrip("u").endswith("n%") and scaled[-2:-1] in (["+"], ["-"]):
         base = scaled[:-2]
-        spellings.append(["(", *base, ")", "*", "(", 1, *scaled[-2:], ")"])
-    return spellings
+        variants.append(["(", *base, ")", "*", "(", 1, *scaled[-2:], ")"])
+    return variants
 
 
 def _with_fractions(terms: list[Term]) -> list[Term]:
-    """With "6 / 1/2" as 12, and "1/2 / 1/4" as 2."""
+    """Returns the terms with fractions bound first, so "6 / 1/2" is 12 and "1/2 / 1/4" is 2."""
     bound = list(terms)
     for index in range(len(bound) - 2, 0, -1):
         if bound[index] == "/" and bound[index + 2 : index + 3] != [FRACTION_BAR]:

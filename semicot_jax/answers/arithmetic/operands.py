@@ -1,4 +1,4 @@
-"""The complete arithmetic expressions that touch an equals sign."""
+"""Finds the complete arithmetic expressions on either side of an equals sign."""
 
 import functools
 import re
@@ -27,28 +27,39 @@ Span = tuple[int, int]
 
 
 class Side(NamedTuple):
-    terms: list[Term]  # for the calculator
-    tokens: Tokens  # as written, units included
+    """One side of an equation, as `terms` for the calculator and as `tokens` with their units."""
+
+    terms: list[Term]
+    tokens: Tokens
 
     @property
     def is_number(self) -> bool:
         return self.tokens.kinds.count("n") == 1
 
 
-class Stretch(NamedTuple):
-    """The text between two equals signs, or between one and the edge of its clause."""
+class Segment(NamedTuple):
+    """The text between two equals signs, or between one and the edge of its clause.
 
-    head: Side | None  # the expression it opens with
-    tail: Side | None  # the expression it ends with, which may be the same one
+    Attributes:
+        head: The expression that it opens with, which is the right side of the previous sign.
+        tail: The expression that it ends with, which is the left side of the next sign. It may be
+            the same object as `head`.
+        text: The text, without an opening hedge.
+        is_hedged: Whether it opened with a hedge, such as "about".
+    """
+
+    head: Side | None
+    tail: Side | None
     text: str
     is_hedged: bool
 
 
-def read_stretch(text: str, follows_equals: bool, precedes_equals: bool) -> Stretch:
+def read_segment(text: str, follows_equals: bool, precedes_equals: bool) -> Segment:
+    """Finds the expressions at those ends of a text that touch an equals sign."""
     hedge = _HEDGE.match(text)
     text = text[hedge.end() :] if hedge else text
     if not _DIGIT.search(text):
-        return Stretch(None, None, text, hedge is not None)
+        return Segment(None, None, text, hedge is not None)
     tokens = tokenize(_with_products(text))
     spans = _expressions(tokens.kinds)
     head = tail = None
@@ -60,8 +71,8 @@ def read_stretch(text: str, follows_equals: bool, precedes_equals: bool) -> Stre
         elif _starts_whole(tokens, spans):
             tail = _side(tokens, *spans[-1])
         if tail and (tokens.kinds.count(")", spans[-1][0]) > tokens.kinds.count("(", spans[-1][0])):
-            tail = None  # the end of a bracket that opened before it
-    return Stretch(head, tail, text, hedge is not None)
+            tail = None  # it closes a bracket that opened before it
+    return Segment(head, tail, text, hedge is not None)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -70,13 +81,14 @@ def _expressions(kinds: str) -> tuple[Span, ...]:
 
 
 def _with_products(text: str) -> str:
+    """Writes out the multiplication in "2(3 + 4)" and "20% of 50"."""
     if "(" in text:
         text = _IMPLIED_PRODUCT.sub("*", text)
     return _SHARE_OF.sub(r"\1 * ", text) if " of " in text else text
 
 
 def _ends_whole(tokens: Tokens, end: int) -> bool:
-    """Whether the expression that ends at `end` is more than the start of a longer one."""
+    """Returns whether the expression that ends at `end` is not just the start of a longer one."""
     following = tokens.kinds[end : end + 1]
     if following in ("n", "(", "?") and tokens.kinds[end - 1] == "u":
         is_share = tokens.texts[end - 1] in _JOINS_NUMBERS and tokens.kinds[end - 2] != "u"
@@ -89,7 +101,7 @@ def _is_algebra(tokens: Tokens, index: int) -> bool:
 
 
 def _starts_whole(tokens: Tokens, spans: tuple[Span, ...]) -> bool:
-    """Whether the last expression is more than the end of a longer one."""
+    """Returns whether the last expression is not just the end of a longer one."""
     texts, kinds = tokens
     start = spans[-1][0]
     if start == 0:
@@ -109,13 +121,14 @@ def _starts_whole(tokens: Tokens, spans: tuple[Span, ...]) -> bool:
 
 
 def _side(tokens: Tokens, start: int, end: int) -> Side | None:
+    """Returns the tokens from `start` to `end` as a side, or None if they are unsafe to check."""
     texts, kinds = tokens.texts[start:end], tokens.kinds[start:end]
     unclosed = kinds.count("(") - kinds.count(")")
-    if unclosed > 0 and kinds.startswith("(" * unclosed):  # "(2 + 3 = 5)"
+    if unclosed > 0 and kinds.startswith("(" * unclosed):  # as in "(2 + 3 = 5)"
         texts, kinds = texts[unclosed:], kinds[unclosed:]
     if "u" * (MAX_UNIT_WORDS + 1) in kinds.rstrip("u"):
         return None
-    if "uo" in kinds and "^" in texts and kinds[texts.index("^") - 1] == "u":  # "5 cm^3"
+    if "uo" in kinds and "^" in texts and kinds[texts.index("^") - 1] == "u":  # as in "5 cm^3"
         return None
     terms: list[Term] = []
     depth, previous = 0, "("

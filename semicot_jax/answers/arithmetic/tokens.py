@@ -1,4 +1,4 @@
-"""One side of an equals sign as numbers, operators and words."""
+"""Splits the text beside an equals sign into numbers, operators and words."""
 
 import re
 from fractions import Fraction
@@ -46,10 +46,14 @@ _TIMES_X = re.compile(r"x(?<![a-z]x)(?:(?= ?[\d¤]| ?\.\d)|(?<= x)(?= ?\())")
 
 
 class Tokens(NamedTuple):
-    """`kinds` has one letter per token, so that a regular expression can match the grammar.
+    """The tokens of a text, and the kind of each.
 
-    n: number, o: operator, -: minus, (, ), %, u: a word that may be a unit, w: any other word,
-    ?: what makes the numbers beside it unsafe to check, such as a variable or a function.
+    Attributes:
+        texts: The text of each token.
+        kinds: One character for each token, so that a regular expression can match the grammar.
+            It is "n" for a number, "o" for an operator, "u" for a word that may be a unit, and "w"
+            for any other word. "-", "(", ")" and "%" stand for themselves. "?" makes the numbers
+            beside it unsafe to check, as a variable or a function does.
     """
 
     texts: list[str]
@@ -57,15 +61,15 @@ class Tokens(NamedTuple):
 
 
 def tokenize(text: str) -> Tokens:
-    """`text` is plain and in lower case, with `¤` for a currency sign."""
-    text = text.rstrip()  # or the search would cross those spaces once from each of them
+    """Splits a plain, lower-case text, in which `¤` stands for any currency sign, into tokens."""
+    text = text.rstrip()  # the search would take quadratic time on trailing spaces
     texts = _TOKEN.findall(_TIMES_X.sub("×", text) if "x" in text else text)
     return Tokens(texts, "".join(map(_kind, texts)))
 
 
 @lru_cache(maxsize=4096)
 def value_of(token: str) -> Value | None:
-    """None for what only looks like a number: 4:45, 3,5, or the 000 of "1, 000"."""
+    """Returns a token's value, or None if it is no real number: 4:45, 3,5, the 000 of "1, 000"."""
     token = token.removeprefix("¤")
     if len(token) > MAX_DIGITS:
         return None

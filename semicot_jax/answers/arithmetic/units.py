@@ -1,4 +1,4 @@
-"""Units that a step may convert between without saying so."""
+"""Lists the units that a step may convert between without saying so."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -39,11 +39,11 @@ _FACTORS = _factors_by_name()
 
 
 def measures(words: Iterable[str]) -> set[str]:
-    """The known units among `words`, without their plural endings."""
+    """Returns the known units among `words`, without their plural endings."""
     names = (word if word in _FACTORS else word.removesuffix("s") for word in words)
     return {name for name in names if name in _FACTORS}
 
 
 def conversion_factors(units: set[str]) -> set[Fraction]:
-    """What a value may be multiplied by on its way to or from one of `units`."""
+    """Returns every factor that converts a value to or from one of `units`."""
     return {factor for unit in units for factor in _FACTORS[unit]}

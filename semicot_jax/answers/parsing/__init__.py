@@ -1,1 +1,1 @@
-"""The pieces of text analysis that the readers share: markers, markup, numerals and sentences."""
+"""Holds the text analysis that the readers share, of markers, markup, numerals and sentences."""

@@ -1,11 +1,11 @@
-"""Which sentence a chain concludes with, when no marker gives its number."""
+"""Finds the sentence and the number that a chain concludes with, when it has no marker."""
 
 import re
 
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import Numeral, find_numerals, spaced
 from semicot_jax.answers.parsing.prose import CONCLUDING, REFUSAL
-from semicot_jax.answers.parsing.ranking import PIVOT, choose, last_results, question_clues
+from semicot_jax.answers.parsing.ranking import PIVOT, choose, last_results, question_facts
 from semicot_jax.records import Question
 
 _SENTENCES_SEARCHED = 3
@@ -24,7 +24,7 @@ _BOLD = re.compile(r"\*\*([^*]{1,40})\*\*")
 
 
 def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], int] | None:
-    """The concluding sentence in plain text, its numerals, and which of them is the answer."""
+    """Returns the concluding sentence as plain text, its numerals, and the answer's index."""
     sentences = _before_checking(sentences)
     for last in range(len(sentences) - 1, -1, -1)[:_SENTENCES_SEARCHED]:
         text = spaced(plain(sentences[last]))
@@ -37,12 +37,12 @@ def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], 
         index = choose(text, numerals, question, sentences[:last].copy, stressed)
         if index is None:
             continue
-        # A given number is the answer only if the chain announces it or has computed it too.
+        # A number from the question is the answer only if the chain announces or computes it.
         value = numerals[index].value
         if (
             stressed
             or _announces(text, numerals[index])
-            or value not in question_clues(question.text).givens
+            or value not in question_facts(question.text).givens
             or value in last_results(sentences[:last])
         ):
             return text, numerals, index
@@ -50,7 +50,7 @@ def find(sentences: list[str], question: Question) -> tuple[str, list[Numeral], 
 
 
 def _before_checking(sentences: list[str]) -> list[str]:
-    """Drops a closing check ("Check: 38 + 12 = 50"), whose results are the givens."""
+    """Drops a closing check ("Check: 38 + 12 = 50"), whose results are the question's numbers."""
     for index in range(len(sentences) - 1, 0, -1)[:_SENTENCES_SEARCHED]:
         if _CHECK.match(sentences[index]):
             return sentences[:index]
@@ -60,5 +60,6 @@ def _before_checking(sentences: list[str]) -> list[str]:
 
 
 def _announces(text: str, numeral: Numeral) -> bool:
+    """Returns whether the sentence presents the numeral as a result, as "So it is 7" does."""
     is_bare = len(text.split()) <= 2
     return is_bare or bool(CONCLUDING.match(text) or PIVOT.match(text, 0, numeral.start))

@@ -1,4 +1,4 @@
-"""Explicit answer markers, and the statement that each one introduces."""
+"""Finds answer markers, such as "the answer is", and the statement that follows each one."""
 
 import re
 from collections import deque
@@ -13,18 +13,25 @@ MAX_MARKERS = 24
 
 
 class Statement(NamedTuple):
-    """What follows a marker.
+    r"""The text that follows an answer marker.
 
-    A "label" (`Answer:`) may head a whole solution, and a "tag" (`####`, `A:`) may be a heading or
-    an option, so they are trusted less than a "phrase" (`the answer is`) or an "enclosed" answer.
+    Attributes:
+        text: The rest of the sentence, or the content of a box or an `<answer>` element.
+        kind: The kind of marker. A "label" (`Answer:`) may head a whole solution, and a "tag"
+            (`####`, `A:`) may be a heading or an option. So both are trusted less than a "phrase"
+            (`the answer is`) or an "enclosed" answer (`\boxed{}`, `<answer>`).
+        end: The position in the chain just after the statement.
+        complete: Whether further tokens could not have changed the statement.
+        modal: Whether the marker has a verb such as "must be", which may only set a condition.
+        aside: Whether it is a hypothetical or a remark, over which an earlier statement wins.
     """
 
     text: str
     kind: Literal["enclosed", "phrase", "label", "tag"]
-    end: int  # where the chain goes on
-    complete: bool  # more tokens could not have changed it
-    modal: bool = False  # "must be" may only set a condition on the answer
-    aside: bool = False  # a what-if or a remark, which yields to an earlier statement
+    end: int
+    complete: bool
+    modal: bool = False
+    aside: bool = False
 
 
 # Every branch begins with a literal, which lets the scan skip ahead in C.
@@ -75,7 +82,7 @@ _REMARK = re.compile(
 _LEAD_IN = re.compile(
     r"(?:[\s:]|(?:\*\*|\$\$|\\\[|```\w{0,10})(?=[ \t\r]{0,4}\n)|(?<=\n)- ){0,60}+"
 )
-# A point inside a name: "Mt. Everest", "E. coli", "J. Smith", "J. K. Rowling", "John F. Kennedy".
+# A period inside a name ends no sentence: "Mt. Everest", "E. coli", "J. K. Rowling", "John F. Doe".
 _SHORTENED = re.compile(
     r"""(?: \b(?:Mt|Ft|Pt|Prof|Gen|Col|Capt|Lt|Sgt|Rev|Gov|Sen|Pres|Ste)\.
           | \b[A-Z]\.(?=\ (?:[a-z]|[A-Z](?:\.|\Z)
@@ -90,7 +97,7 @@ _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A
 
 
 def find_statements(text: str) -> Iterator[Statement]:
-    """The statements of a chain, from the last to the first."""
+    """Yields the statements of a chain, from the last to the first."""
     markers = deque(_MARKER.finditer(text), maxlen=MAX_MARKERS)
     while markers:
         marker = markers.pop()
@@ -113,6 +120,7 @@ def _line_before(text: str, marker: re.Match[str], reach: int) -> str:
 
 
 def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
+    """Returns the statement after a marker and its link, which is a verb, a colon or a newline."""
     statement = _sentence(text, link.end(), "phrase" if link["verb"] else "label")
     lead = SENTENCE_END.split(_line_before(text, marker, 200))[-1]
     modal = bool(_MODAL.search(link[0]))
@@ -126,6 +134,7 @@ def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
 
 
 def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) -> Statement:
+    """Returns the statement that runs from `start` to the end of its sentence."""
     if lead_in := _LEAD_IN.match(text, start):
         start = lead_in.end()
     window = text[start : start + MAX_STATEMENT_LENGTH]
@@ -135,7 +144,7 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
     if stop:
         body, complete = window[: stop.end()], True
     elif start + len(window) < len(text):
-        body, complete = window.rpartition(" ")[0], False  # never half a number
+        body, complete = window.rpartition(" ")[0], False  # a number must not be cut in two
     else:
         body, complete = window, bool(_CLOSED.search(window))  # "12." may be a cut "12.5"
     statement, closing_tag, _ = body.partition("</")
@@ -143,11 +152,13 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
 
 
 def _is_in_name(window: str, end: int) -> bool:
+    """Returns whether the period just before `end` belongs to an abbreviation in a name."""
     names = (_SHORTENED.match(window, start) for start in range(max(0, end - 20), end - 1))
     return window[end - 1] == "." and any(name and name.end() == end for name in names)
 
 
 def _tagged(text: str, marker: re.Match[str]) -> Statement:
+    """Returns the content of an `<answer>` element, or its first sentence if it is never closed."""
     window = text[marker.end() : marker.end() + MAX_STATEMENT_LENGTH]
     body, closed, _ = window.partition(f"</{marker['xml']}>")
     if not closed:
@@ -156,7 +167,7 @@ def _tagged(text: str, marker: re.Match[str]) -> Statement:
 
 
 def _boxes(text: str, marker: re.Match[str], earlier: deque[re.Match[str]]) -> Statement:
-    r"""One box, or a run such as `\boxed{4} or \boxed{9}`, which it takes from `earlier`."""
+    r"""Reads one box, or a list such as `\boxed{4} or \boxed{9}`, which it pops from `earlier`."""
     statement = _box(text, marker.end())
     while earlier and earlier[-1]["box"]:
         joint = _JOINED_BOX.search(text, max(0, marker.start() - 20), marker.start())

@@ -1,4 +1,4 @@
-"""Markdown and LaTeX reduced to the plain text that a reader would see."""
+"""Reduces Markdown and LaTeX to the plain text that they display."""
 
 import re
 import unicodedata
@@ -39,9 +39,10 @@ _SYMBOLS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "pi": "π
 
 
 def plain(text: str) -> str:
-    r"""`**\$1{,}200**` gives `1,200`, and `2\frac{1}{3}` gives `2 1/3`.
+    r"""Removes markup, so that `**\$1{,}200**` gives `1,200`, and `2\frac{1}{3}` gives `2 1/3`.
 
-    Dollar signs go too: money and math delimiters cannot be told apart, and neither is a value.
+    Dollar signs are removed too. Money and math delimiters cannot be told apart, and neither is
+    part of a value.
     """
     has_signs = not text.isascii() and _ANY_SIGN.search(text)
     if has_signs or "\\," in text or "\\!" in text or "{,}" in text:

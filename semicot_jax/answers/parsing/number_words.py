@@ -1,4 +1,4 @@
-"""English numbers in words: "twenty-one", "three hundred and five", "two thirds"."""
+"""Reads English numbers in words, such as "twenty-one", "a hundred and five" or "two thirds"."""
 
 import re
 from fractions import Fraction
@@ -17,19 +17,19 @@ SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9,
 
 _BELOW_100 = rf"(?:(?:{_TENS})(?:[ -](?:{_ONES})\b)?|{_ONES})\b"
 _SCALE = rf"(?:{'|'.join(SCALES)})\b"
-# "Three quarters" are coins as often as not, so quarters need a hyphen or an "of".
+# "Three quarters" often means coins, so it is a fraction only with a hyphen or before "of".
 _PART = r"""(?: [ -](?:half|thirds?|(?:four|fif|six|seven|eigh|nin|ten)ths?)
               | -quarters? | \ quarters?(?=\ of) )"""
 NUMBER_IN_WORDS = rf"""(?:{_BELOW_100}|a(?=\ {_SCALE}))
     (?:\ {_SCALE}(?:(?:\ and)?\ {_BELOW_100})?){{0,8}}
     (?:{_PART}\b(?![ -]grade))?"""  # for re.VERBOSE
-# How every such number begins: far cheaper to rule out than the number itself.
+# Every such number begins with one of these prefixes, which are far cheaper to rule out.
 OPENING = "|".join(sorted({word[:3] for word in _VALUES} | {r"a\ "}))
 _WORD = re.compile(r"[a-z]+")
 
 
 def value_of_words(text: str) -> Fraction:
-    """The value of a match of `NUMBER_IN_WORDS`."""
+    """Returns the value of a text that matches `NUMBER_IN_WORDS`."""
     total, group = 0, 0
     for word in _WORD.findall(text.lower()):
         if word == "hundred":

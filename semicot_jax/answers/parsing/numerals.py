@@ -1,4 +1,4 @@
-"""Numbers in plain text, as exact fractions, and their canonical form."""
+"""Finds numbers in plain text, reads them as exact fractions, and writes them in canonical form."""
 
 import re
 from fractions import Fraction
@@ -17,7 +17,10 @@ MAX_EXPONENT = 999
 
 
 class Numeral(NamedTuple):
-    """`value` is None for what only looks like one number: 3/0, 2^10, 4:45, 1.2.3, 2π."""
+    """A number in a text, with its position.
+
+    `value` is None for text that only looks like one number, such as 3/0, 2^10, 4:45, 1.2.3 or 2π.
+    """
 
     value: Fraction | None
     start: int
@@ -37,7 +40,7 @@ _INTEGER = r"""(?: \d{1,3}(?:,\d\d)*(?:,\d{3})++(?!\d)
                  | \d++ )"""
 _DECIMAL = rf"(?:{_INTEGER}(?:\.\d++|\.(?=‾))?|(?<![\w.])\.\d++)"
 _NUMERAL = re.compile(
-    rf"""(?=[-.\d]|\b(?=[zotfsenma])(?:{OPENING}|neg|min))  # a quick refusal of most positions
+    rf"""(?=[-.\d]|\b(?=[zotfsenma])(?:{OPENING}|neg|min))  # this rules out most positions quickly
          (?P<minus>(?<![a-z\d)\]%])-[€£¥₹]?|\b(?:negative|minus(?<![\w%]\ minus))\ )?
          (?: (?<![a-z\d_^])(?<!\^[{{(-])(?<!\^[{{(]-)
              (?:(?P<whole>\d++)\ (?:and\ )?(?=\d{{1,3}}/\d))?
@@ -58,22 +61,23 @@ _INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}
 
 
 def spaced(text: str) -> str:
-    """Frees numbers from the letters that may touch them, as in "Rs.500" and "3x4"."""
+    """Puts a space between a number and the letters before it, as in "Rs.500" and "3x4"."""
     return _GLUED_CURRENCY.sub(lambda glued: f"{glued[0]} ", text)
 
 
 def find_numerals(text: str) -> list[Numeral]:
+    """Returns the numbers in a plain text, whether they are written in digits or in words."""
     return [Numeral(_value(match), *match.span()) for match in _NUMERAL.finditer(text)]
 
 
 def sole_number(text: str) -> Fraction | None:
-    """The value of a text that is one number and nothing else."""
+    """Returns the value of a text that is one number and nothing else, and None for other text."""
     match = _NUMERAL.fullmatch(text) if len(text) <= MAX_NUMERAL_LENGTH else None
     return _value(match) if match and match["scale"] not in ("k", "M") else None  # 5k is algebra
 
 
 def canonical(value: Fraction) -> str:
-    """The shortest exact decimal, else `a/b`."""
+    """Returns the shortest exact decimal for a value, or `a/b` if there is none."""
     if value.denominator == 1:
         return str(value.numerator)
     places = value.denominator.bit_length()  # enough for any product of twos and fives

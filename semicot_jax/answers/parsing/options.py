@@ -1,4 +1,4 @@
-"""Finding a question's options by their text or their value."""
+"""Finds the option of a multiple-choice question by its letter, its text or its value."""
 
 import functools
 import re
@@ -15,14 +15,17 @@ _AMOUNT_ONLY = re.compile(r"(?:Rs\.?|[€£¥₹])?\s*#\s*(?:%|°|[^\W\d]{2,}[\w
 
 
 class _Option(NamedTuple):
-    letter: str  # AQuA repeats options: copies are one answer, and take the first one's letter
+    letter: str  # copies of one option, which AQuA has, all take the first copy's letter
     text: str
-    key: str
-    value: str | None  # canonical, if the option is one amount
+    key: str  # the text without case, punctuation or a leading article
+    value: str | None  # the canonical number, if the option is a single amount
 
 
 def option_equal_to(text: str, question: Question) -> str | None:
-    """The option with this text, ignoring case and punctuation where that leaves only one."""
+    """Returns the letter of the option with this text, or None.
+
+    Case and punctuation are ignored, provided that only one option then matches.
+    """
     options = _options(question.choices)
     if exact := [option for option in options if option.text == text.strip().removesuffix(".")]:
         return exact[0].letter
@@ -31,9 +34,9 @@ def option_equal_to(text: str, question: Question) -> str | None:
 
 
 def offered(letter: str, question: Question) -> str | None:
-    """The letter's canonical form, if there is such an option.
+    """Returns the letter's canonical form, or None if the question has no such option.
 
-    A question with no `choices` may list them in its text, so there any letter passes.
+    A question with no `choices` may list them in its text, so any letter is accepted for it.
     """
     if not question.choices:
         return letter
@@ -42,14 +45,14 @@ def offered(letter: str, question: Question) -> str | None:
 
 
 def option_with_value(value: str, question: Question) -> str | None:
-    """The option with this amount, unless two have it in different units."""
+    """Returns the letter of the option with this amount, unless two have it in different units."""
     return _only({option.letter for option in _options(question.choices) if option.value == value})
 
 
 def options_within(text: str, question: Question) -> tuple[set[str], str]:
-    """The worded options that a sentence mentions, and the rest of the sentence."""
+    """Returns the letters of the non-numeric options in a sentence, and its remaining words."""
     letters, rest = set(), f" {_key(text)} "
-    # Longest first, so that "ice cream" is not also a mention of "ice".
+    # The longest option is tried first, so that "ice cream" is not also a mention of "ice".
     for option in sorted(_options(question.choices), key=lambda option: -len(option.key)):
         if option.value is None and len(option.key) > 1 and f" {option.key} " in rest:
             letters.add(option.letter)
@@ -77,6 +80,7 @@ def _key(text: str) -> str:
 
 
 def _amount(text: str) -> str | None:
+    """Returns the canonical number of a text that is one number with at most a currency or unit."""
     numerals = find_numerals(text)
     if len(numerals) != 1:
         return None

@@ -1,13 +1,13 @@
-"""Sentences, and the turns of phrase that mean the same for every answer type."""
+"""Splits text into sentences, and matches the phrases that mean the same for every answer type."""
 
 import operator
 import re
 
-# What a reader returns for a statement that gives no single usable answer ("4 or 9", "3/0").
-# Unlike None, which says "this is not about the answer", it ends the search.
-WITHHELD = ""
+# A reader returns this for a statement that gives no single usable answer ("4 or 9", "3/0"). It
+# ends the search for an answer, unlike None, which means that the statement is not about one.
+UNUSABLE = ""
 
-CLOSING_LENGTH = 4000
+CLOSING_LENGTH = 4000  # the number of characters at a chain's end in which its conclusion is sought
 
 SENTENCE_END = re.compile(
     r"""[\n。！？!?.]
@@ -19,7 +19,7 @@ SENTENCE_END = re.compile(
 )
 _AT_SENTENCE_END = re.compile(f"({SENTENCE_END.pattern})", re.VERBOSE)
 REFUSAL = re.compile(
-    r"""\b(?=[acimnwy])  # a quick refusal of most words
+    r"""\b(?=[acimnwy])  # this rules out most words quickly
         (?: (?: (?:i|we|one|you)\s+(?:can\s?not|can['’]t)
                 | (?:am|m|we\s+are)\s+unable\s+to | (?:impossible|not\s+possible|no\s+way)\s+to )
               \s+(?:\w+ly\s+)?
@@ -59,20 +59,20 @@ _HAS_CONTENT = re.compile(r"\w")
 
 
 def without_reason(statement: str) -> str:
-    """The claim alone: "12 because 3 were lost" gives "12"."""
+    """Returns a statement without its reason, so that "12 because 3 were lost" gives "12"."""
     reason = _REASON.search(statement)
     return statement[: reason.start()] if reason else statement
 
 
 def closing_sentences(text: str) -> list[str]:
-    """The sentences near the end of a chain, less list numbers, questions and sign-offs."""
+    """Returns a chain's last sentences, without list numbers, questions and closing courtesies."""
     if len(text) > CLOSING_LENGTH:
         # The cut may fall inside a number, so the first word goes too.
         text = text[-CLOSING_LENGTH:].partition(" ")[2]
     text = _LIST_NUMBER.sub("\n", f"\n{text}\n")
     if "tep " in text:
         text = _STEP_NUMBER.sub("", text)
-    pieces = _AT_SENTENCE_END.split(text)  # a body, its end, a body, its end, ...
+    pieces = _AT_SENTENCE_END.split(text)  # sentences alternate with their final punctuation
     sentences = [
         sentence
         for sentence in map(str.strip, map(operator.add, pieces[::2], pieces[1::2]))

@@ -1,4 +1,4 @@
-"""Whether a numeral stands alone, or is part of a hedge, a range, a sum or a compound amount."""
+"""Decides whether a numeral stands alone, or is part of a hedge, range, sum or compound amount."""
 
 import re
 from fractions import Fraction
@@ -17,7 +17,7 @@ _ALTERNATIVE = re.compile(
 _RANGE_OR_LIST = re.compile(r"%?\s*(?:to|and|,|, and|±)\s*")
 _UNIT = re.compile(r"\s?([^\W\d]+|%)")
 _UNKNOWN = re.compile(r"[xyn]\b|\s?[-+*/×]\s?[a-z]\b(?<!/[smhdlg])|!(?=\s?[-+*/=])")
-_LOOSE_SIGN = re.compile(r"(?:^|[=:]|\b(?:is|be))\s?- \Z")  # a minus or a dash
+_LOOSE_SIGN = re.compile(r"(?:^|[=:]|\b(?:is|be))\s?- \Z")  # this may be a minus or a dash
 _DIGIT_GROUP = re.compile(r"\d \d{3}(?![\d/])")  # "1 200" may be one number or two
 _MULTIPLES = frozenset({"dozen", "grand", "bn", "mn", "third", "tenth", "hundredth", "thousandth"})
 _COMPOUNDS = {
@@ -37,7 +37,11 @@ _ASKED_UNIT = re.compile(r"\b(?:how many(?: more)?|in) ([a-z]+)", re.IGNORECASE)
 def settled_value(
     text: str, numerals: list[Numeral], index: int, question: Question
 ) -> Fraction | None:
-    """The value of `numerals[index]`, unless its neighbors show that it is not the whole answer."""
+    """Returns the value of `numerals[index]`, or None if it is only a part of the answer.
+
+    For example, the 4 of "4 or 9", "4 to 6" and "4 + 5" gives None. A compound amount, such as "2
+    hours 30 minutes", is converted to one unit.
+    """
     chosen = numerals[index]
     if chosen.value is None or _UNKNOWN.match(text, chosen.end):
         return None
@@ -55,9 +59,8 @@ def settled_value(
             return None
         if _RANGE_OR_LIST.fullmatch(gap) and _is_series(text, left, right, gap):
             return None
-        if (alternative := _ALTERNATIVE.fullmatch(gap)) and not _restates(
-            left, right, units, alternative
-        ):
+        alternative = _ALTERNATIVE.fullmatch(gap)
+        if alternative and not _restates(left, right, units, alternative):
             return None
     return chosen.value
 
@@ -67,27 +70,29 @@ def _unit(text: str, numeral: Numeral) -> str:
     return unit[1].lower().removesuffix("s") if unit else ""
 
 
+def _asked_units(question: Question) -> list[str]:
+    return [unit.lower() for unit in _ASKED_UNIT.findall(question.text[-300:])]
+
+
 def _counts_in(unit: str, question: Question) -> bool:
-    """Whether "2 dozen" is 2, as it is for "how many dozens?"."""
-    return any(
-        asked.lower().startswith(unit) for asked in _ASKED_UNIT.findall(question.text[-300:])
-    )
+    """Returns whether the question asks for this unit. For "how many dozens?", "2 dozen" is 2."""
+    return any(asked.startswith(unit) for asked in _asked_units(question))
 
 
 def _is_series(text: str, left: Numeral, right: Numeral, gap: str) -> bool:
-    """True for "4 to 6" and "4, 5"; false for "from 4 to 6" and "of the 20, 5 are red"."""
+    """Returns True for "4 to 6" and "4, 5", but not for "from 4 to 6" or "of 20, 5 are red"."""
     before = text[: left.start].rstrip().lower()
     if "to" in gap:
         return not before.endswith(("from", "add", "adding", "round", "rounding"))
     if gap.startswith(",") and _unit(text, right):
-        return False  # a new clause: "12, and 8 are gone"
+        return False  # the comma begins a new clause, as in "12, and 8 are gone"
     return not any(map(str.isalpha, before)) or before.endswith(("between", " are"))
 
 
 def _restates(
     left: Numeral, right: Numeral, units: tuple[str, str], alternative: re.Match[str]
 ) -> bool:
-    """Whether "A or B" gives one amount twice: "3/4 or 75%", "2 hours, or 120 minutes"."""
+    """Returns whether "A or B" gives one amount twice: "3/4 or 75%", "2 hours, or 120 minutes"."""
     if left.value is None or right.value is None:
         return False
     if left.value == right.value or alternative["rounded"]:
@@ -103,11 +108,11 @@ def _restates(
 def _compound(
     large: Numeral, small: Numeral, units: tuple[str, str], question: Question
 ) -> Fraction | None:
-    """ "2 hours 30 minutes", in the unit that the question asks for."""
+    """Returns an amount such as "2 hours 30 minutes" in the unit that the question asks for."""
     if large.value is None or small.value is None:
         return None
     in_small = large.value * _COMPOUNDS[units] + small.value
-    for asked in reversed(_ASKED_UNIT.findall(question.text[-300:])):
-        if (unit := asked.lower().removesuffix("s")) in units:
+    for asked in reversed(_asked_units(question)):
+        if (unit := asked.removesuffix("s")) in units:
             return in_small if unit == units[1] else in_small / _COMPOUNDS[units]
     return in_small / 100 if units[0] == "dollar" else None

@@ -1,7 +1,8 @@
-"""Which of a sentence's numbers is the answer.
+"""Chooses which of a sentence's numbers is the answer.
 
-Chat models close by restating the question ("7 boxes with 6 pears each"), so the last number is
-often a given. The answer is the one that was computed, is new, and counts what was asked for.
+Chat models often close by restating the question ("7 boxes with 6 pears each"), so the last number
+may well be one that the question gave. The likeliest answer is a number that was computed, is not
+in the question, and counts what the question asks for.
 """
 
 import functools
@@ -15,7 +16,7 @@ from semicot_jax.answers.parsing.numerals import Numeral, find_numerals, spaced
 from semicot_jax.answers.parsing.prose import CLOSING_LENGTH
 from semicot_jax.records import Question
 
-# What stands before the last of these only leads up to the result.
+# This matches a sentence up to its last "=", ", so" or the like, which is where the result begins.
 PIVOT = re.compile(
     r".*(?:[=≈]| equals |, so |(?:for|gives|giving|makes|making) a total of )", re.DOTALL
 )
@@ -38,7 +39,9 @@ _OPERAND = re.compile(r"(?: [a-z]+){0,3}[ )]{0,3}(?:[+*×÷=]|[-/x] |-\d)")
 _PRONOUN_ONE = re.compile(r"one\b(?! [a-z])|one (?:of|another|can|could|would|must|is|has|way)\b")
 
 
-class Clues(NamedTuple):
+class QuestionFacts(NamedTuple):
+    """The numbers that a question gives, and the nouns that follow its "how many" or "how much"."""
+
     givens: frozenset[Fraction | None]
     asked_nouns: frozenset[str]
 
@@ -50,14 +53,19 @@ def choose(
     earlier: Callable[[], list[str]],
     stressed: str = "",
 ) -> int | None:
-    """The index of the numeral in one sentence that is most likely the answer.
+    """Returns the index of the numeral that is most likely the answer, or None if none can be.
 
-    `earlier` gives the sentences before it, which only a contest between numerals needs.
+    Args:
+        text: One sentence in plain text.
+        numerals: Its numerals.
+        question: The question that the chain answers.
+        earlier: Returns the sentences before it. It is called only if several numerals compete.
+        stressed: The parts of the sentence that were written in bold.
     """
     candidates = [index for index, numeral in enumerate(numerals) if _may_answer(text, numeral)]
     if len(candidates) <= 1:
         return candidates[0] if candidates else None
-    clues = question_clues(question.text)
+    facts = question_facts(question.text)
     results = last_results([text]) or last_results(earlier())
     emphasized = {numeral.value for numeral in find_numerals(plain(stressed))} if stressed else ()
     background = [clause.span() for clause in _SUBORDINATE.finditer(text)]
@@ -69,9 +77,9 @@ def choose(
         is_aside = any(start <= numeral.start < end for start, end in background)
         score = (
             6 * (numeral.value in emphasized)
-            + 3 * (numeral.value not in clues.givens)
+            + 3 * (numeral.value not in facts.givens)
             + 3 * (numeral.value in results[-1:])
-            + 2 * bool(next_words and clues.asked_nouns & _stems(next_words[1]))
+            + 2 * bool(next_words and facts.asked_nouns & _stems(next_words[1]))
             + 1 * _follows(_PREDICATE_LEAD, text, numeral)
             - 2 * _follows(_BACKGROUND_LEAD, text, numeral)
             - 3 * (is_aside and not _follows(_RESULT_LEAD, text, numeral))
@@ -85,7 +93,7 @@ def choose(
 
 
 def last_results(sentences: list[str]) -> list[Fraction | None]:
-    """The right-hand sides in the last sentence that has any."""
+    """Returns the numbers that follow an equals sign, in the last sentence that has any."""
     for sentence in reversed(sentences):
         if "=" in sentence or "equal" in sentence or "≈" in sentence:
             text = spaced(plain(sentence))
@@ -95,14 +103,16 @@ def last_results(sentences: list[str]) -> list[Fraction | None]:
 
 
 @functools.lru_cache(maxsize=256)  # the chains of one question arrive together
-def question_clues(question: str) -> Clues:
+def question_facts(question: str) -> QuestionFacts:
+    """Returns the numbers that a question's text gives, and the nouns that it asks about."""
     text = spaced(plain(question[-CLOSING_LENGTH:]))
     asked = _ASKED_NOUN.findall(text.lower())
     givens = frozenset(numeral.value for numeral in find_numerals(text))
-    return Clues(givens, _stems(asked[-1]) if asked else frozenset())
+    return QuestionFacts(givens, _stems(asked[-1]) if asked else frozenset())
 
 
 def _may_answer(text: str, numeral: Numeral) -> bool:
+    """Returns False for the pronoun "one", an ordinal, an operand or a number that is denied."""
     is_one = text[numeral.start : numeral.end].lower() == "one"
     is_pronoun = is_one and _PRONOUN_ONE.match(text[numeral.start : numeral.end + 10].lower())
     is_ordinal = text.startswith(("st ", "nd ", "rd ", "th "), numeral.end)
@@ -111,7 +121,7 @@ def _may_answer(text: str, numeral: Numeral) -> bool:
 
 
 def _rounds(value: Fraction | None, results: list[Fraction | None]) -> bool:
-    """Whether a value is the last result made whole: "= 3.5, so 4 buses"."""
+    """Returns whether a value is the last result rounded, as 4 is in "= 3.5, so 4 buses"."""
     if value is None or not results or results[-1] is None:
         return False
     return value.denominator == 1 and 0 < abs(value - results[-1]) < 1

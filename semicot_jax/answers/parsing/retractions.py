@@ -1,4 +1,4 @@
-"""What a chain does after stating an answer: it may take it back, or work on from it."""
+"""Detects that a chain retracts a stated answer, or uses it in further arithmetic."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, Statement
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import Numeral, find_numerals, spaced
 from semicot_jax.answers.parsing.prose import CLOSING_LENGTH, REVISION, SENTENCE_END
-from semicot_jax.answers.parsing.ranking import last_results, question_clues
+from semicot_jax.answers.parsing.ranking import last_results, question_facts
 from semicot_jax.records import Question
 
 _RETRACTION_REACH = 120
@@ -18,13 +18,13 @@ _RETRACTION = re.compile(
     r"|\bI made (?:a|an) (?:mistake|error)\b|\b(?:wait|actually), no[.,!]|\bno, wait\b",
     re.IGNORECASE,
 )
-_RIVAL = re.compile(
+_DISTRACTOR = re.compile(
     r"\b(?:(?:might|may|could|some|people|students|often) (?:say|think|guess|answer|get|pick|choose"
     r"|expect|argue|assume)|tempt\w+|common (?:mistake|error)|(?:option|choice) \(?[a-z])\b",
     re.IGNORECASE,
 )
-# A check or an explanation lasts until the chain changes its mind.
-_TURN = re.compile(
+# These words begin a check or an explanation, which lasts until the chain revises its answer.
+_CHECK_OR_REVISION = re.compile(
     rf"(?P<revision>{REVISION.pattern})|\b(?:check|verif|confirm|expla[in]|indeed|proof|to see why"
     r"|match|consistent|as (?:expected|required)|make sure"
     r"|(?:plug|substitut|work)\w* .{0,12}back)",
@@ -41,35 +41,35 @@ _TIGHT_DIVISION = re.compile(r"(?<=\d) ?/ ?(?=\d)")
 
 
 def retraction_end(text: str, statement: Statement) -> int | None:
-    """Where the chain has called the statement wrong, if it does."""
+    """Returns the position just after the chain calls the statement wrong, if it does."""
     found = _RETRACTION.search(text, statement.end, statement.end + _RETRACTION_REACH)
     if not found:
         return None
     between = text[statement.end : found.start()]
-    is_about_rival = found["pointing"] and _RIVAL.search(between) and not REVISION.search(between)
-    return None if is_about_rival else found.end()
+    is_other = found["pointing"] and _DISTRACTOR.search(between) and not REVISION.search(between)
+    return None if is_other else found.end()
 
 
-def works_on(text: str, statement: Statement, value: Fraction, question: Question) -> bool:
-    """Whether arithmetic goes on from the stated value, other than to check or derive it again."""
+def continues_from(text: str, statement: Statement, value: Fraction, question: Question) -> bool:
+    """Returns whether later arithmetic uses the stated value, other than in a check."""
     rest = text[statement.end : statement.end + MAX_STATEMENT_LENGTH]
     if not _DIGIT.search(rest):
         return False
     before = spaced(plain(text[max(0, statement.end - CLOSING_LENGTH) : statement.end]))
-    known = question_clues(question.text).givens | {n.value for n in find_numerals(before)}
-    moved = checking = revising = False
+    known = question_facts(question.text).givens | {n.value for n in find_numerals(before)}
+    continued = checking = revising = False
     for sentence in SENTENCE_END.split(rest):
         sentence = _TIGHT_DIVISION.sub(" ÷ ", spaced(plain(sentence)))
-        for turn in _TURN.finditer(sentence):
-            revising, checking = bool(turn["revision"]), not turn["revision"]
+        for cue in _CHECK_OR_REVISION.finditer(sentence):
+            revising, checking = bool(cue["revision"]), not cue["revision"]
         results = last_results([sentence])[-1:]
         if results == [value]:
-            moved = False
+            continued = False
         elif not checking and _is_operand(value, sentence, find_numerals(sentence)):
             # Arithmetic that leads back to a known number is a check, though it may not say so.
             is_aside = _DIGRESSION.search(sentence) or not known.isdisjoint(results)
-            moved = moved or revising or bool(_ONWARD.match(sentence)) or not is_aside
-    return moved
+            continued = continued or revising or bool(_ONWARD.match(sentence)) or not is_aside
+    return continued
 
 
 def _is_operand(value: Fraction, sentence: str, numerals: list[Numeral]) -> bool:

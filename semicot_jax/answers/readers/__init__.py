@@ -1,1 +1,1 @@
-"""The reader of each built-in answer type, which turns a statement into a canonical answer."""
+"""Holds a reader for each built-in answer type. Each is a module that fits `extract.Reader`."""

@@ -1,4 +1,4 @@
-"""The reader for multiple choice: a capital letter, from the letter or from the option's text."""
+"""Reads a multiple-choice answer as a capital letter, from an option's label, text or value."""
 
 import re
 
@@ -15,7 +15,7 @@ from semicot_jax.answers.parsing.prose import (
     MODAL,
     NEGATION,
     REFUSAL,
-    WITHHELD,
+    UNUSABLE,
     closing_sentences,
     without_reason,
 )
@@ -43,7 +43,7 @@ _SECOND_LABEL = re.compile(
          (?!\ (?:is|are)\ (?:not|wrong|incorrect|too))""",
     re.VERBOSE,
 )
-# ", and (A) is dry" says something else about another option, unless it lets that one in too.
+# A clause such as ", and (A) is dry" only describes another option, unless it calls that right too.
 _OTHER_CLAUSE = re.compile(
     rf"""[,;]\ (?:and|but|while|whereas)\ (?:{_LABEL}|[A-Z])(?:\ \w+){{0,3}}?\ (?:is|was|has|does)\b
          (?!.*\b(?:also|as\ well|equally|correct|right|possible|valid|true)\b|\ too\W*\Z)""",
@@ -58,6 +58,7 @@ _ENDORSEMENT = re.compile(r"\b(?:correct|right|best|closest|answer|match\w*|corr
 
 
 def stated(statement: str, question: Question, context: str = "") -> str | None:
+    """Returns the option that a statement names, or `UNUSABLE` for two or an unknown one."""
     text = plain(statement)
     label = _LEADING_LABEL.match(text)
     is_only_label = label and not text[label.end() :].strip(".! ")
@@ -73,24 +74,25 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
             rest = rest[: clause.start()]
         second = _SECOND_LABEL.search(rest)
         if second and _letter(second) != letter and option_equal_to(rest, question) != letter:
-            return WITHHELD
-        return offered(letter, question) or WITHHELD
+            return UNUSABLE
+        return offered(letter, question) or UNUSABLE
     if REFUSAL.search(text):
-        return WITHHELD
+        return UNUSABLE
     if (found := _in_sentence(text, question)) is not None:
         return found
     value = number.stated(text, question, context)
-    return value and (option_with_value(value, question) or WITHHELD)
+    return value and (option_with_value(value, question) or UNUSABLE)
 
 
 def names_option(statement: str, question: Question) -> bool:
-    """Whether a statement opens with a label, or is an option's whole text or amount."""
+    """Returns whether a statement opens with a label, or is an option's whole text or an amount."""
     text = without_reason(plain(statement))
     is_amount = sole_number(text.removesuffix(".")) is not None
     return is_amount or bool(_LEADING_LABEL.match(text) or option_equal_to(text, question))
 
 
 def inferred(text: str, question: Question) -> str | None:
+    """Returns the option that the closing sentences endorse, or whose value they arrive at."""
     sentences = [_without_requirement(plain(each), question) for each in closing_sentences(text)]
     if not sentences or not sentences[-1]:
         return None
@@ -106,29 +108,30 @@ def inferred(text: str, question: Question) -> str | None:
         if (found := _in_sentence(verdict, question)) is not None:
             return found
     if labelled == sentences[:1] and not NEGATION.search(sentences[0]):
-        return stated(sentences[0], question)  # the answer first, then its reasons
+        return stated(sentences[0], question)  # the chain opens with its answer, then explains
     is_doubtful = is_listing or NEGATION.search(sentences[-1])
     value = None if is_doubtful else number.inferred(text, question)
     return option_with_value(value, question) if value else None
 
 
 def _without_requirement(sentence: str, question: Question) -> str:
-    """Empties "the answer must be wetter than a desert", which chooses nothing."""
+    """Returns "" for a mere condition, such as "the answer must be wetter than a desert"."""
     found = _REQUIREMENT.search(sentence) if " be" in sentence else None
     return "" if found and not names_option(sentence[found.end() :], question) else sentence
 
 
 def _in_sentence(text: str, question: Question) -> str | None:
+    """Returns the option that a sentence mentions without negation, or `UNUSABLE` for several."""
     patterns = (_ANY_LABEL, _ENDORSED_LETTER, _CLOSING_LETTER)
     letters = {_letter(label) for pattern in patterns for label in pattern.finditer(text)}
     letters = {option for letter in letters if (option := offered(letter, question))}
     if letters and (second := _SECOND_LABEL.search(text)):
-        letters.add(offered(_letter(second), question) or WITHHELD)
+        letters.add(offered(_letter(second), question) or UNUSABLE)
     named, rest = options_within(text, question)
     letters = letters or named
     if not letters or NEGATION.search(rest):
         return None
-    return letters.pop() if len(letters) == 1 else WITHHELD
+    return letters.pop() if len(letters) == 1 else UNUSABLE
 
 
 def _letter(label: re.Match[str]) -> str:

@@ -1,10 +1,10 @@
-"""The reader for mathematical expressions. It only tidies text; `symbolic` compares it."""
+"""Reads a mathematical expression. It only tidies the text, and `symbolic` compares meanings."""
 
 import re
 
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import canonical, sole_number
-from semicot_jax.answers.parsing.prose import REFUSAL, WITHHELD, closing_sentences, without_reason
+from semicot_jax.answers.parsing.prose import REFUSAL, UNUSABLE, closing_sentences, without_reason
 from semicot_jax.answers.readers import number
 from semicot_jax.records import Question
 
@@ -28,7 +28,7 @@ _HAS_CONTENT = re.compile(r"\w")
 
 
 def normalized(latex: str) -> str | None:
-    """A canonical number if it is one, else the LaTeX without spacing and sizing commands."""
+    """Returns a number in canonical form, and other LaTeX without spacing and sizing commands."""
     latex = latex.strip().removesuffix(".")
     value = sole_number(plain(latex))
     if value is not None:
@@ -39,9 +39,10 @@ def normalized(latex: str) -> str | None:
 
 
 def stated(statement: str, question: Question, context: str = "") -> str | None:
+    """Returns the formula or the number that a statement gives."""
     text = without_reason(statement)
     if REFUSAL.search(text) or text.lower().startswith("either "):
-        return WITHHELD
+        return UNUSABLE
     if spans := list(_MATH_SPAN.finditer(text)):
         return _from_spans(text, spans)
     word = _first_word(text)
@@ -54,6 +55,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
 
 
 def inferred(text: str, question: Question) -> str | None:
+    """Returns the formula in the last sentence, or else the number that the chain ends with."""
     sentences = closing_sentences(text)
     if not sentences or REFUSAL.search(sentences[-1]) or "\\boxed" in sentences[-1]:
         return None
@@ -71,18 +73,18 @@ def inferred(text: str, question: Question) -> str | None:
 
 
 def _first_word(text: str) -> int | None:
-    """Where prose begins, outside any text command."""
+    """Returns the position of the first word of prose outside LaTeX text commands, if any."""
     word = _PROSE_WORD.search(_TEXT_GROUP.sub(lambda group: " " * len(group[0]), text))
     return word.start() if word else None
 
 
 def _from_spans(text: str, spans: list[re.Match[str]]) -> str | None:
-    """The formula that opens the sentence, else its last, with any that are listed beside it."""
-    runs = [[spans[0]]]
+    """Returns the formula that opens the sentence, or else its last, with any listed beside it."""
+    lists = [[spans[0]]]
     for span in spans[1:]:
-        if _LIST_JOINT.fullmatch(text, runs[-1][-1].end(), span.start()):
-            runs[-1].append(span)
+        if _LIST_JOINT.fullmatch(text, lists[-1][-1].end(), span.start()):
+            lists[-1].append(span)
         else:
-            runs.append([span])
-    run = runs[-1] if _HAS_CONTENT.search(text, 0, spans[0].start()) else runs[0]
-    return normalized(", ".join(next(filter(None, span.groups())) for span in run))
+            lists.append([span])
+    chosen = lists[-1] if _HAS_CONTENT.search(text, 0, spans[0].start()) else lists[0]
+    return normalized(", ".join(next(filter(None, span.groups())) for span in chosen))

@@ -1,4 +1,4 @@
-"""The reader for short free-text answers."""
+"""Reads a short free-text answer, such as a word or a name."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.prose import (
     NEGATION,
     REFUSAL,
-    WITHHELD,
+    UNUSABLE,
     closing_sentences,
     without_reason,
 )
@@ -33,25 +33,26 @@ _MAX_BARE_WORDS = 3
 
 
 def normalized(text: str) -> str:
-    """Lower case, single spaces, and no markup, outer quotes or final punctuation."""
+    """Returns the text in lower case, without extra spaces, markup, quotes or final punctuation."""
     text = unicodedata.normalize("NFKC", plain(text)).casefold()
     return " ".join(text.split()).lstrip(_WRAPPING).rstrip(_WRAPPING + ".,;:!。")
 
 
 def stated(statement: str, question: Question, context: str = "") -> str | None:
+    """Returns the phrase that a statement gives, without the reason or explanation after it."""
     if (word := _BARE_WORD.fullmatch(statement)) and not REFUSAL.match(statement):
         return word[1].lower()
     if quote := _LEADING_QUOTE.match(statement):
-        return WITHHELD if _ANOTHER_QUOTE.match(statement, quote.end()) else normalized(quote[0])
+        return UNUSABLE if _ANOTHER_QUOTE.match(statement, quote.end()) else normalized(quote[0])
     if REFUSAL.search(statement) or _HEDGE.match(statement):
-        return WITHHELD
+        return UNUSABLE
     closing = _CLOSING_QUOTE.search(statement)
     answer = normalized(closing["quote"] if closing else _GLOSS.sub("", without_reason(statement)))
     return answer if _HAS_CONTENT.search(answer) else None
 
 
 def inferred(text: str, question: Question) -> str | None:
-    """A quoted result that ends the chain, or a chain that is nothing but a few words."""
+    """Returns the quoted result that ends the chain, or the whole chain if it is a few words."""
     sentences = closing_sentences(text)
     if not sentences or REFUSAL.search(sentences[-1]) or NEGATION.search(sentences[-1]):
         return None

@@ -1,4 +1,4 @@
-"""The reader for numeric answers."""
+"""Reads a numeric answer as its shortest exact decimal, or else as a fraction."""
 
 import re
 from fractions import Fraction
@@ -6,7 +6,7 @@ from fractions import Fraction
 from semicot_jax.answers.parsing import conclusion, ranking
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import Numeral, canonical, find_numerals, spaced
-from semicot_jax.answers.parsing.prose import REFUSAL, WITHHELD, closing_sentences, without_reason
+from semicot_jax.answers.parsing.prose import REFUSAL, UNUSABLE, closing_sentences, without_reason
 from semicot_jax.answers.parsing.quantities import OPERATOR, settled_value
 from semicot_jax.records import Question
 
@@ -34,35 +34,37 @@ _TERM_END = re.compile(r"[,;]\s|\s(?:and|so|then|after|with)\s")
 
 
 def stated(statement: str, question: Question, context: str = "") -> str | None:
+    """Returns the number that opens a statement, or else the likeliest answer among its numbers."""
     if bare := _BARE_INTEGER.fullmatch(statement):
         return bare[1]
     text = spaced(without_reason(plain(statement)))
     numerals = find_numerals(text)
     if numerals and _FILLER.fullmatch(text, 0, numerals[0].start):
-        return _written(settled_value(text, numerals, _end_of_equation(text, numerals), question))
+        return _as_answer(settled_value(text, numerals, _end_of_equation(text, numerals), question))
     if ordinal := _ORDINAL.fullmatch(text):
         return ordinal[1]
     if REFUSAL.search(text) or _NO_VALUE.fullmatch(text):
-        return WITHHELD
+        return UNUSABLE
     if not numerals or _COMMENT.match(text):
         return None
     if _METHOD.match(text) and not _OUTCOME.search(text):
         return None
     index = ranking.choose(text, numerals, question, lambda: closing_sentences(context))
-    return None if index is None else _written(settled_value(text, numerals, index, question))
+    return None if index is None else _as_answer(settled_value(text, numerals, index, question))
 
 
 def inferred(text: str, question: Question) -> str | None:
+    """Returns the number that the chain's closing sentences arrive at."""
     found = conclusion.find(closing_sentences(text), question)
-    return _written(settled_value(*found, question)) if found else None
+    return _as_answer(settled_value(*found, question)) if found else None
 
 
-def _written(value: Fraction | None) -> str:
-    return WITHHELD if value is None else canonical(value)
+def _as_answer(value: Fraction | None) -> str:
+    return UNUSABLE if value is None else canonical(value)
 
 
 def _end_of_equation(text: str, numerals: list[Numeral]) -> int:
-    """Which numeral is the result, if the statement opens with working: "9 + 8 = 17"."""
+    """Returns the index of the result if the statement opens like "9 + 8 = 17", and else 0."""
     result, working = 0, False
     for index in range(1, len(numerals)):
         gap = text[numerals[index - 1].end : numerals[index].start]
@@ -73,7 +75,7 @@ def _end_of_equation(text: str, numerals: list[Numeral]) -> int:
             if not working and "%" in text[numerals[index].end :][:2]:
                 break
             if not working and equals[0] == "≈":
-                break  # the exact value beats its rounding
+                break  # the exact value is preferred to its rounding
             result, working = index, False
         elif _TERM_END.search(gap):
             break

@@ -1,15 +1,16 @@
-"""The reader for yes-or-no answers."""
+"""Reads an answer of "yes" or "no", which may also be written as "true" or "false"."""
 
 import re
 
 from semicot_jax.answers.parsing.markup import plain
-from semicot_jax.answers.parsing.prose import CONCLUDING, REFUSAL, WITHHELD, closing_sentences
+from semicot_jax.answers.parsing.prose import CONCLUDING, REFUSAL, UNUSABLE, closing_sentences
 from semicot_jax.records import Question
 
 _YES = "yes|true|sí|oui|ja|да|是的|是|はい"
 _NO = "no|false|non|nein|нет|不是|否|いいえ"
 _AFFIRMS = re.compile(_YES, re.IGNORECASE)
-# "No doubt" and "true love" are no verdicts. One rule for both sides keeps the vote unbiased.
+# "No doubt" and "true love" are not answers, so only a function word may follow a verdict. The same
+# rule applies to yes and to no, which keeps the vote unbiased.
 _FUNCTION_WORD = r"""because|since|as|given|due|if|unless|when|while|although|though|so|or|and|but
     |in|on|at|for|to|by|with|under|from|of|based|according|assuming|considering|except|despite
     |i|it|they|he|she|we|you|the|an?|this|that|there|here|not|again|too|overall|either|then|now
@@ -34,29 +35,30 @@ _UNDECIDED = re.compile(r"\W*(?:maybe|perhaps|possibly|it depends|neither)\b", r
 
 
 def stated(statement: str, question: Question, context: str = "") -> str | None:
+    """Returns the yes or no that opens or ends a statement."""
     text = plain(statement)
     if verdict := _LEADING.match(text):
-        return _written(verdict)
+        return _as_answer(verdict)
     if REFUSAL.search(text) or _UNDECIDED.match(text):
-        return WITHHELD
-    return _written(verdict) if (verdict := _CLOSING.search(text)) else None
+        return UNUSABLE
+    return _as_answer(verdict) if (verdict := _CLOSING.search(text)) else None
 
 
 def inferred(text: str, question: Question) -> str | None:
-    """A verdict that ends or opens the chain. A paraphrase ("so it cannot") is left unread."""
+    """Returns the yes or no that ends or opens the chain. It does not read "so it cannot"."""
     sentences = closing_sentences(text)
     if not sentences:
         return None
     last = plain(sentences[-1])
     cue = CONCLUDING.match(last)
     if verdict := _OPENING.match(last, cue.end() if cue else 0) or _CLOSING.search(last):
-        return _written(verdict)
+        return _as_answer(verdict)
     if REFUSAL.search(last):
         return None
-    return _written(verdict) if (verdict := _OPENING.match(plain(text[:200]))) else None
+    return _as_answer(verdict) if (verdict := _OPENING.match(plain(text[:200]))) else None
 
 
-def _written(verdict: re.Match[str]) -> str:
+def _as_answer(verdict: re.Match[str]) -> str:
     if _BOTH.match(verdict.string, verdict.end()):
-        return WITHHELD
+        return UNUSABLE
     return "yes" if _AFFIRMS.fullmatch(verdict["verdict"]) else "no"

@@ -1,4 +1,4 @@
-"""Chains files: one question per line, with the chains sampled for it."""
+"""Reads and writes chains files, in which each line holds a question and its sampled chains."""
 
 import dataclasses
 import glob
@@ -9,7 +9,7 @@ from typing import Any
 
 from semicot_jax.data.formats import files, provider_outputs
 from semicot_jax.data.formats.columns import as_text, lookup, missing, resolve
-from semicot_jax.data.formats.joining import by_id, completed, joined
+from semicot_jax.data.formats.joining import add_question, by_id, join_lines
 from semicot_jax.data.formats.questions import parse_rows
 from semicot_jax.data.formats.sources import read_rows
 from semicot_jax.errors import UserError
@@ -17,13 +17,13 @@ from semicot_jax.records import Chain, EarlyStop, Sampled
 
 MAX_CHAINS = 10_000
 
-# Ours, and those of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI.
+# This maps the finish reasons of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI to our own.
 _FINISH_REASONS = {
     "new_question": "new_question",
     **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token", "completed"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "max_new_tokens"), "length"),
     **dict.fromkeys(("model_length", "model_context_window_exceeded"), "length"),
-    # Cut off for another reason, which comes to the same.
+    # A chain that was cut off for any other reason is treated like one that was too long.
     **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "repetition"), "length"),
     **dict.fromkeys(("abort", "error", "tool_calls", "function_call", "tool_use"), "length"),
 }
@@ -32,17 +32,21 @@ _FINISH_REASONS = {
 def read_chains(
     source: str, columns: Mapping[str, str] = {}, questions: str = ""
 ) -> Iterator[Sampled]:
-    """Streams every line of a file, of a folder's *.jsonl files, or of the files a glob matches.
+    """Yields each question of a source with its chains.
 
-    A missing id is the line number, counted on from one file to the next. `questions` names a
-    source that completes the lines, by their ids.
+    Args:
+        source: A file, a folder of *.jsonl files, a glob, or a dataset. A line without an id gets
+            its line number, which is counted on from one file to the next.
+        columns: The source's name for each field that it names differently.
+        questions: Another source, which supplies the question of each line by its id.
     """
     column = resolve(columns)["question"]
-    asked = by_id(read_rows(questions, column), columns) if questions else None
-    return parse_chains(lambda: file_rows(source, column), columns, asked)
+    known = by_id(read_rows(questions, column), columns) if questions else None
+    return parse_chains(lambda: file_rows(source, column), columns, known)
 
 
 def file_rows(source: str, question_column: str) -> Iterator[files.Row]:
+    """Yields the rows of all the files of a source, numbered on from one file to the next."""
     last = 0
     for path in _expand(source):
         before = last
@@ -56,14 +60,23 @@ def file_rows(source: str, question_column: str) -> Iterator[files.Row]:
 def parse_chains(
     read: Callable[[], Iterable[files.Row]],
     columns: Mapping[str, str] = {},
-    asked: Mapping[str, Mapping[str, Any]] | None = None,
+    known: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Iterator[Sampled]:
-    """Lines with one chain each are joined by question, so from the first on all are held."""
+    """Yields each question in some rows with its chains.
+
+    Rows are streamed until one has only a single chain. Such rows must be joined by question, so
+    all rows from there on are held in memory.
+
+    Args:
+        read: Returns the rows. It may be called twice.
+        columns: The source's name for each field that it names differently.
+        known: The fields of each question by its id, for rows that do not state their question.
+    """
     names = resolve(columns)
 
     def rows() -> Iterator[files.Row]:
-        lines = (provider_outputs.standard(row, names) for row in read())
-        return lines if asked is None else (completed(row, names, asked) for row in lines)
+        lines = (provider_outputs.to_chains_line(row, names) for row in read())
+        return lines if known is None else (add_question(row, names, known) for row in lines)
 
     held: dict[Any, list[Sampled]] = {}
     for question, row in parse_rows(rows, names):
@@ -79,11 +92,11 @@ def parse_chains(
         else:
             yield line
     for lines in held.values():
-        yield from joined(lines)
+        yield from join_lines(lines)
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:
-    """The line that `read_chains` reads back as `sampled`, less the question's own gold chain."""
+    """Returns the line that `read_chains` reads back as `sampled`, without `question.chain`."""
     question, chains = sampled.question, sampled.chains
     row: dict[str, Any] = {"id": question.id, "question": question.text}
     if question.choices:
@@ -101,6 +114,7 @@ def to_row(sampled: Sampled) -> dict[str, Any]:
 
 
 def _expand(source: str) -> list[str]:
+    """Returns the files that a folder or a glob stands for, in order, or else the source itself."""
     if source.startswith(("hf:", "tfds:")):
         return [source]
     path = files.to_path(source)
@@ -174,6 +188,7 @@ def _finish_reason(written: str | None, origin: str) -> str | None:
 
 
 def _per_chain(row: files.Row, key: str, kind: type, count: int) -> list[Any]:
+    """Returns a column that has one value for each chain, or all None if the row lacks it."""
     values = row.values.get(key)
     if values is None:
         return [None] * count

@@ -1,4 +1,4 @@
-"""The choices of a question in the forms that people store them, and numbers that name one."""
+"""Reads a question's choices in their usual stored forms, and answers that name one by number."""
 
 import ast
 import re
@@ -15,7 +15,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,18}(\.0)?")
 
 
 def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The choices' texts, and the source's own labels for them if it has any."""
+    """Returns the choices' texts, and the source's own labels for them if it has any."""
     if not isinstance(value, list | dict):
         value = _split(columns.as_cell(value, "choices", origin))
     labels: Any = []
@@ -25,7 +25,7 @@ def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, .
         if isinstance(value.get("text"), list):
             labels, value = value.get("label") or [], value["text"]
         else:
-            # Writers reorder keys, and choice B must stay B where a chain names it.
+            # Programs may reorder keys, but choice B must stay B, because chains name it so.
             labels = sorted(value) if set(value) <= set(string.ascii_letters) else list(value)
             value = [value[label] for label in labels]
     texts = [columns.as_cell(item, "choices", origin) for item in value]
@@ -43,15 +43,21 @@ def read_choices(value: Any, origin: str) -> tuple[tuple[str, ...], tuple[str, .
 
 
 def is_integer(question: Question) -> bool:
-    """Whether the answer is a number that could be the position of a choice."""
+    """Returns whether the gold answer is an integer, and so could be the position of a choice."""
     return bool(question.choices and _INTEGER.fullmatch(question.answer or ""))
 
 
 def first_position(answers: Iterable[tuple[Question, bool]]) -> int | None:
-    """Whether a source's integer answers count choices from 0, from 1, or (None) quote them.
+    """Works out whether a source's integer answers are positions of choices, or quote their text.
 
-    One answer seldom tells, so the reading must fit them all. Each question comes with whether
-    its answer was stored as text.
+    One answer seldom settles this, so the interpretation must fit all of them. A `UserError` is
+    raised if none fits, or if several do.
+
+    Args:
+        answers: Each question with an integer answer, and whether that was stored as text.
+
+    Returns:
+        0 or 1 if the answers count the choices from that number, or None if they quote a choice.
     """
     fitting: set[int | None] = {0, 1, None}
     same_as_quoting = {0, 1}
@@ -82,20 +88,20 @@ def first_position(answers: Iterable[tuple[Question, bool]]) -> int | None:
 
 
 def named_choice(question: Question, start: int | None) -> str | None:
-    """The integer answer under the reading that `first_position` found."""
+    """Returns the choice that an integer answer names, given the result of `first_position`."""
     if _is_hidden(question):
         return None
     return question.answer if start is None else LETTERS[_number(question) - start]
 
 
 def _quoted(question: Question) -> list[int]:
-    """The positions of the choices that contain the answer's number, as "4 km" does 4."""
+    """Returns the positions of the choices that contain the answer's number, as "4 km" does 4."""
     quote = re.compile(rf"(?<![\d.,/-]){_number(question)}(?:\.0+)?(?![.,/]?\d)")
     return [position for position, text in enumerate(question.choices) if quote.search(text)]
 
 
 def _is_hidden(question: Question) -> bool:
-    """Test sets put -1 in place of the answers that they withhold."""
+    """Returns whether the answer is the -1 that test sets put in place of a withheld answer."""
     return _number(question) == -1 and not _quoted(question)
 
 
@@ -104,11 +110,12 @@ def _number(question: Question) -> int:
 
 
 def _label(letter: str) -> str:
+    """Returns a pattern for a letter as the label of a choice, such as "(A)", "a)" or "A."."""
     return rf"(?:[(\[]?[{letter}{letter.lower()}]\s?[)\]]|[{letter}{letter.lower()}][.:](?=\s))"
 
 
 def _without_letters(texts: Sequence[str]) -> tuple[str, ...]:
-    """Prompts add the letters, so the source's own go. AQuA has some twice: "A)A)59"."""
+    """Removes the source's letters, as prompts add their own. AQuA has some twice: "A)A)59"."""
     found = [re.match(rf"(?:{_label(c)}\s*)+", t) for c, t in zip(LETTERS, texts, strict=False)]
     if not all(found):
         return tuple(texts)
@@ -116,7 +123,7 @@ def _without_letters(texts: Sequence[str]) -> tuple[str, ...]:
 
 
 def _split(text: str) -> Any:
-    """Choices kept in one cell: JSON, a list as pandas prints it, lettered, or one per line."""
+    """Splits a cell that holds all choices as JSON, a Python list, lettered items or lines."""
     if text.startswith(("[", "{")):
         for parse in (files.JSON.decode, ast.literal_eval):
             try:

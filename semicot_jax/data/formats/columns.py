@@ -1,4 +1,4 @@
-"""Finding a field's value in a row, under the name that the user's source gives it."""
+"""Finds a field's value in a row, under the column name that the user's source gives it."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ FIELDS = ("id", "question", "choices", "answer", "chain", "chains")
 
 
 def resolve(columns: Mapping[str, str]) -> dict[str, str]:
-    """The column of every field: the user's name for it, else its own."""
+    """Returns the column of every field, which is the field's own name unless `columns` has one."""
     for field in columns:
         if field not in FIELDS:
             raise UserError(f"data.columns.{field} is no field. Use one of {', '.join(FIELDS)}.")
@@ -20,15 +20,15 @@ def resolve(columns: Mapping[str, str]) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=1024)  # every row has the same few names
 def fold(name: str) -> str:
-    """A column's name without the case and spacing that vary between exports."""
+    """Returns a column's name without the case and spacing that vary between exports."""
     return " ".join(name.replace("_", " ").casefold().split())
 
 
 def lookup(values: Any, column: str) -> Any:
-    """The value in a column, or None.
+    """Returns the value in a column, or None if there is none.
 
-    A dot steps into a nested value. In a list, a number picks one item and a name is looked up
-    in every item.
+    A dot in `column` steps into a nested value. In a list, a number picks one item, and a name is
+    looked up in every item.
     """
     head, _, rest = column.partition(".")
     if isinstance(values, list):
@@ -48,7 +48,7 @@ def lookup(values: Any, column: str) -> Any:
 
 
 def as_text(value: Any, field: str, origin: str) -> str:
-    """A single value as its source wrote it; empty where there is none."""
+    """Returns a single value as the text that its source wrote, or "" if it is missing."""
     if isinstance(value, str):
         # JSON can hold half of a surrogate pair, which no tokenizer or UTF-8 file accepts.
         return value if value.isascii() else value.encode(errors="replace").decode()
@@ -73,12 +73,12 @@ def as_text(value: Any, field: str, origin: str) -> str:
 
 
 def as_cell(value: Any, field: str, origin: str) -> str:
-    """`as_text` without the padding of exports and the no-break spaces of pasted text."""
+    """Returns `as_text` without the padding of exports and the no-break spaces of pasted text."""
     return as_text(value, field, origin).replace("\xa0", " ").strip("\0").strip()
 
 
 def missing(field: str, column: str, values: Mapping[str, Any], origin: str) -> UserError:
-    """The error for a row that lacks a field it needs."""
+    """Returns the error for a row that lacks a required field."""
     if fold(column) in map(fold, values):
         return UserError(f"{origin}: {column!r} is empty. Fill it in or remove the row.")
     return UserError(

@@ -1,4 +1,4 @@
-"""Rows of a CSV or TSV file, as spreadsheets save them. Every cell stays text."""
+"""Reads the rows of a CSV or TSV file, as spreadsheets save them. Every cell stays text."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ _LINES_BEFORE_HEADER = 30
 
 
 def table_rows(path: epath.Path, question_column: str) -> Iterator[files.Row]:
-    """The rows below the header, which is the first line that names the question column."""
+    """Yields the rows below the header, which is the first line that names the question column."""
     lines = list(files.read_lines(path))
     if not any(line.strip() for line in lines):
         return
@@ -25,7 +25,7 @@ def table_rows(path: epath.Path, question_column: str) -> Iterator[files.Row]:
             raise UserError(
                 f"{path}, line {start + 1}: two columns are named {name!r}. Rename one."
             )
-    # A delimiter after every row is a habit of the writer; after some, it is a split cell.
+    # Some programs end every row with a delimiter. If only some rows have one, a cell was split.
     same_width = len({len(cells) for _, cells in records}) == 1
     width = max(i for i, name in enumerate(names, 1) if name)
     for number, cells in records:
@@ -42,7 +42,7 @@ def table_rows(path: epath.Path, question_column: str) -> Iterator[files.Row]:
 
 
 def _find_header(lines: Sequence[str], column: str, path: epath.Path) -> tuple[int, str]:
-    """The header's index and delimiter."""
+    """Returns the index of the header line, and its delimiter."""
     delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     found = []
     for index, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
@@ -57,7 +57,7 @@ def _find_header(lines: Sequence[str], column: str, path: epath.Path) -> tuple[i
             f"{path}, line {number}: no column {column!r} in {line.strip()[:80]!r} or the lines "
             "below. Add a header, or name the column with --config.data.columns.question=NAME."
         )
-    # A line with the name alone may be a title, so one with several names goes first.
+    # A line with the name alone may be a title, so a line with several names is preferred.
     _, index, delimiter = min(found, key=lambda candidate: candidate[:2])
     return index, delimiter
 
@@ -65,7 +65,7 @@ def _find_header(lines: Sequence[str], column: str, path: epath.Path) -> tuple[i
 def _records(
     lines: Sequence[str], start: int, delimiter: str, path: epath.Path
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line on which it starts."""
+    """Yields each row that is not blank, with the number of the line on which it starts."""
     # Without `strict`, a quote left open would swallow the rows after it.
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start + 1

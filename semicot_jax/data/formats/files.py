@@ -1,4 +1,4 @@
-"""Lines of a text file, and rows of a JSON, JSONL or Parquet file."""
+"""Reads the lines of a text file, and the rows of a JSON, JSONL or Parquet file."""
 
 import contextlib
 import io
@@ -13,7 +13,8 @@ from etils import epath
 from semicot_jax.errors import UserError
 
 MAX_LINE_BYTES = 256 * 2**20
-_OF_A_ROW = {"question", "choices", "outputs", "messages", "custom_id"}
+# A JSON document with one of these keys is itself a row, and not a wrapper around a list of rows.
+_ROW_KEYS = {"question", "choices", "outputs", "messages", "custom_id"}
 
 # Decimals stay text, so that 1.10 is not 1.1. So do integers that `int` is slow on or refuses.
 JSON = json.JSONDecoder(
@@ -24,18 +25,18 @@ JSON = json.JSONDecoder(
 class Row(NamedTuple):
     """One record of a source, under the source's own column names."""
 
-    number: int  # the line, or the row where the source has no lines; from 1
-    origin: str
+    number: int  # the line's number, counted from 1, or the row's if the source has no lines
+    origin: str  # how error messages refer to the row, such as "pool.jsonl, line 3"
     values: Mapping[str, Any]
 
 
 def to_path(name: str) -> epath.Path:
-    # The shell leaves the tilde of --flag=~/file alone.
+    """Returns a local or bucket path. It expands `~`, as the shell does not in --flag=~/file."""
     return epath.Path(os.path.expanduser(name))
 
 
 def read_lines(path: epath.Path) -> Iterator[str]:
-    """Every line of a UTF-8 file, each ending in one newline."""
+    """Yields every line of a UTF-8 file, each ending in one newline."""
     number = 0
     # The files of a bucket have no `readline` with a limit.
     with _opened(path) as raw, io.BufferedReader(raw) as file:  # type: ignore[type-var]
@@ -57,7 +58,7 @@ def read_lines(path: epath.Path) -> Iterator[str]:
 
 
 def json_rows(path: epath.Path) -> Iterator[Row]:
-    """Rows of one JSON document or of JSON lines. People give both kinds both suffixes."""
+    """Yields the rows of a JSON or JSONL file. Its content decides, as suffixes are often wrong."""
     head = list(itertools.islice(filter(None, map(str.strip, read_lines(path))), 2))
     if not head:
         return
@@ -75,6 +76,7 @@ def json_rows(path: epath.Path) -> Iterator[Row]:
 
 
 def parquet_rows(path: epath.Path) -> Iterator[Row]:
+    """Yields the rows of a Parquet file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -118,10 +120,10 @@ def _parse(text: str, path: epath.Path, first_line: int) -> Any:
 
 
 def _records(document: Any) -> list[Any]:
-    """The list itself, or the one list of records in a wrapper such as {"examples": [...]}."""
+    """Returns a document's records, even if they are wrapped as in {"examples": [...]}."""
     if isinstance(document, list):
         return document
-    if isinstance(document, dict) and _OF_A_ROW.isdisjoint(map(str.lower, document)):
+    if isinstance(document, dict) and _ROW_KEYS.isdisjoint(map(str.lower, document)):
         lists = [v for v in document.values() if isinstance(v, list) and v and type(v[0]) is dict]
         if len(lists) == 1:
             return lists[0]
@@ -129,6 +131,7 @@ def _records(document: Any) -> list[Any]:
 
 
 def as_row(number: int, origin: str, values: Any) -> Row:
+    """Returns `values` as a row, or raises a `UserError` if they are not a mapping."""
     if not isinstance(values, Mapping):
         raise UserError(f'{origin}: expected {{"question": ...}}, found {str(values)[:40]!r}.')
     return Row(number, origin, values)

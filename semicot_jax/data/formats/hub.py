@@ -1,4 +1,4 @@
-"""Rows of a dataset that Hugging Face `datasets` or tensorflow-datasets can load."""
+"""Reads the rows of a dataset with Hugging Face `datasets` or tensorflow-datasets."""
 
 import contextlib
 import importlib
@@ -14,7 +14,10 @@ from semicot_jax.errors import UserError
 
 
 def hf_rows(source: str, read_file: Callable[[str], Iterator[Row]]) -> Iterator[Row]:
-    """Rows of `hf:NAME[:CONFIG][@SPLIT]`, where NAME is on the hub or a local folder."""
+    """Yields the rows of `hf:NAME[:CONFIG][@SPLIT]`, where NAME is on the hub or a local folder.
+
+    `read_file` reads the files of a local folder that holds plain CSV or JSON.
+    """
     datasets = _library("datasets", source)
     name, _, split = source.removeprefix("hf:").partition("@")
     name, _, config = os.path.expanduser(name).partition(":")
@@ -38,7 +41,7 @@ def hf_rows(source: str, read_file: Callable[[str], Iterator[Row]]) -> Iterator[
 
 
 def tfds_rows(source: str) -> Iterator[Row]:
-    """Rows of `tfds:NAME[@SPLIT]`, where NAME is in the catalog or a built dataset's folder."""
+    """Yields the rows of `tfds:NAME[@SPLIT]`. NAME is in the catalog or is a built folder."""
     name, _, split = source.removeprefix("tfds:").partition("@")
     is_folder = name.startswith(("/", ".", "~")) or "://" in name or os.path.isdir(name)
     if is_folder and not (to_path(name) / "dataset_info.json").exists():
@@ -48,7 +51,7 @@ def tfds_rows(source: str) -> Iterator[Row]:
         )
     tfds = _library("tensorflow_datasets", source)
     with _reported(source):
-        if is_folder:  # built from its own files, so TFDS asks no server about it
+        if is_folder:  # the builder is made from the folder's files, so TFDS asks no server
             builder = tfds.builder_from_directory(to_path(name))
         else:
             builder = tfds.builder(name)
@@ -66,7 +69,7 @@ def tfds_rows(source: str) -> Iterator[Row]:
 
 
 def _text_files(datasets: Any, folder: str, config: str) -> Mapping[str, list[str]]:
-    """A folder's files by split, if they are plain text and it declares no types for them."""
+    """Returns a folder's files by split, if they are plain text without declared types."""
     builder = datasets.load_dataset_builder(folder, config or None)
     paths = {str(split): list(files) for split, files in builder.config.data_files.items()}
     suffixes = {os.path.splitext(path)[1] for files in paths.values() for path in files}
@@ -75,7 +78,7 @@ def _text_files(datasets: Any, folder: str, config: str) -> Mapping[str, list[st
 
 
 def _plain(value: Any, feature: Any) -> Any:
-    """A decoded example as Python values, with the names of its class labels."""
+    """Converts a decoded example to Python values, and attaches their names to class labels."""
     if isinstance(value, Mapping):
         known = feature.keys() if hasattr(feature, "keys") else ()
         return {k: _plain(v, feature[k] if k in known else None) for k, v in value.items()}
@@ -107,7 +110,7 @@ def _library(module: str, source: str) -> Any:
 
 @contextlib.contextmanager
 def _reported(source: str) -> Iterator[None]:
-    """Both libraries raise many unrelated types for a wrong name, config, split or network."""
+    """Turns any error into a `UserError`, as both libraries raise many unrelated types."""
     try:
         yield
     except UserError:
@@ -122,7 +125,7 @@ def _reported(source: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _offline(config: Any) -> Iterator[None]:
-    """`datasets` reports even a local load to its download counter."""
+    """Keeps `datasets` offline, because it reports even a local load to its download counter."""
     before, config.HF_HUB_OFFLINE = config.HF_HUB_OFFLINE, True
     try:
         yield

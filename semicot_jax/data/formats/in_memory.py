@@ -1,4 +1,4 @@
-"""What a notebook holds, as the rows that a file would give."""
+"""Converts Python objects to the rows that a file would give."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,7 +12,13 @@ from semicot_jax.records import Question, Sampled
 
 
 def rows(items: Any, name: str, texts: bool = False) -> list[files.Row]:
-    """Of dicts or objects, a DataFrame or a Dataset. With `texts`, a string is a question."""
+    """Returns a row for each item.
+
+    Args:
+        items: Dicts or other objects, a pandas DataFrame, or a Hugging Face Dataset.
+        name: What error messages call the items.
+        texts: Whether an item may be a string, which is then a question's text.
+    """
     if hasattr(items, "to_records"):
         items = items.to_dict("records")
     features = getattr(items, "features", None) or {}
@@ -27,6 +33,7 @@ def rows(items: Any, name: str, texts: bool = False) -> list[files.Row]:
 
 
 def _plain(value: Any) -> Any:
+    """Converts a value to dicts, lists and scalars. A missing value becomes None."""
     if isinstance(value, Sampled):
         return to_row(value)
     if isinstance(value, Question):
@@ -35,13 +42,12 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
         return [*map(_plain, value)]
-    if type(value).__name__ == "NAType" or (
-        isinstance(value, float | np.floating) and np.isnan(value)
-    ):
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    if is_nan or type(value).__name__ == "NAType":
         return None
     if isinstance(value, np.generic):  # a float32 0.1 would widen to 0.10000000149
         return str(value) if isinstance(value, np.floating) else value.item()
     if isinstance(value, str) or not hasattr(value, "__dict__"):
         return value
-    # The objects of vLLM and of API clients.
+    # The objects of vLLM and of API clients are read by their public attributes.
     return _plain({name: each for name, each in vars(value).items() if not name.startswith("_")})

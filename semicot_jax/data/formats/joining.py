@@ -1,4 +1,4 @@
-"""Puts together what lies on several lines: a question's chains, or a reply and its request."""
+"""Joins what is spread over several lines: a question's chains, or a reply and its request."""
 
 import collections
 import dataclasses
@@ -13,19 +13,23 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import Question, Sampled
 
 
-def joined(lines: Sequence[Sampled]) -> Iterator[Sampled]:
-    """Ids that all differ number one question's chains. Ids that repeat tell questions apart."""
-    by_id = collections.defaultdict(list)
+def join_lines(lines: Sequence[Sampled]) -> Iterator[Sampled]:
+    """Merges lines that have the same question text into one record for each question.
+
+    If the lines' ids all differ, they only number the chains of a single question. If some ids
+    repeat, each id is a question of its own.
+    """
+    groups = collections.defaultdict(list)
     for line in lines:
-        by_id[line.question.id].append(line)
-    for group in [lines] if len(by_id) == len(lines) else by_id.values():
+        groups[line.question.id].append(line)
+    for group in [lines] if len(groups) == len(lines) else groups.values():
         question = functools.reduce(_with_gold, (line.question for line in group))
-        yield Sampled(
-            question, tuple(c for line in group for c in line.chains), group[0].early_stop
-        )
+        chains = tuple(chain for line in group for chain in line.chains)
+        yield Sampled(question, chains, group[0].early_stop)
 
 
 def _with_gold(first: Question, other: Question) -> Question:
+    """Returns `first` with the gold answer of either copy. Their gold answers must not differ."""
     if len({q.answer.removesuffix(".0") for q in (first, other) if q.answer}) > 1:
         raise UserError(
             f"{other.origin}: the answer is {other.answer!r}, but {first.answer!r} in "
@@ -35,23 +39,24 @@ def _with_gold(first: Question, other: Question) -> Question:
 
 
 def by_id(rows: Iterable[files.Row], columns: Mapping[str, str]) -> dict[str, Mapping[str, Any]]:
-    """Of a file of questions, or of a batch job's requests."""
-    asked: dict[str, Mapping[str, Any]] = {}
+    """Returns each question's fields by its id, from rows of questions or batch requests."""
+    questions: dict[str, Mapping[str, Any]] = {}
     names = resolve(columns)
     for row in (provider_outputs.with_question(row, names) for row in rows):
-        to_question(row, names)  # a fault there names that file's line
+        to_question(row, names)  # an error is raised here, so that it names this file's line
         fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
-        if asked.setdefault(name := _id(row, names), fields) is not fields:
+        if questions.setdefault(name := _id(row, names), fields) is not fields:
             raise UserError(f"{row.origin}: the id {name!r} is used twice. Give each its own.")
-    return asked
+    return questions
 
 
-def completed(
-    row: files.Row, names: Mapping[str, str], asked: Mapping[str, Mapping[str, Any]]
+def add_question(
+    row: files.Row, names: Mapping[str, str], questions: Mapping[str, Mapping[str, Any]]
 ) -> files.Row:
-    if (name := _id(row, names)) not in asked:
+    """Returns the row with the fields of the question that has its id, as `by_id` found them."""
+    if (name := _id(row, names)) not in questions:
         raise UserError(f"{row.origin}: data.questions has no question with the id {name!r}.")
-    known = {column: value for column, value in asked[name].items() if value is not None}
+    known = {column: value for column, value in questions[name].items() if value is not None}
     return row._replace(values={**row.values, **known})
 
 

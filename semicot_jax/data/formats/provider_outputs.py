@@ -1,4 +1,4 @@
-"""Other samplers' output as lines of a chains file: OpenAI's API, vLLM, or one chain per line."""
+"""Converts provider output, such as that of OpenAI's API or vLLM, to the lines of a chains file."""
 
 import re
 from collections.abc import Mapping
@@ -8,9 +8,10 @@ from semicot_jax.data.formats.columns import as_text, fold, lookup
 from semicot_jax.data.formats.files import JSON, Row
 from semicot_jax.errors import UserError
 
-# Marks a line whose question may have further chains on other lines. They must have the same value.
+# This key marks a line whose question may have more chains on other lines. Its value is the prompt,
+# and only lines with the same value are joined.
 SINGLE = "\0single"
-NO_TEXT = "\1"  # in the place of a question that the line does not state
+NO_TEXT = "\1"  # this stands in for the text of a question that the line does not state
 
 _REPLIES = ("response.body.choices", "response.choices", "body.choices", "choices", "outputs")
 _LISTS = ("responses", "completions", "generations", "outputs", "samples")
@@ -23,12 +24,15 @@ _PROMPTS = (
     ),
     "body.input",
 )
-_ENDS = ("finish_reasons", "finish_reason", "meta_info.finish_reason.type", "stop_reason")
+_REASONS = ("finish_reasons", "finish_reason", "meta_info.finish_reason.type", "stop_reason")
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
 
 
-def standard(row: Row, names: Mapping[str, str]) -> Row:
-    """The line under the names of a chains file. One that fits no dialect is left as it is."""
+def to_chains_line(row: Row, names: Mapping[str, str]) -> Row:
+    """Returns a row with the columns of a chains file. A row in no known form is left as it is.
+
+    `names` maps each field to its column, as `columns.resolve` does.
+    """
     values, column, replies = dict(row.values), names["chains"], None
     if isinstance(lookup(values, column), list) and column == "chains":
         return with_question(row, names, own=True)
@@ -36,7 +40,7 @@ def standard(row: Row, names: Mapping[str, str]) -> Row:
         if fold(column.partition(".")[0]) not in map(fold, values):
             return row
     elif (replies := _replies(values)) is not None:
-        values |= _many_chains(replies, row.origin)
+        values |= _from_replies(replies, row.origin)
         if replies is values.get("choices"):
             del values["choices"]
         if len(replies) < 2:
@@ -57,9 +61,13 @@ def standard(row: Row, names: Mapping[str, str]) -> Row:
 def with_question(
     row: Row, names: Mapping[str, str], own: bool = False, optional: bool = False
 ) -> Row:
-    """Takes the question from a request's prompt, and the id from its `custom_id`.
+    """Fills in a row's question from its request's prompt, and its id from its `custom_id`.
 
-    A chains file of our `own` kind keeps its ids.
+    Args:
+        row: A line of provider output, or a request of a batch job.
+        names: The column of each field.
+        own: Whether the row is already in this package's format, and so keeps its id.
+        optional: Whether a row without a prompt is allowed. Its question becomes `NO_TEXT`.
     """
     values, found = dict(row.values), lookup(row.values, names["id"])
     if not own and (found is None or (names["id"] == "id" and "custom_id" in values)):
@@ -79,11 +87,13 @@ def _prompt(values: Mapping[str, Any]) -> Any:
 
 
 def _failed(values: Mapping[str, Any], columns: list[str]) -> bool:
+    """Returns whether the row reports an error and has no text in any of `columns`."""
     errors = (lookup(values, f"{at}error") for at in ("", "response.", "response.body."))
     return any(errors) and not any(lookup(values, column) for column in columns)
 
 
 def _replies(values: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+    """Returns the row's list of reply objects, such as OpenAI's `choices`, if it has one."""
     for name in _REPLIES:
         found = lookup(values, name)
         if isinstance(found, list) and found and all(_is_reply(each, name) for each in found):
@@ -98,18 +108,20 @@ def _replies(values: Mapping[str, Any]) -> list[dict[str, Any]] | None:
 def _is_reply(value: Any, name: str) -> bool:
     if not isinstance(value, dict):
         return False
-    # A question's own choices may have a text too, but no place or end.
-    telling = name != "choices" or not {"index", "finish_reason"}.isdisjoint(value)
-    return "message" in value or ("text" in value and telling)
+    # A question's own choices may have a text too, but no index or finish reason.
+    is_distinct = name != "choices" or not {"index", "finish_reason"}.isdisjoint(value)
+    return "message" in value or ("text" in value and is_distinct)
 
 
-def _many_chains(replies: list[dict[str, Any]], origin: str) -> dict[str, Any]:
+def _from_replies(replies: list[dict[str, Any]], origin: str) -> dict[str, Any]:
+    """Returns the columns of a chains file for reply objects. Reasoning goes in `<think>` tags."""
+
     def text(reply: dict[str, Any]) -> str:
         if not isinstance(message := reply.get("message"), dict):
             return as_text(reply.get("text"), "chains", origin)
         parts = message.get("reasoning_content") or message.get("reasoning"), message.get("content")
-        thought, said = (_content(part, origin) for part in parts)
-        return f"<think>\n{thought.strip()}\n</think>\n{said}" if thought else said
+        thought, content = (_content(part, origin) for part in parts)
+        return f"<think>\n{thought.strip()}\n</think>\n{content}" if thought else content
 
     return {
         "chains": [*map(text, replies)],
@@ -124,7 +136,7 @@ def _content(content: Any, origin: str) -> str:
 
 
 def _logprobs(reply: Mapping[str, Any]) -> list[Any] | None:
-    """Of the drawn tokens, from a chat, a plain completion or vLLM's own objects."""
+    """Returns the sampled tokens' log-probabilities, from a chat, a completion or a vLLM object."""
     found, tokens = reply.get("logprobs"), reply.get("token_ids")
     if isinstance(found, dict):
         found = lookup(found, "content.logprob") or found.get("token_logprobs")
@@ -136,30 +148,32 @@ def _logprobs(reply: Mapping[str, Any]) -> list[Any] | None:
 
 
 def _text_columns(values: Mapping[str, Any], names: Mapping[str, str]) -> list[str]:
+    """Returns the row's columns that may hold its chains, judging by their names."""
+
     def holds_text(name: str) -> bool:
         nested = isinstance(lookup(values, name), dict)
         return fold(name.partition(".")[0]) in present and not nested
 
     present = {fold(name) for name in values} - {fold(names[f]) for f in ("question", "answer")}
-    drawn = [*filter(holds_text, _LISTS)] or [*filter(holds_text, _TEXTS)]
+    sampled = [*filter(holds_text, _LISTS)] or [*filter(holds_text, _TEXTS)]
     worked = [*filter(holds_text, [names["chain"]])]
-    return worked if names["chain"] != "chain" else drawn or worked
+    return worked if names["chain"] != "chain" else sampled or worked
 
 
 def _from_column(column: str, row: Row, names: Mapping[str, str]) -> dict[str, Any]:
-    """It holds one chain, or a list of them. Their ends stand beside it."""
+    """Returns the columns of a chains file for a column that holds one chain or a list of them."""
     values, texts = row.values, lookup(row.values, column)
     if isinstance(texts, str) and _WRITTEN_LIST.fullmatch(texts):
         texts = _parsed(texts, column, row.origin)
     if column == "chains" and not isinstance(texts, list):
         return {}
     beside = f"{column.rpartition('.')[0]}.finish_reason"
-    ends = next(filter(None, (lookup(values, name) for name in (beside, *_ENDS))), None)
-    # A drawn chain is no worked example, nor is its last line a gold answer.
+    reasons = next(filter(None, (lookup(values, name) for name in (beside, *_REASONS))), None)
+    # A sampled chain is not a worked example, and its last line is not a gold answer.
     line: dict[str, Any] = {column: None} if column == names["chain"] else {}
     if isinstance(texts, list):
-        return line | {names["chains"]: texts, "finish_reasons": ends}
-    line |= {names["chains"]: [texts], "finish_reasons": [ends], "logprobs": [_logprobs(values)]}
+        return line | {names["chains"]: texts, "finish_reasons": reasons}
+    line |= {names["chains"]: [texts], "finish_reasons": [reasons], "logprobs": [_logprobs(values)]}
     return line | {SINGLE: repr(_prompt(values))}
 
 

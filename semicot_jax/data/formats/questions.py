@@ -1,4 +1,4 @@
-"""From a source's rows to questions."""
+"""Converts the rows of a source to questions."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ _CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*>>")
 
 @dataclasses.dataclass(frozen=True)
 class Label:
-    """The value of a ClassLabel column: a position among named classes."""
+    """The value of a `ClassLabel` column, which is an index into the names of the classes."""
 
     index: int
     names: tuple[str, ...]
@@ -26,15 +26,17 @@ class Label:
 
 
 class Parsed(NamedTuple):
+    """A question, and the row from which it was read."""
+
     question: Question
     row: Row
 
 
 def parse_rows(read: Callable[[], Iterable[Row]], columns: Mapping[str, str]) -> Iterator[Parsed]:
-    """Each row's question, in flat memory.
+    """Yields each row's question, without holding the rows in memory.
 
-    `read` is called a second time only if integers answer choice questions, whose meaning takes
-    the whole source to settle.
+    `read` returns the rows. It is called a second time only if multiple-choice questions have
+    integer answers, because it takes the whole source to settle what those mean.
     """
 
     @functools.cache
@@ -56,7 +58,7 @@ def parse_rows(read: Callable[[], Iterable[Row]], columns: Mapping[str, str]) ->
 
 
 def to_question(row: Row, columns: Mapping[str, str]) -> Question:
-    """The question in one row. `columns` names the column of every field."""
+    """Returns the question in one row. `columns` names the column of every field."""
 
     def text_of(field: str) -> str:
         return as_cell(lookup(row.values, columns[field]), field, row.origin)
@@ -86,6 +88,7 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
 
 
 def _stored_choices(row: Row, column: str) -> Any:
+    """Returns the choices as stored. `column` may be a comma-separated list, one per choice."""
     value = lookup(row.values, column)
     if value is None and "," in column:
         names = column.split(",")
@@ -97,13 +100,13 @@ def _stored_choices(row: Row, column: str) -> Any:
 
 
 def _is_numbered(label: Label) -> bool:
-    """Whether the classes stand for positions, as "1", "2" and "ending0", "ending1" do."""
+    """Returns whether the classes stand for positions, as "1", "2" and "ending0", "ending1" do."""
     endings = [re.sub(r"^\D*", "", name) for name in label.names]
     return any(endings == [str(i) for i in range(s, s + len(endings))] for s in (0, 1))
 
 
 def _split_solution(text: str) -> tuple[str, str] | None:
-    """The chain and the answer of a solution in GSM8K's form, which ends in "#### 18"."""
+    """Returns the chain and the answer of a solution that ends like GSM8K's, in "#### 18"."""
     chain, mark, answer = text.rpartition("####")
     if not mark or not answer.strip() or "\n" in answer.strip():
         return None

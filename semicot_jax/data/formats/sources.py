@@ -1,4 +1,4 @@
-"""Questions from a user's file, a Hugging Face dataset or a TFDS dataset."""
+"""Reads questions from a user's file, a Hugging Face dataset or a TFDS dataset."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,12 @@ from semicot_jax.records import Question
 
 
 def read_questions(source: str, columns: Mapping[str, str] = {}) -> list[Question]:
-    """The questions of a source, in its order.
+    """Returns the questions of a source, in its order.
 
     Args:
-        source: a JSONL, JSON, CSV, TSV or Parquet file, `hf:NAME[:CONFIG][@SPLIT]`, or
+        source: A JSONL, JSON, CSV, TSV or Parquet file, `hf:NAME[:CONFIG][@SPLIT]`, or
             `tfds:NAME_OR_BUILT_FOLDER[@SPLIT]`.
-        columns: the source's name for each field that it names differently, dotted if nested.
+        columns: The source's name for each field that it names differently, dotted if nested.
     """
     names = resolve(columns)
     rows = [
@@ -34,7 +34,7 @@ def read_questions(source: str, columns: Mapping[str, str] = {}) -> list[Questio
                 f"{question.origin}: the id {question.id!r} is also that of {first.origin}. "
                 "Give each question its own id, or none."
             )
-    # No error: one mapping serves all of a job's files, and the unlabeled one may lack these.
+    # This only warns, because one mapping serves all of a job's files, and the pool may lack these.
     for field in ("id", "answer", "chain"):
         if names[field] != field and all(lookup(r.values, names[field]) is None for r in rows):
             logging.warning("%s has no column %r (data.columns.%s).", source, names[field], field)
@@ -42,7 +42,7 @@ def read_questions(source: str, columns: Mapping[str, str] = {}) -> list[Questio
 
 
 def read_rows(source: str, question_column: str = "question") -> Iterator[files.Row]:
-    """The rows of any source. A table's header is found by its question column."""
+    """Returns the rows of any source. `question_column` identifies the header of a CSV file."""
     if source.startswith("hf:"):
         return hub.hf_rows(source, lambda file: read_rows(file, question_column))
     if source.startswith("tfds:"):
