@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -90,3 +91,22 @@ def job(teacher, tmp_path_factory):
 
     arguments.defaults = defaults
     return arguments
+
+
+@pytest.fixture
+def hub(teacher, tmp_path, monkeypatch):
+    """Serves the tiny teacher under any hub name, as the commit `hub.commit`.
+
+    `hub.files` lists the files that were downloaded.
+    """
+
+    def snapshot_download(name, revision, allow_patterns):
+        (folder := tmp_path / "hub" / snapshot_download.commit).mkdir(parents=True, exist_ok=True)
+        for path in (path for pattern in allow_patterns for path in teacher.glob(pattern)):
+            shutil.copy(path, folder)
+            snapshot_download.files.append(path.name)
+        return str(folder)
+
+    snapshot_download.commit, snapshot_download.files = "c0ffee", []
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    return snapshot_download

@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from semicot_jax import config
+from semicot_jax import config, fields
+from semicot_jax.errors import UserError
 from semicot_jax.main import main
+from semicot_jax.settings import Settings
+from semicot_jax.workflows.trials import trials
 
 
 @pytest.mark.parametrize("name", config.shipped_configs())
@@ -39,6 +43,9 @@ def test_overrides_take_the_fields_type():
         (["--config.train.method=gold"], "one of semicot, supervised"),
         (["--config.train.gate=gold"], "would train the exported student on gold"),
         (["--config.train.method=debiaspl"], "share no classes"),
+        (["--config.train.loss=crossentropy"], "or cross_entropy or"),
+        (["--config.train.loss=margin"], "needs train.gate debiased"),
+        (["--config=quickstart:big"], "takes 0 positional arguments"),
         (["--config.train.labeler=ema"], "train.ema_horizon"),
         (["--config.gate.target_precision=90"], "such as 0.9"),
         (["--config.gate.clustering=entailment"], "data.answer_type=text"),
@@ -79,3 +86,73 @@ def test_help_and_fields_need_no_jax():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "gsm8k" in done.stdout
     assert "sampling.num_chains = 8" in done.stdout
+
+
+DERIVED = """
+from semicot_jax.config import default_config
+
+def get_config(chains="8"):
+    config = default_config()
+    config.sampling.num_chains = int(chains)
+    config.train.checkpoint_every = config.train.get_ref("steps") // 4
+    config.train.batch_size = 256 // config.sampling.get_ref("num_chains")
+    config.data.num_test = 1000 // config.demonstrations.get_ref("num_labeled")
+    return config.lock()
+"""
+
+
+@pytest.fixture
+def derived(tmp_path):
+    (path := tmp_path / "derived.py").write_text(DERIVED)
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "every"),
+    [
+        ({}, 50),
+        ({"train.steps": "1000"}, 250),
+        ({"train.checkpoint_every": "7", "train.steps": "1000"}, 7),
+    ],
+)
+def test_a_reference_follows_the_overrides(derived, overrides, every):
+    assert config.load_settings(derived, overrides).train.checkpoint_every == every
+
+
+def test_a_reference_follows_a_sweeps_grid(derived):
+    every = trials(config.load(derived, {"sweep.grid.train.steps": "40,80"}))
+    assert [trial.settings().train.checkpoint_every for trial in every] == [10, 20]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"train.steps": 3}, "train.checkpoint_every is 0, but must be above 0"),
+        ({"demonstrations.num_labeled": 0}, "computes with get_ref failed"),
+    ],
+)
+def test_a_computed_value_is_checked_too(derived, overrides, message):
+    with pytest.raises(UserError, match=message):
+        config.load_settings(derived, overrides)
+
+
+def test_a_config_file_takes_an_argument(derived, tmp_path, capsys):
+    assert main([f"--config={derived}:16", "--fields"]) == 0
+    assert "train.batch_size = 16" in capsys.readouterr().out
+    (with_colon := tmp_path / "a:b.py").write_text(DERIVED)
+    assert config.load_settings(str(with_colon)).sampling.num_chains == 8
+
+
+def test_a_config_of_a_few_fields_gets_the_defaults_of_the_rest(tmp_path):
+    (path := tmp_path / "few.py").write_text(
+        "from ml_collections import FrozenConfigDict\n"
+        "def get_config(): return FrozenConfigDict({'train': {'learning_rate': 1}})"
+    )
+    settings = config.load_settings(str(path), {"train.learning_rate": "0.5", "mesh.fsdp": 2})
+    assert (settings.train.learning_rate, settings.mesh.fsdp, settings.train.steps) == (0.5, 2, 200)
+
+
+def test_every_field_is_explained_in_a_sentence_and_the_manual_has_them_all():
+    assert [name for name, field in fields.FIELDS.items() if not field.meaning.endswith(".")] == []
+    page = Path(__file__).parents[1] / "docs/fields.md"
+    assert page.read_text().strip() == fields.reference(Settings(), markdown=True)

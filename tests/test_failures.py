@@ -8,7 +8,7 @@ import threading
 import huggingface_hub
 import pytest
 
-from semicot_jax.generation import generator
+from semicot_jax.generation import local
 from semicot_jax.main import main
 
 TOKEN = "hf_" + "secret" * 6
@@ -71,7 +71,7 @@ def test_the_hub_refuses_or_is_not_there(fail, monkeypatch, tmp_path, status, co
 
 def test_too_little_memory_or_a_mesh_that_does_not_fit(fail, tiny_llama, monkeypatch):
     assert "Choose one of [1, 2, 4]" in fail(tiny_llama[0], "mesh.model=8")
-    monkeypatch.setattr(generator, "free_bytes", lambda mesh: 1000)
+    monkeypatch.setattr(local, "free_bytes", lambda mesh: 1000)
     assert "Choose a smaller model.name" in fail(tiny_llama[0])
 
 

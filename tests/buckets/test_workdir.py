@@ -7,28 +7,31 @@ from semicot_jax.errors import UserError
 from semicot_jax.main import USER_ERROR, main
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime import buckets
-from semicot_jax.workdir import lock, workdir
+from semicot_jax.settings import Settings
+from semicot_jax.workdir import files, lock
 from semicot_jax.workdir.chain_store import ChainStore
+from semicot_jax.workdir.workdir import Workdir
 
 ANOTHER_HOST = """
 from etils import epath
-from semicot_jax.data.chain_store import ChainStore
+from semicot_jax.workdir.chain_store import ChainStore
 from semicot_jax.records import Chain, Question, Sampled
 
-store = ChainStore.of_pool(epath.Path("gs://bucket/run"), {"seed": 0}, 1)
+store = ChainStore.open(epath.Path("gs://bucket/run"), None, {"seed": 0}, 1)
 store.write([Sampled(Question("b", "Why?"), (Chain("theirs"),))])
 """
 
 
 def test_a_shard_from_another_process_is_seen(bucket, python):
     questions = [Question("a", "How?"), Question("b", "Why?")]
-    store = ChainStore.of_pool(bucket / "run", {"seed": 0}, 1)
+    store = ChainStore.open(bucket / "run", None, {"seed": 0}, 1)
 
     def stored():
-        return [sampled.chains for sampled in store.read(questions, store.index(questions, bool))]
+        index = store.index(questions, lambda sampled: sampled)
+        return [sampled.chains for sampled in store.read(questions, index)]
 
     assert stored() == [(), ()]
-    store.write_recipe()
+    store.write_key()
     store.write([Sampled(questions[0], (Chain("½ ours"),))])
     assert stored() == [(Chain("½ ours"),), ()]
     python("-c", ANOTHER_HOST)
@@ -40,18 +43,18 @@ def test_a_file_is_replaced_whole_or_not_at_all(server, bucket):
         return {name: entry.data for name, entry in server.objects.items()}
 
     server.put("run/file", b"old")
-    with pytest.raises(KeyboardInterrupt), workdir.atomic(bucket / "run/file") as file:
+    with pytest.raises(KeyboardInterrupt), files.atomic(bucket / "run/file") as file:
         file.write("half")
         raise KeyboardInterrupt
     assert stored() == {"run/file": b"old"}
-    with workdir.atomic(bucket / "run/file") as file:
+    with files.atomic(bucket / "run/file") as file:
         file.write("½\n")
     assert stored() == {"run/file": "½\n".encode()}
 
 
 def test_an_empty_file_and_one_of_several_upload_blocks(server, bucket):
     for content in (b"", bytes(range(251)) * 50_000):
-        with workdir.atomic(bucket / "file", "wb") as file:
+        with files.atomic(bucket / "file", "wb") as file:
             file.write(content)
         assert server.objects["file"].data == content
 
@@ -59,11 +62,12 @@ def test_an_empty_file_and_one_of_several_upload_blocks(server, bucket):
 def test_a_prefix_is_a_workdir_unless_it_holds_someones_files(server, bucket):
     server.put("run-2/results.json", b"{}")
     server.put("theirs/export/notes.txt", b"")
-    workdir.owner(bucket / "run")
+    with Workdir(bucket / "run").claim(Settings()):
+        assert "run/config.json" in server.objects
     with pytest.raises(UserError, match="export that no run wrote"):
-        workdir.owner(bucket / "theirs")
+        Workdir(bucket / "theirs").claim(Settings()).__enter__()
     with pytest.raises(UserError, match="is a file"):
-        workdir.owner(bucket / "run-2/results.json")
+        Workdir(bucket / "run-2/results.json").claim(Settings()).__enter__()
 
 
 def test_a_lease_that_another_host_renews_refuses_and_a_dead_one_does_not(server, bucket):

@@ -4,12 +4,13 @@ import dataclasses
 
 import pytest
 
-from semicot_jax.answers import prompts
+from semicot_jax.answers import TASKS
 from semicot_jax.config import load_settings
 from semicot_jax.consensus.decision import decide
 from semicot_jax.evaluation import arms
-from semicot_jax.evaluation.demonstrations import choose, demonstrate
+from semicot_jax.evaluation.demonstrations import best_strategy, choose_demonstrations
 from semicot_jax.generation.generator import Generator
+from semicot_jax.generation.local import LocalBackend
 from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
 from semicot_jax.records import Chain, Question, Sampled
@@ -22,34 +23,41 @@ ASKED = [Question(n, f"Question {n}?", answer="1") for n in range(5)]
 def scripted(reply, overrides=None):
     """`reply` gets the prompt and the chain's number."""
 
-    class Scripted(Generator):
-        def draw(self, name, questions, *, greedy=False, chains=1, **_):
-            for question in questions:
-                shown = [*self.demonstrations, *(self.extra(question) if self.extra else ())]
-                text = prompts.prompt(question, shown, chat=False, instruct=False)
-                yield Sampled(question, tuple(Chain(reply(text, n)) for n in range(chains)))
+    class PlainText(LocalBackend):
+        chat = False
 
-    return Scripted(load_settings("custom", overrides or {}), None, None, None, (WORKED,))
+    class Scripted(Generator):
+        def generate(self, name, questions, *, num_chains=1, **_):
+            for question in questions:
+                text = self.prompt(question)
+                yield Sampled(question, tuple(Chain(reply(text, n)) for n in range(num_chains)))
+
+    settings = load_settings("custom", overrides or {})
+    return Scripted(settings, TASKS[settings.data.answer_type], PlainText(settings, ""), (WORKED,))
 
 
 @pytest.mark.parametrize(
-    ("with_kept", "without", "shipped"), [(1, 2, "kw"), (2, 1, "w"), (1, 1, "w")]
+    ("with_kept", "without", "recommended"), [(1, 2, "kw"), (2, 1, "w"), (1, 1, "w")]
 )
-def test_kept_chains_are_shipped_only_if_they_help(with_kept, without, shipped):
+def test_kept_chains_are_recommended_only_if_they_help(with_kept, without, recommended):
     teacher = scripted(lambda text, _: f"The answer is {with_kept if 'Kept' in text else without}.")
-    tested, found, _ = demonstrate(teacher, KEPT, ASKED)
-    assert [example.id for example in found] == list(shipped)
+    tested, found, _ = choose_demonstrations(teacher, KEPT, ASKED)
+    assert [example.id for example in found] == list(recommended)
     assert tested.demonstrations == found
 
 
-def test_without_validation_they_are_tested_but_not_shipped():
-    tested, shipped, figures = demonstrate(scripted(None), KEPT, ())
-    assert (len(tested.demonstrations), shipped, figures["chosen"]) == (2, (WORKED,), "few_shot")
+def test_without_validation_they_are_tested_but_not_recommended():
+    tested, recommended, metrics = choose_demonstrations(scripted(None), KEPT, ())
+    assert (len(tested.demonstrations), recommended, metrics["chosen"]) == (
+        2,
+        (WORKED,),
+        "few_shot",
+    )
 
 
 def test_a_lead_within_the_noise_is_not_enough():
     plain = [True] * 10 + [False] * 12
-    assert choose({"few_shot": plain, "cosp": [not right for right in plain]}) == "few_shot"
+    assert best_strategy({"few_shot": plain, "cosp": [not right for right in plain]}) == "few_shot"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +76,7 @@ def test_each_prompt_reaches_the_model(arm, mark):
         lambda text, _: f"The answer is {int(mark in text)}.",
         {"evaluation.arms": (arm, "few_shot")},
     )
-    found = arms.prompting_arms(model, None, ASKED[:1])
+    found = arms.evaluate_prompts(model, None, ASKED[:1])
     assert [found[name][0].correct for name in (arm, "few_shot")] == [True, False]
 
 
@@ -98,6 +106,8 @@ def test_answers_join_only_if_each_entails_the_other():
         Chain(f"The answer is {a}.") for a in ("automobile", "car", "car", "vehicle", "vehicle")
     ]
     pool, gate = [Sampled(ASKED[0], tuple(chains))], model.settings.gate
-    (decision,) = decide(pool, "text", dataclasses.replace(gate, max_entropy=0.5), judge_of(model))
+    (decision,) = decide(
+        pool, model.task, dataclasses.replace(gate, max_entropy=0.5), judge_of(model)
+    )
     assert (decision.accepted, decision.majority, len(decision.kept)) == (True, "car", 2)
-    assert not next(decide(pool, "text", gate)).clear
+    assert not next(decide(pool, model.task, gate)).clear

@@ -1,16 +1,18 @@
 import pytest
 from etils import epath
 
-from semicot_jax.consensus import decision, early_stop, threshold
+import semicot_jax
+from semicot_jax.answers import TASKS
+from semicot_jax.consensus import early_stop
+from semicot_jax.consensus.decision import decide
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.data.generated import generate
-from semicot_jax.evaluation import decision_files
 from semicot_jax.main import main
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
-from semicot_jax.student import train
 from semicot_jax.workdir.chain_store import ChainStore
+from semicot_jax.workflows import job as job_workflow
 from tests.outputs import chains, results, rows
 
 POOL = {"data.test": "", "sampling.num_chains": 8}
@@ -78,7 +80,7 @@ def test_a_lossy_rule_gates_the_chains_that_it_drew(job, whole, tmp_path):
 
 
 def test_an_ungated_control_gets_all_chains_or_is_refused(job, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(train, "train_all", lambda school: ({}, None))
+    monkeypatch.setattr(job_workflow, "train_students", lambda *_: ({}, None))
     changes = {"train.steps": 1, "train.controls": "ungated", "evaluation.arms": ""}
     changes |= {"sampling.num_chains": 8, "sampling.early_stop": "lossless"}
     assert main(job(tmp_path / "run", LOSSLESS)) == 0
@@ -101,9 +103,7 @@ def test_by_default_large_pools_draw_less_and_keep_the_same_chains(job, tmp_path
 def test_questions_that_stopped_early_weigh_as_much_as_others():
     question, cut, good = Question(1, "?", answer="3"), Chain("So", "length"), Chain("Answer: 3")
     pool = [Sampled(question, (good,) * 16), Sampled(question, (cut,), EarlyStop("lossless", 15))]
-    gate = decision_files.score(
-        decision.decide(pool, "number", Gate()), threshold.uncertified(Gate())
-    )
+    gate = semicot_jax.gate(pool).figures
     assert (gate["truncated"], gate["unreadable"], gate["chain_accuracy"]) == (0.5, 0.5, 0.5)
     assert gate["reasons"] == {"accepted": 1, "no_answer": 1}
 
@@ -111,10 +111,10 @@ def test_questions_that_stopped_early_weigh_as_much_as_others():
 def test_an_interrupted_top_up_loses_no_chain(tmp_path):
     store, (first, second) = ChainStore(epath.Path(tmp_path), {}, 3), generate(2, 1, "store")
     short, long = (Chain("a"),), (Chain("a"), Chain("b"))
-    store.write_recipe()
+    store.write_key()
     store.write([Sampled(first, short), Sampled(second, long), Sampled(second, short)])
     store.write([Sampled(first, long)])
-    index = store.index([first, second], bool)
+    index = store.index([first, second], lambda sampled: sampled)
     store.drop_superseded(index)
     assert [sampled.chains for sampled in store.read([first, second], index)] == [long, long]
     assert [row["id"] for row in rows(*tmp_path.glob("*.jsonl"))].count(first.id) == 1
@@ -125,9 +125,9 @@ def test_an_interrupted_top_up_loses_no_chain(tmp_path):
 )
 def test_the_saving_on_recorded_chains(shared, name, kind, count):
     pool = list(read_chains(str(shared / f"data/recorded/{name}.jsonl")))
-    stopped = list(map(Stopper("lossless", count, kind, Gate()).stopped, pool))
+    stopped = list(map(Stopper("lossless", count, TASKS[kind], Gate()).stopped, pool))
     early, late = (
-        [d.accepted and d.majority for d in decision.decide(each, kind, Gate())]
+        [d.accepted and d.majority for d in decide(each, TASKS[kind], Gate())]
         for each in (stopped, pool)
     )
     assert early == late

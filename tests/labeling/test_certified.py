@@ -2,6 +2,7 @@ import pytest
 
 from semicot_jax.config import load_settings
 from semicot_jax.data.generated import generate
+from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import Splits
 from semicot_jax.labeling.holdout import hold_out
 from semicot_jax.main import main
@@ -73,10 +74,10 @@ def test_a_calibration_line_needs_its_answer(tmp_path, capsys):
 def test_shares_out_the_labels_that_are_not_shown(labels, later, calibration, validation):
     questions = tuple(generate(labels, 1, 0))
     splits = Splits(questions, (), (), ())
-    held = hold_out(load_settings("custom"), splits, questions[:8], {}, later)
+    held = hold_out(load_settings("custom"), JobData(splits), questions[:8], later)
     assert (len(held.calibration), len(held.validation)) == (calibration, validation)
-    assert [*map(len, held.later)] == [30] * later
-    parts = [questions[:8], held.calibration, held.validation, *held.later]
+    assert [*map(len, held.later_calibration)] == [30] * later
+    parts = [questions[:8], held.calibration, held.validation, *held.later_calibration]
     assert len(set().union(*parts)) == sum(map(len, parts))
 
 

@@ -1,4 +1,4 @@
-"""What sets each method's gate, view and schedule apart."""
+"""What sets each method's filter, augmentation and schedule apart."""
 
 import dataclasses
 import math
@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from semicot_jax import presets
+from semicot_jax.answers import TASKS
 from semicot_jax.config import load_settings
 from semicot_jax.consensus.decision import decide
 from semicot_jax.data.drills import drills
@@ -16,14 +17,13 @@ from semicot_jax.data.generated import generate
 from semicot_jax.data.retrieval import retrieve
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
-from semicot_jax.methods import augmentations, schedules
-from semicot_jax.methods.method import factor, parts
-from semicot_jax.methods.pseudo_labels import Context
-from semicot_jax.model.pretrained import open_model
+from semicot_jax.generation.generator import load_teacher
+from semicot_jax.methods import Context, Filter, augmentations, filters, schedules
+from semicot_jax.methods.method import Method
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.settings import Data, Gate, Train
-from semicot_jax.student.dataset import Mixer
-from semicot_jax.student.rounds import through_gate
+from semicot_jax.student.dataset import Encoder
+from semicot_jax.student.rounds import apply_filter
 from semicot_jax.training.batches import pack
 from semicot_jax.training.passes import OWN, Passes
 from tests.selecting import write
@@ -42,20 +42,25 @@ def decisions(*votes, logprobs=None):
         Sampled(Question(n, f"Which {n}?", CHOICES, "A"), tuple(map(chain, range(99), letters)))
         for n, letters in enumerate(votes)
     ]
-    return list(decide(pool, "choice", Gate()))
+    return list(decide(pool, TASKS["choice"], Gate()))
+
+
+def method_of(name, **changes):
+    """A control cannot be `train.method`, and takes no changes."""
+    train = Train(method=name, **changes) if name in presets.METHODS else Train()
+    return Method.resolve(name, train)
 
 
 def labels(name, *votes, context=None, logprobs=None, **changes):
-    method = dataclasses.replace(presets.PRESETS[name], **changes)
-    found = decisions(*votes, logprobs=logprobs)
-    whole = Context(method, "choice", 0, [WORKED], **(context or {}))
-    return through_gate(name, found, [decision.question for decision in found], whole)
+    method, found = method_of(name, **changes), decisions(*votes, logprobs=logprobs)
+    whole = Context(method.config, TASKS["choice"], 0, [WORKED], **(context or {}))
+    return apply_filter(method, found, [decision.question for decision in found], whole, "here")
 
 
 def kept(*arguments, **options):
-    """By question, the answers of its first bundle."""
-    lessons = labels(*arguments, **options).gated.lessons
-    return {b[0].example.id: "".join(k.example.answer for k in b) for b, *_ in lessons}
+    """By question, the answers of its first group."""
+    groups = labels(*arguments, **options).groups
+    return {g[0].question.id: "".join(k.question.answer for k in g) for g, *_ in groups}
 
 
 SURE, ONE_OFF, SPLIT, TIED = "AAAAAAAA", "AAAAAAAB", "AAAAABBC", "AAAABBBB"
@@ -77,7 +82,7 @@ SURE, ONE_OFF, SPLIT, TIED = "AAAAAAAA", "AAAAAAAB", "AAAAABBC", "AAAABBBB"
         ("graph_consistency", {0: "AA", 1: "AAB", 2: "AAB"}),
     ],
 )
-def test_what_each_gate_keeps(name, expected):
+def test_what_each_filter_keeps(name, expected):
     assert kept(name, SURE, ONE_OFF, SPLIT, TIED) == expected
 
 
@@ -87,22 +92,22 @@ def test_without_its_temperature_swift_uses_nothing_and_says_what_to_change(caps
 
 
 def test_scpo_weighs_a_pair_by_its_vote_margin():
-    chosen, rejected = labels("scpo", SPLIT).gated.lessons[0][0]
+    chosen, rejected = labels("scpo", SPLIT).groups[0][0]
     assert (chosen.weight, chosen.value, rejected.weight, rejected.value) == (0.5, 1, 0.5, -1)
 
 
 @pytest.mark.parametrize(("name", "rewards"), [("ttrl", [1, 0, 0]), ("empo", [5, 2, 1])])
 def test_advantages_are_normalized_within_the_group(name, rewards):
     every = np.repeat(rewards, [5, 2, 1])
-    lesson = labels(name, SPLIT).gated.lessons[0]
-    values = {k.example.answer: k.value for bundle in lesson for k in bundle}
+    groups = labels(name, SPLIT).groups[0]
+    values = {k.question.answer: k.value for group in groups for k in group}
     assert [values[a] for a in "ABC"] == pytest.approx((rewards - every.mean()) / every.std())
-    assert [k.weight for k in lesson[0]] == [2 * 5 / 8, 2 * 3 / 8]
+    assert [k.weight for k in groups[0]] == [2 * 5 / 8, 2 * 3 / 8]
 
 
 def test_flexmatch_asks_less_of_a_class_that_lags():
     votes = [SURE] * 4 + [ONE_OFF, "BBBBBBBB", "BBBBBAAC"]
-    found = labels("flexmatch", *votes).gated
+    found = labels("flexmatch", *votes)
     assert found.statistics["thresholds"] == pytest.approx({"A": 0.95, "B": 0.95 * 0.25 / 1.75})
     assert list(kept("flexmatch", *votes)) == [0, 1, 2, 3, 5, 6]
 
@@ -110,9 +115,9 @@ def test_flexmatch_asks_less_of_a_class_that_lags():
 def test_debiaspl_discounts_the_usual_class_by_a_running_prior():
     votes = [SURE] * 30 + ["AAAAAABB", "BBBBBBAA"]
     assert {n: a for n, a in kept("debiaspl", *votes).items() if n >= 30} == {31: "B"}
-    now = labels("debiaspl", *votes).gated.statistics["prior"]
+    now = labels("debiaspl", *votes).statistics["prior"]
     before = {"statistics": {"prior": {"A": 0.1, "B": 0.8, "C": 0.1}}}
-    later = labels("debiaspl", *votes, context=before).gated
+    later = labels("debiaspl", *votes, context=before)
     assert later.statistics["prior"]["B"] == pytest.approx((0.8 + now["B"]) / 2)
     assert later.margins["B"] == pytest.approx(0.4 * math.log(3 * later.statistics["prior"]["B"]))
 
@@ -122,11 +127,11 @@ def test_ups_keeps_only_the_negative_where_the_winners_are_unevenly_sure():
 
 
 def test_in_ms2mps_each_task_learns_from_the_other():
-    found = labels("ms2mps", ONE_OFF, context={"direct": decisions("B")}).gated
-    chain, bare = found.lessons[0][0]
-    assert (chain.example.answer, chain.direct) == ("B", False)
-    assert (bare.example.chain, bare.direct) == ("The answer is (A).", True)
-    assert [each.direct for each in found.labeled] == [True]
+    found = labels("ms2mps", ONE_OFF, context={"direct": decisions("B")})
+    chain, bare = found.groups[0][0]
+    assert (chain.question.answer, chain.answer_only) == ("B", False)
+    assert (bare.question.chain, bare.answer_only) == ("The answer is (A).", True)
+    assert [each.answer_only for each in found.labeled] == [True]
 
 
 def test_the_random_control_has_the_gated_size_but_not_its_questions():
@@ -136,11 +141,15 @@ def test_the_random_control_has_the_gated_size_but_not_its_questions():
 def test_only_the_gold_control_is_shown_gold():
     assert kept("gold", "BBBA") == {0: "A"}
     assert kept("semicot", "BBBA", gate=f"{__name__}:cheat") == {}
-    assert labels("lmsi", "BBBA", SURE).figures["precision"] == 0.5
+    assert labels("lmsi", "BBBA", SURE).metrics["precision"] == 0.5
 
 
 def cheat(found, context):
-    return parts(presets.PRESETS["gold"]).gate(found, context)
+    return filters.gold.select(found, context)
+
+
+DEMANDING = Filter(cheat, needs_gold=True)
+NEGATIVE = Filter(cheat, gives="negatives")
 
 
 def test_a_strong_view_varies_the_prompt_and_keeps_the_question():
@@ -161,8 +170,7 @@ def test_schedules():
 
 @pytest.mark.parametrize("steps", [3, 100, 200])
 def test_swifts_stages_are_its_rounds(steps):
-    train = Train(method="swift", steps=steps)
-    active = [step for step in range(steps) if factor(presets.method("swift", train), train, step)]
+    active = [*filter(method_of("swift", steps=steps).unlabeled_factor, range(steps))]
     assert active == list(range(steps // 3, 2 * steps // 3))
 
 
@@ -174,42 +182,57 @@ def test_retrieves_the_nearest_open_examples_but_no_question_of_the_job(tmp_path
     ]
     data = Data(open=str(write(tmp_path / "open.jsonl", lines)))
 
-    assert [q.text for q in retrieve(data, own, {*map(normalized, own)}, 1)] == [near.text]
+    (found,) = retrieve(data, TASKS["number"], own, {*map(normalized, own)}, 1)
+    assert found.text == near.text
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"loss": "crossentropy"}, "or cross_entropy or"),
+        ({"gate": f"{__name__}:DEMANDING"}, "would train the exported student on gold"),
+        ({"gate": f"{__name__}:NEGATIVE"}, "needs train.loss unlikelihood."),
         ({"view": "nowhere:view"}, "No module named 'nowhere'"),
-        ({"gate": "preference"}, "needs train.loss"),
-        ({"loss": "policy_gradient"}, "needs train.gate"),
+        ({"gate": "preference"}, "needs train.loss policy_gradient or preference or unlikelihood."),
+        (
+            {"loss": "policy_gradient"},
+            "needs train.gate majority_reward or preference or share_reward.",
+        ),
     ],
 )
 def test_parts_that_do_not_exist_or_fit_are_refused(changes, message):
     with pytest.raises(UserError, match=message):
-        parts(presets.method("semicot", Train(**changes)))
+        method_of("semicot", **changes)
+
+
+@pytest.mark.parametrize(
+    ("part", "names"), [("view", presets.AUGMENTATIONS), ("schedule", presets.SCHEDULES)]
+)
+def test_every_listed_part_exists(part, names):
+    methods = [method_of("semicot", **{part: name}) for name in names]
+    assert [(m.augment if part == "view" else m.schedule).__name__ for m in methods] == [*names]
+
+
+def test_every_listed_filter_and_loss_is_part_of_a_method():
+    assert {each.gate for each in presets.PRESETS.values()} == set(presets.FILTERS)
+    assert {each.loss for each in presets.PRESETS.values()} == set(presets.LOSSES)
 
 
 def test_a_control_keeps_its_own_parts():
     train = Train(method="cps", loss="sharpened", pseudo_share=0.5)
-    gold = presets.method("gold", train)
+    gold = train.method_config("gold")
     assert gold == dataclasses.replace(presets.PRESETS["gold"], rounds=4, pseudo_share=0.5)
 
 
 @pytest.mark.parametrize("name", [name for name in presets.PRESETS if name != "supervised"])
 def test_unlabeled_questions_give_a_gradient(name, tiny_llama):
-    method, settings = (
-        presets.PRESETS[name],
-        load_settings("custom", {"data.answer_type": "choice"}),
-    )
-    mixer = Mixer(settings, open_model(str(tiny_llama[0])), method, [WORKED])
-    mixture = mixer.mixture(labels(name, SURE, ONE_OFF), (), "")
+    method, settings = method_of(name), load_settings("custom", {"model.name": tiny_llama[0]})
+    encoder = Encoder(load_teacher(settings, TASKS["choice"], None), method, [WORKED])
+    mixture = encoder.mixture(labels(name, SURE, ONE_OFF), (), "")
     assert (mixture.margins is not None and np.count_nonzero(mixture.margins)) == 3 * (
         name == "debiaspl"
     )
     drawn = [each for each in mixture.batch(0, 2, 0.5, 1.0, (0,)) if each.unlabeled]
-    batch, loss = jax.tree.map(lambda x: x[0], pack(drawn, 1, 256)[0]), parts(method).loss
+    batch, loss = jax.tree.map(lambda x: x[0], pack(drawn, 1, 256)[0]), method.loss
     student, other = (
         sketch.weights(seed, 384) | {OWN: loss.init and loss.init(jax.random.key(0), sketch.WIDTH)}
         for seed in (0, 1)
@@ -217,7 +240,7 @@ def test_unlabeled_questions_give_a_gradient(name, tiny_llama):
 
     def value(trained, batch):
         extras = {"ema": other, "peer": other, "anchor": student}
-        model = sketch.Sketch(), settings.train, method, {}, trained, extras
+        model = sketch.Sketch(), settings.train, method.config, {}, trained, extras
         return loss.value(Passes(*model, batch, jax.random.key(0)))
 
     assert 0 < abs(jax.jit(jax.grad(value))(student, batch)["table"]).sum() < np.inf

@@ -9,9 +9,11 @@ import pytest
 
 from semicot_jax.data.generated import generate
 from semicot_jax.main import PREEMPTED, main
+from semicot_jax.methods import PseudoLabels, one_per_group
 from semicot_jax.settings import MethodName
-from semicot_jax.student import fit, rounds
+from semicot_jax.student import run
 from semicot_jax.training import loop
+from semicot_jax.training.checkpoints import Checkpoints
 from semicot_jax.training.passes import Loss
 from tests.outputs import chains, losses, results, rows
 from tests.selecting import write
@@ -21,14 +23,21 @@ SMALL |= {"data.num_unlabeled": 8, "train.learning_rate": 1e-2, "train.remat": F
 
 
 def stop_in_step(monkeypatch, when):
-    step = loop._step
+    train_step = loop.train_step
 
-    def preempted(*arguments):
-        if arguments[-2] == when - 1:
+    def preempted(trainer, frozen, state, batch, used, seed, extras):
+        if seed[1] == when - 1:
             signal.raise_signal(signal.SIGTERM)
-        return step(*arguments)
+        return train_step(trainer, frozen, state, batch, used, seed, extras)
 
-    monkeypatch.setattr(loop, "_step", preempted)
+    monkeypatch.setattr(loop, "train_step", preempted)
+
+
+def first_question(decisions, context):
+    """A user's filter."""
+    return PseudoLabels(
+        [one_per_group(decision.winners()) for decision in decisions if decision.clear][:1]
+    )
 
 
 def flat(weights):
@@ -42,28 +51,25 @@ def flat(weights):
 def test_each_student_learns_from_the_labeler_that_its_method_names(
     job, tmp_path, monkeypatch, labeler
 ):
-    states, labelers, learned, taught = [], [], [], []
-    label, sample, by_student = fit.School._label, fit.sampling_weights, rounds.by_student
+    saved, labelers = {}, []
+    save, sampling_weights = Checkpoints.save, run.sampling_weights
 
-    def spy(self, name, model, round, steps, now, earlier):
-        states[:] = jax.tree.map(np.array, now)
-        mixtures, figures = label(self, name, model, round, steps, now, earlier)
-        learned[:] = [len(mixture.pseudo) for mixture in mixtures]
-        return mixtures, figures
+    def recording_save(self, states, progress):
+        saved[progress.step] = jax.tree.map(np.array, states)
+        save(self, states, progress)
 
-    def labels(*arguments):
-        found = by_student(*arguments)
-        taught.append(len(taught) + 1)  # so that the two labelers' lessons can be told apart
-        return found._replace(gated=type(found.gated)(found.gated.lessons[: taught[-1]]))
+    def recording_weights(decoder, frozen, trained, mesh):
+        labelers.append(flat(trained))
+        return sampling_weights(decoder, frozen, trained, mesh)
 
-    monkeypatch.setattr(fit.School, "_label", spy)
-    monkeypatch.setattr(rounds, "by_student", labels)
-    monkeypatch.setattr(
-        student, "sampling_weights", lambda *a: labelers.append(flat(a[2])) or sample(*a)
-    )
+    monkeypatch.setattr(Checkpoints, "save", recording_save)
+    monkeypatch.setattr(run, "sampling_weights", recording_weights)
     changes = {"train.method": "cps", "train.labeler": labeler, "train.ema_horizon": 0.5}
+    changes |= {"train.gate": f"{__name__}:first_question"}
     assert main(job(tmp_path, SMALL | changes)) == 0
-    assert learned == taught == [1, 2][: len(states)]
+    states = saved[2]  # the end of the first round
+    used = [each["unlabeled_used"] for each in results(tmp_path)["train"]["rounds"]]
+    assert used == [1 / 8, len(states) / 8]  # each of two labelers has half the pool
     for number, used in enumerate(labelers[: len(states)]):
         own, other = states[number], states[-1 - number]
         every = {"self": own.trained, "ema": own.target_params["ema"]}

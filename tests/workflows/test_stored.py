@@ -1,16 +1,19 @@
-"""`stored/format_1` is a workdir of release 0.2.0, less its weights."""
+"""Workdirs of earlier releases open. `stored/format_1` is one of 0.2.0, less its weights."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from semicot_jax import config
 from semicot_jax.main import main
-from semicot_jax.model import pretrained
 from semicot_jax.workdir.workdir import FORMAT_VERSION
-from tests.outputs import results, rows
+from tests.outputs import chains, losses, results, rows
 
 STORED = Path(__file__).parent / "stored/format_1"
 RECORD = json.loads((STORED / "config.json").read_text())
@@ -21,9 +24,9 @@ def workdir(tmp_path):
     return shutil.copytree(STORED, tmp_path / "run")
 
 
-def test_it_opens_with_nothing_drawn_again(workdir, teacher, monkeypatch):
-    monkeypatch.setattr(pretrained, "_digest", lambda folder: RECORD["model_revision"])
-    fields = dict(config._flatten(RECORD["config"])) | {"model.name": teacher}
+def test_it_opens_with_nothing_drawn_again(workdir, hub):
+    hub.commit = RECORD["model_revision"]
+    fields = dict(config.flatten(RECORD["config"])) | {"model.name": "some/teacher"}
     overrides = [f"--config.{name}={value}" for name, value in fields.items()]
     assert main(["--config=custom", f"--workdir={workdir}", *overrides]) == 0
     found, before = results(workdir), results(STORED)
@@ -41,3 +44,35 @@ def test_a_newer_format_is_refused_untouched(workdir, capsys):
     assert main(["--config=quickstart", f"--workdir={workdir}"]) == 2
     assert "Upgrade semicot_jax" in capsys.readouterr().err
     assert ((workdir / "config.json").read_text(), results(workdir)) == (newer, results(STORED))
+
+
+@pytest.mark.slow
+def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(job, tmp_path):
+    archive = subprocess.run(
+        ["git", "archive", "a305676"], cwd=STORED.parents[3], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("needs the git history")
+    (release := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x"], cwd=release, input=archive.stdout, check=True)
+    fields = {"train.steps": 6, "train.rounds": 2, "gate.signal": "likelihood"}
+
+    def run_release(workdir, *module):
+        command = [sys.executable, "-m", *module, *job(workdir, fields)]
+        environment = os.environ | {"PYTHONPATH": str(release)}
+        return subprocess.run(command, cwd=release, env=environment, timeout=600).returncode
+
+    finished, killed = tmp_path / "finished", tmp_path / "killed"
+    assert run_release(finished, "semicot_jax.main") == 0
+    assert run_release(killed, "tests.workflows.sabotage", "saving", "SIGKILL") == -signal.SIGKILL
+    assert json.loads((finished / "config.json").read_text())["versions"]["semicot_jax"] == "0.3.0"
+    expected = shutil.copytree(finished, tmp_path / "expected")
+    assert main(job(finished, fields)) == main(job(killed, fields)) == 0
+    assert results(finished)["cost"]["chains"] == 0
+    history = "metrics/semicot.jsonl"  # its rows have the time of each step
+    assert rows(finished / history) == rows(expected / history)
+    for workdir in (finished, killed):
+        assert chains(workdir, "**/*.jsonl") == chains(expected, "**/*.jsonl")
+        assert losses(workdir) == losses(expected)
+        for name in ("decisions.jsonl", "selected.jsonl", "export/model.safetensors"):
+            assert (workdir / name).read_bytes() == (expected / name).read_bytes()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from semicot_jax.config import load_settings, shipped_configs
+from semicot_jax.config import load, shipped_configs
 from semicot_jax.main import main
 from semicot_jax.workflows.trials import trials
 from tests.outputs import chains, results, rows
@@ -84,15 +84,15 @@ def test_an_index_runs_one_trial_and_changed_data_runs_it_again(tmp_path, capsys
 
 @pytest.mark.parametrize("name", [name for name in shipped_configs() if name.startswith("sweeps/")])
 def test_every_trial_of_a_shipped_sweep_is_valid_and_its_own(name):
-    every = trials(load_settings(name))
+    every = trials(load(name))
     assert len({trial.settings() for trial in every}) == len({t.name for t in every}) == len(every)
     assert len({trial.seed for trial in every}) >= 3
 
 
 def test_a_given_value_leaves_the_grid_and_cross_can_be_off():
-    assert len(trials(load_settings("sweeps/threshold_k", {"seed": 7}))) == 20
-    assert len(trials(load_settings("sweeps/threshold_k", {"sampling.num_chains": 3}))) == 5 * 3
-    assert len(trials(load_settings("sweeps/threshold_k", {"sweep.cross": False}))) == 8 * 3
+    assert len(trials(load("sweeps/threshold_k", {"seed": 7}))) == 20
+    assert len(trials(load("sweeps/threshold_k", {"sampling.num_chains": 3}))) == 5 * 3
+    assert len(trials(load("sweeps/threshold_k", {"sweep.cross": False}))) == 8 * 3
 
 
 @pytest.mark.slow
