@@ -1,4 +1,4 @@
-"""Sampling and training throughput. As it stands, it takes under ten minutes on two CPU cores."""
+"""Measures sampling and training throughput, in under ten minutes on two CPU cores."""
 
 from ml_collections import ConfigDict
 

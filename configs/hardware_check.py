@@ -8,7 +8,7 @@ from semicot_jax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.workflow = "hardware_check"
-    config.compilation_cache = ""  # the second draw of the chains must compile for itself
+    config.compilation_cache = ""  # sampling the chains a second time must compile anew
     config.data.update(source="generated", difficulty=6, num_labeled=8)
     config.data.update(num_unlabeled=256, num_test=0)
     config.sampling.num_chains = 16

@@ -1,4 +1,4 @@
-"""Answers, entropy and gate over `data.chains`. Loads no model."""
+"""Reads the answers of the chains in `data.chains`, and applies the gate. It loads no model."""
 
 from ml_collections import ConfigDict
 

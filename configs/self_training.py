@@ -1,4 +1,4 @@
-"""Does a student gain from its own gated chains? The protocol of the study in docs/results.md.
+"""Measures whether a student gains from its own gated chains, for the study in docs/results.md.
 
 All four students start from the `toy_model` run's export and the same labels, and train equally
 long. The settings were chosen on seed 100. The result is that of seeds 1, 2 and 3, whose problems

@@ -1,4 +1,4 @@
-"""Teaches the `toy_model` run's export a few problems: the teacher of the method sweeps."""
+"""Fine-tunes the `toy_model` run's export on a few problems, as the method sweeps' teacher."""
 
 from ml_collections import ConfigDict
 

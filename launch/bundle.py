@@ -1,9 +1,10 @@
-"""The folder that workers receive: `source/`, the user's config file, and `job.sh`.
+"""Writes the bundle that workers receive: `source/`, the user's config file, and `job.sh`.
 
 The job's arguments travel inside `job.sh`, quoted once. They never pass through ssh, YAML or
 Kubernetes, each of which would rewrite `$`, quotes or newlines in its own way.
 """
 
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -12,13 +13,13 @@ from launch.job import MODULE, Job
 from launch.shell import LaunchError
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-# Naming what goes, rather than what stays, keeps runs, data and credentials at home.
+# Only what is listed here is copied, so that runs, data and credentials are never uploaded.
 FILES = ("setup.py", "pyproject.toml", "constraints.txt", "README.md", "LICENSE")
 FOLDERS = ("semicot_jax", "configs", "launch")
 
 
 def job_script(job: Job) -> str:
-    """The text of `job.sh`, whose one argument is the Python to run."""
+    """Returns the text of `job.sh`, whose one argument is the Python to run."""
     config = shlex.quote(job.config)
     if file := _config_file(job):
         config = '"$bundle"/' + shlex.quote(str(_place(file)) + job.config.removeprefix(_name(job)))
@@ -55,21 +56,22 @@ def write(job: Job, folder: Path) -> None:
 
 def _name(job: Job) -> str:
     """Returns the value of `--config` without the `:ARG` that may follow a file or a name."""
-    return job.config if Path(job.config).is_file() else job.config.partition(":")[0]
+    return job.config if os.path.isfile(job.config) else job.config.partition(":")[0]
 
 
 def _config_file(job: Job) -> Path | None:
-    """The file that `--config` names, or None for the name of a shipped config."""
+    """Returns the file that `--config` names, or None for the name of a shipped config."""
     name = _name(job)
     if Path(name).is_file():
         return Path(name).resolve()
     if (CHECKOUT / "configs" / f"{name}.py").is_file():
         return None
-    # Found out now, this costs nothing; found out by the job, it costs a wait in the queue.
+    # The job would report this too, but only after it has waited in the queue.
     raise LaunchError(f"--config {name} is neither a file nor the name of a config in configs/.")
 
 
 def _place(config_file: Path) -> Path:
+    """Returns the path of a config file within the bundle."""
     if config_file.is_relative_to(CHECKOUT / "configs"):
         return "source" / config_file.relative_to(CHECKOUT)
     return Path("config", config_file.name)

@@ -5,27 +5,19 @@ import os
 from collections.abc import Sequence
 
 from launch import image
-from launch.job import CHECKPOINTED, TERMINATED, new_parser, parse, positive, resource_name
+from launch.job import CHECKPOINTED, TERMINATED, parse
 from launch.shell import LaunchError, Shell, exit_with, say
 
 _LONGEST_NAME = 28  # gcluster's limit, which it would report only after the image is pushed
-# A host that loses a preempted peer may abort, and one that saves too slowly is killed.
+# A host may abort when another is preempted, and one that saves too slowly is killed.
 _ABORTED, _KILLED = 134, 137
 _RESTART_ON = (CHECKPOINTED, _ABORTED, _KILLED, TERMINATED)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("gcluster", __doc__)
-    parser.add_argument("--name", type=resource_name, required=True, help="of the workload")
-    parser.add_argument("--cluster", required=True)
-    parser.add_argument("--project", required=True)
+    parser = image.gke_parser("gcluster", __doc__)
     parser.add_argument("--location", required=True, help="the cluster's region or zone")
     parser.add_argument("--compute-type", required=True, help="such as v6e-16")
-    parser.add_argument("--image", required=True, help="repository to push to, without a tag")
-    parser.add_argument("--max-restarts", type=int, default=5, help="default 5")
-    parser.add_argument(
-        "--grace-seconds", type=positive, default=300, help="to save after SIGTERM (default 300)"
-    )
     parser.add_argument(
         "--gcluster-flag",
         action="append",

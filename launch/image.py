@@ -1,15 +1,30 @@
-"""The container image that holds the job, for the launchers that submit to GKE."""
+"""What the two GKE launchers share: their flags, and the container image that holds the job."""
 
+import argparse
 import secrets
 import tempfile
 from pathlib import Path
 
 from launch import bundle
-from launch.job import Job
+from launch.job import Job, new_parser, positive, resource_name
 from launch.shell import LaunchError, Shell
 
 # The job replaces the shell that runs this, because xpk signals only that shell.
 COMMAND = "exec bash /bundle/job.sh python"
+
+
+def gke_parser(launcher: str, description: str | None) -> argparse.ArgumentParser:
+    """Returns a parser with the flags that every GKE launcher takes."""
+    parser = new_parser(launcher, description)
+    parser.add_argument("--name", type=resource_name, required=True, help="of the workload")
+    parser.add_argument("--cluster", required=True)
+    parser.add_argument("--project", required=True)
+    parser.add_argument("--image", required=True, help="repository to push to, without a tag")
+    parser.add_argument("--max-restarts", type=int, default=5, help="default 5")
+    parser.add_argument(
+        "--grace-seconds", type=positive, default=300, help="to save after SIGTERM (default 300)"
+    )
+    return parser
 
 
 def publish(shell: Shell, job: Job, repository: str, name: str) -> str:

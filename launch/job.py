@@ -16,7 +16,7 @@ TERMINATED = 143
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """What every host runs."""
+    """The config, workdir, further arguments and environment variables that every host gets."""
 
     config: str
     workdir: str
@@ -28,11 +28,12 @@ class Job:
         return any("gs://" in text for text in (self.workdir, *self.overrides))
 
     def require_bucket(self, reason: str) -> None:
+        """Refuses a workdir that is not in a bucket, and gives `reason` in the message."""
         if not self.workdir.startswith("gs://"):
             raise LaunchError(f"--workdir is {self.workdir}, but {reason}. Use a gs:// path.")
 
     def warn_of_local_files(self) -> None:
-        """Only a warning, because the workers may have the same path mounted."""
+        """Warns of overrides that name local paths. It is no error: workers may mount them too."""
         for override in self.overrides:
             value = override.partition("=")[2]
             if re.search(r"\w[./]\w", value) and os.path.exists(value):
@@ -40,13 +41,14 @@ class Job:
 
 
 def positive(text: str) -> int:
+    """Parses a whole number above 0, for argparse."""
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, found {text!r}")
     return int(text)
 
 
 def resource_name(text: str) -> str:
-    """A name that both Cloud TPU and xpk accept, with room for a suffix."""
+    """Checks that both Cloud TPU and xpk accept a name, with room for a suffix."""
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", text):
         raise argparse.ArgumentTypeError(
             f"expected up to 40 lowercase letters, digits and hyphens, found {text!r}"
@@ -55,6 +57,7 @@ def resource_name(text: str) -> str:
 
 
 def new_parser(launcher: str, description: str | None) -> argparse.ArgumentParser:
+    """Returns a parser with the flags that every launcher takes."""
     parser = argparse.ArgumentParser(
         prog=f"python -m launch.{launcher}",
         usage="%(prog)s [options] -- --config NAME_OR_FILE --workdir DIR [--config.FIELD=VALUE]",
@@ -84,7 +87,7 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
 
 
 def _take(flag: str, arguments: Sequence[str]) -> tuple[str, list[str]]:
-    """The value of `flag` in either spelling, the last one winning, and the other arguments."""
+    """Returns the last value of `flag`, given with or without `=`, and the other arguments."""
     value, rest = "", []
     remaining = iter(arguments)
     for argument in remaining:

@@ -60,7 +60,7 @@ def _free_port() -> int:
 def _share_devices(
     processes: int, cpu_devices: int | None, environment: Mapping[str, str]
 ) -> list[dict[str, str]]:
-    """Variables per process. Each process takes every device that it can see."""
+    """Returns for each process the variables that show it only its share of the devices."""
     if cpu_devices:
         return [{"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(cpu_devices)}] * processes
     gpus = _visible_gpus(environment)
@@ -91,7 +91,10 @@ def _visible_gpus(environment: Mapping[str, str]) -> list[str]:
 def _run_together(
     command: Sequence[str], environments: Sequence[Mapping[str, str]], grace: float
 ) -> int:
-    """Returns the status of the first process to fail: the others fail only because of it."""
+    """Runs a process per environment, and stops them all once one fails.
+
+    It returns the status of the first to fail, since the others fail only because of it.
+    """
     processes: list[subprocess.Popen[bytes]] = []
     ended: queue.SimpleQueue[tuple[int, int]] = queue.SimpleQueue()
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 
 class LaunchError(Exception):
-    """Something for the user to put right; it prints without a traceback."""
+    """An error that the user must put right. It is printed without a traceback."""
 
 
 class CommandError(LaunchError):
@@ -25,7 +25,7 @@ def say(message: str) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Shell:
-    """Commands are argument lists, so no local shell ever interprets them."""
+    """Runs commands. They are lists of arguments, so no local shell ever interprets them."""
 
     dry_run: bool
 
@@ -45,7 +45,7 @@ class Shell:
         return _execute(command, capture=True, timeout=timeout)
 
     def show_script(self, name: str, text: str) -> None:
-        """In a dry run, prints a generated file as shell comments."""
+        """Prints a generated file as shell comments, in a dry run only."""
         if self.dry_run:
             print(f"# {name}:", *(f"#   {line}" for line in text.splitlines()), sep="\n")
 

@@ -49,6 +49,7 @@ def _install(shell: Shell, folder: Path, extras: str) -> str:
 
 
 def _find(python: str) -> str:
+    """Returns the absolute path of the executable `python`."""
     found = shutil.which(python)
     if not found:
         raise LaunchError(f"--python {python} is not an executable.")

@@ -18,10 +18,10 @@ fi
 warned=false
 # scancel signals the tasks themselves, and spares this shell.
 trap 'warned=true; signalled=true; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
-# Cancelled or preempted: Slurm signals the tasks too, and decides itself whether to requeue.
+# On a cancellation or preemption, Slurm signals the tasks too, and decides whether to requeue.
 trap 'warned=false; signalled=true' TERM
 
-# In the background, because bash runs no trap while a command is in the foreground.
+# srun runs in the background, because bash runs no trap while a command is in the foreground.
 srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpu-bind=none --kill-on-bad-exit=1 \
   ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
   bash -c "$task" task "$bundle/job.sh" "$python" &
@@ -33,7 +33,7 @@ while $signalled; do
   status=$?
 done
 
-# After the warning, a host that lost its peer may end with any status. 2 is the user's error.
+# After the warning, a host that lost another may end with any status. Status 2 is a user's error.
 if $warned && ((status != 0 && status != 2)); then
   if ((${SLURM_RESTART_COUNT:-0} < max_restarts)); then
     scontrol requeue "$SLURM_JOB_ID"

@@ -86,7 +86,7 @@ def main(argv: Sequence[str]) -> int:
     tpu.gcloud.shell.show_script("job.sh", bundle.job_script(job))
     _on_ending_signals(_unwind)
     with tempfile.TemporaryDirectory(prefix="semicot-") as private:
-        # Packed once, so that a restart days later runs the same code.
+        # The bundle is packed once, so that a restart days later runs the same code.
         folder, archive = Path(private, "bundle"), Path(private, "bundle.tgz")
         bundle.write(job, folder)
         pack(folder, archive)

@@ -1,4 +1,4 @@
-"""One start of the job on all workers of a slice. `tpu_worker.sh` is the other end."""
+"""Starts, follows and stops the job on all workers of a slice, through `tpu_worker.sh`."""
 
 import dataclasses
 import io
@@ -30,7 +30,11 @@ def pack(bundle: Path, archive: Path) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Attempt:
-    """Has a folder of its own on each worker, so an earlier status is never taken for its own."""
+    """One start of the job on all workers of a slice.
+
+    It has a folder of its own on each worker, so an earlier start's status is never taken for its
+    own.
+    """
 
     gcloud: Gcloud
     tpu: str
@@ -42,6 +46,7 @@ class Attempt:
         self.gcloud.shell.read(self.gcloud.command(*copy, "--worker=all"), timeout=900)
 
     def start(self) -> None:
+        """Unpacks the uploaded bundle and starts the job. It is safe to repeat."""
         archive, folder = f"semicot-{self.id}.tgz", f"semicot/{self.id}"
         unpack = f"mkdir -p -m 700 {folder} && tar -xzf {archive} -C {folder} && rm {archive}"
         self._ssh(f"if [ -e {archive} ]; then {unpack}; fi && {self._verb('start')}")
@@ -69,6 +74,7 @@ class Attempt:
 
 
 def _read_report(file: Path) -> int | None:
+    """Shows one worker's new log lines, and returns its status, or None while it runs."""
     text = file.read_bytes().decode(errors="replace")
     for line in re.findall(r"^semicot-log (.*)", text, re.MULTILINE):
         say(f"[worker {file.stem}] {line}")

@@ -1,4 +1,4 @@
-"""A TPU slice as gcloud sees it: one that the user made, or one that this launcher requests."""
+"""Manages a TPU slice through gcloud: one that the user made, or one that the launcher requests."""
 
 import dataclasses
 import enum
@@ -14,14 +14,16 @@ from launch.shell import CommandError, LaunchError, Shell, say
 
 
 class State(enum.Enum):
+    """Whether a slice can run the job now, may do so later, or has been taken away."""
+
     READY = enum.auto()
-    PENDING = enum.auto()  # Also when gcloud cannot tell: silence does not show a loss.
+    PENDING = enum.auto()  # This includes a slice whose state gcloud cannot read.
     LOST = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
 class Gcloud:
-    """`gcloud compute tpus`, in one project and zone."""
+    """Builds and runs `gcloud compute tpus` commands for one project and zone."""
 
     shell: Shell
     project: str
@@ -32,7 +34,10 @@ class Gcloud:
         return ["gcloud", "compute", "tpus", *arguments, *place, "--quiet"]
 
     def by_name(self, group: str) -> dict[str, Any]:
-        """Unlike `describe`, a listing tells a missing resource from a failed call."""
+        """Returns the resources of a group, such as `tpu-vm`, by name.
+
+        Unlike `describe`, a listing tells a missing resource from a failed call.
+        """
         listing = self.shell.read(self.command(group, "list", "--format=json"), timeout=300)
         return {item["name"].rpartition("/")[2]: item for item in json.loads(listing or "[]")}
 
@@ -68,7 +73,10 @@ class ExistingSlice:
 
 @dataclasses.dataclass
 class QueuedSlice:
-    """A queued resource. Its name ends in a fresh random suffix, so it is nobody else's."""
+    """A slice that the launcher requests as a queued resource, and deletes at the end.
+
+    Its name ends in a fresh random suffix, so it cannot be that of someone else's slice.
+    """
 
     gcloud: Gcloud
     prefix: str
@@ -77,13 +85,14 @@ class QueuedSlice:
     name: str = ""
 
     def acquire(self) -> None:
+        """Requests a slice, unless an earlier launch has left one with the same prefix."""
         for name in self.gcloud.by_name("queued-resources"):
             if re.fullmatch(rf"{self.prefix}-[0-9a-f]{{8}}", name):
                 raise LaunchError(
                     f"{name} is from another launch, and may be billed. Choose another --name, "
                     f"or delete it:\n  {shlex.join(self._delete(name))}"
                 )
-        # Named before the call: a request can go through though the call fails or is interrupted.
+        # The name is set first, since a request can go through even if the call fails or is cut.
         self.name = f"{self.prefix}-{secrets.token_hex(4)}"
         say(f"If this launcher is killed, run:\n  {shlex.join(self._delete(self.name))}")
         create = ["queued-resources", "create", self.name, f"--node-id={self.name}"]
@@ -107,7 +116,7 @@ class QueuedSlice:
         self.acquire()
 
     def release(self) -> None:
-        """Deletes the request and its slice, trying for long: some states refuse deletion."""
+        """Deletes the request and its slice. It retries, because some states refuse deletion."""
         if not self.name:
             return
         name, shell = self.name, self.gcloud.shell

@@ -1,4 +1,4 @@
-"""Keeps the job going on a slice: tells an interruption from a failure, and resumes the first."""
+"""Runs the job on a slice, and restarts it after an interruption but not after a failure."""
 
 import dataclasses
 import time
@@ -13,10 +13,10 @@ from launch.tpu_slice import Slice, State
 
 T = TypeVar("T")
 
-# Failed ssh calls in a row, on a slice reported ready, before giving up on it.
+# A slice that is reported ready is given up after this many failed ssh calls in a row.
 SSH_TRIES = 10
-# Polls between the first failure and the verdict. A preemption can look like a crash at first,
-# because a worker loses its peer before the slice's state changes.
+# A failure is believed only after this many more polls. A preemption can look like a crash at
+# first, because a worker loses contact with another before the slice's state changes.
 SETTLING_POLLS = 4
 
 
@@ -26,10 +26,18 @@ class SliceLostError(Exception):
 
 @dataclasses.dataclass
 class Supervisor:
+    """Starts the job on a slice, follows it, and restarts it.
+
+    Attributes:
+        slice: The slice to run on.
+        archive: The packed bundle.
+        poll_seconds: The time between two queries of the slice or its workers.
+        live: The attempt that may have processes on the workers.
+    """
+
     slice: Slice
     archive: Path
     poll_seconds: float
-    # The attempt that may have processes on the workers.
     live: Attempt | None = None
 
     def run(self, max_restarts: int) -> int:
@@ -54,6 +62,7 @@ class Supervisor:
         return CHECKPOINTED
 
     def stop(self) -> None:
+        """Stops the running attempt, if there is one."""
         attempt, self.live = self.live, None
         if attempt:
             say("Stopping the job.")
@@ -72,7 +81,7 @@ class Supervisor:
             self.live = attempt
             self._retry(attempt.start)
         except CommandError as error:
-            # Likely a firewall or a key, which a new slice would not cure.
+            # The likely cause is a firewall or a key, which a new slice would not cure.
             raise LaunchError(f"Could not start the job on {self.slice.name}: {error}") from None
         say(f"Started. Each worker logs to ~/semicot/{attempt.id}/log.")
         try:
@@ -81,6 +90,7 @@ class Supervisor:
             raise SliceLostError from None
 
     def _follow(self, attempt: Attempt) -> int:
+        """Polls the workers until the job ends, and returns the status that explains its end."""
         settled = 0
         while True:
             statuses = self._retry(attempt.report)
@@ -95,7 +105,7 @@ class Supervisor:
                 self._state()
                 settled += 1
                 if settled > SETTLING_POLLS:
-                    # The peers of a worker that was refused or stopped crash for want of it.
+                    # A worker that ends with one of these makes the others crash.
                     causes = (USER_ERROR, CHECKPOINTED, TERMINATED)
                     return next((cause for cause in causes if cause in failures), failures[0])
             time.sleep(self.poll_seconds)
@@ -114,7 +124,7 @@ class Supervisor:
             time.sleep(self.poll_seconds)
 
     def _state(self) -> State:
-        """The state of a slice that is not lost."""
+        """Returns the slice's state, or raises `SliceLostError` if it was taken away."""
         try:
             state = State.READY if self.slice.gcloud.shell.dry_run else self.slice.state()
         except CommandError as error:

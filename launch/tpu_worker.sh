@@ -30,7 +30,7 @@ install_and_run() (
 case $1 in
   start)
     mkdir "$attempt/started" 2>/dev/null || exit 0
-    # Taken before forking, so that no report can find the job neither running nor ended.
+    # The lock is taken before forking, so that no report can find the job neither running nor ended.
     exec 9>"$attempt/alive"
     flock 9
     setsid bash "$0" run </dev/null >>"$attempt/log" 2>&1 &

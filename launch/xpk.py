@@ -7,22 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from launch import image
-from launch.job import CHECKPOINTED, new_parser, parse, positive, resource_name
+from launch.job import CHECKPOINTED, parse
 from launch.shell import Shell, exit_with
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("xpk", __doc__)
-    parser.add_argument("--name", type=resource_name, required=True, help="of the workload")
-    parser.add_argument("--cluster", required=True)
-    parser.add_argument("--project", required=True)
+    parser = image.gke_parser("xpk", __doc__)
     parser.add_argument("--zone", required=True)
     parser.add_argument("--tpu-type", required=True, help="such as v6e-16")
-    parser.add_argument("--image", required=True, help="repository to push to, without a tag")
-    parser.add_argument("--max-restarts", type=int, default=5, help="default 5")
-    parser.add_argument(
-        "--grace-seconds", type=positive, default=300, help="to save after SIGTERM (default 300)"
-    )
     parser.add_argument(
         "--xpk-flag",
         action="append",

@@ -1,4 +1,4 @@
-"""Each way to choose demonstrations, beside the other prompts. It trains no student."""
+"""Compares the ways to choose demonstrations with the other prompts. It trains no student."""
 
 from ml_collections import ConfigDict
 

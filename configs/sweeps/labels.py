@@ -1,4 +1,4 @@
-"""The number of labeled questions. From eight on the prompt is the same, and so is the pool."""
+"""Varies the number of labeled questions. From eight on, the prompt and the pool stay the same."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Every method for free-form answers, at one budget, on the `toy_teacher` run's export."""
+"""Compares all methods for free-form answers at one budget, from the `toy_teacher` run's export."""
 
 from typing import get_args
 

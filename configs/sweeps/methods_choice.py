@@ -1,4 +1,4 @@
-"""DebiasPL, which needs shared classes, beside its relatives on the problems' choice form."""
+"""Compares DebiasPL, which needs shared classes, with FixMatch on multiple-choice problems."""
 
 from ml_collections import ConfigDict
 

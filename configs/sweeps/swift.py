@@ -1,4 +1,4 @@
-"""SWIFT, and SWIFT without each of its temperatures and stages in turn."""
+"""Compares SWIFT with variants that each lack one of its temperatures or stages."""
 
 from ml_collections import ConfigDict
 

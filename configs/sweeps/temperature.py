@@ -1,4 +1,4 @@
-"""The sampling temperature: hotter chains agree less often, and so mean more when they do."""
+"""Varies the sampling temperature. At a higher one, agreement is rarer and so means more."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Five thresholds × four values of K. Each seed samples its pool once, at the largest K."""
+"""Crosses five thresholds with four values of K. Each seed samples once, at the largest K."""
 
 from ml_collections import ConfigDict
 

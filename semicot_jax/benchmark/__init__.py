@@ -1,1 +1,1 @@
-"""Throughput of sampling and training, beside the roofline and the peers."""
+"""Measures the throughput of sampling and training, and checks new hardware."""

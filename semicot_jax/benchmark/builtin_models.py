@@ -1,4 +1,4 @@
-"""Model shapes and tokenizers that need no download, for models with random weights."""
+"""Builds models with random weights from built-in shapes, so that nothing is downloaded."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,12 +55,12 @@ TOY: Shapes = {
 }
 
 _END = "<|endoftext|>"
-# With so many tokens, eight generated problems of six steps are as long as eight of GSM8K.
+# With this vocabulary size, eight generated problems of six steps are as long as eight of GSM8K.
 _PROMPT_VOCABULARY = 480
 
 
 def model_config(shapes: Shapes) -> Any:
-    """The transformers config, for a tokenizer that `train_tokenizer` made."""
+    """Returns the transformers config for `shapes` and a tokenizer from `train_tokenizer`."""
     return transformers.AutoConfig.for_model(**shapes, bos_token_id=None, eos_token_id=0)
 
 
@@ -69,11 +69,12 @@ def architecture(shapes: Shapes) -> Architecture:
 
 
 def train_tokenizer(texts: Iterable[str], most_tokens: int = 30_000, fill_to: int = 0) -> Tokenizer:
-    """Byte-level BPE, in which token 0 ends a text. Without texts, each byte is a token.
+    """Trains a byte-level BPE tokenizer, in which token 0 ends a text.
 
     Args:
-        most_tokens: the size at which merging stops, unless each word is a token before that.
-        fill_to: the size to reach with made-up words, which a model can draw but no prompt holds.
+        texts: The texts to learn merges from. Without any, each byte is a token.
+        most_tokens: The size at which merging stops, unless each word is a token before that.
+        fill_to: The size to reach with made-up words, which a model can sample but no prompt holds.
     """
     bytes_ = tokenizers.pre_tokenizers.ByteLevel
     inner = tokenizers.Tokenizer(tokenizers.models.BPE())
@@ -89,17 +90,19 @@ def train_tokenizer(texts: Iterable[str], most_tokens: int = 30_000, fill_to: in
     state = json.loads(inner.to_str())
     state["model"]["vocab"] |= {f"word{n}": n for n in range(inner.get_vocab_size(), fill_to)}
     inner = tokenizers.Tokenizer.from_str(json.dumps(state))
-    return Tokenizer(
-        transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token=_END), frozenset({0})
-    )
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token=_END)
+    return Tokenizer(wrapped, frozenset({0}))
+
+
+def _prompt_text(example: Question) -> str:
+    return str(prompts.prompt(example, [example], chat=False, instruct=False))
 
 
 def save_untrained(
     shapes: Shapes, examples: Sequence[Question], seed: int, folder: epath.Path
 ) -> None:
     """Writes random weights, and a tokenizer that has a token for each word of `examples`."""
-    texts = (str(prompts.prompt(q, [q], chat=False, instruct=False)) for q in examples)
-    tokenizer = train_tokenizer(texts)
+    tokenizer = train_tokenizer(map(_prompt_text, examples))
     config = model_config({**shapes, "vocab_size": tokenizer.size})
     model = PretrainedModel("", folder, "", config, from_config(config.to_dict()), tokenizer)
     decoder = Decoder(model.arch, make_mesh(devices=jax.local_devices()[:1]), "float32")
@@ -109,10 +112,10 @@ def save_untrained(
 def save_without_weights(shapes: Shapes, folder: str) -> PretrainedModel:
     """Writes a config and a tokenizer, which is all that a timing with random weights reads.
 
-    The tokenizer fills the vocabulary, so that drawing and decoding cost what a real model's do.
+    The tokenizer fills the vocabulary, so that sampling tokens and turning them into text cost what
+    they do for a real model.
     """
-    problems = generated.generate(256, 6, "tokenizer")
-    texts = (str(prompts.prompt(q, [q], chat=False, instruct=False)) for q in problems)
+    texts = map(_prompt_text, generated.generate(256, 6, "tokenizer"))
     train_tokenizer(texts, _PROMPT_VOCABULARY, shapes["vocab_size"]).inner.save_pretrained(folder)
     model_config(shapes).save_pretrained(folder)
     return open_model(folder, weights=False)

@@ -1,4 +1,4 @@
-"""Runs checks in turn, so that one that fails does not lose the others."""
+"""Runs checks one after another, and records a failure without stopping the later checks."""
 
 import dataclasses
 import gc
@@ -15,43 +15,59 @@ from jax.experimental import multihost_utils
 from semicot_jax.errors import Preempted, UserError
 from semicot_jax.runtime.progress import say
 
-Figures = dict[str, Any]
+Metrics = dict[str, Any]
 
 _REASON_BYTES = 600
 _UNFINISHED = "It is still running, or it hung, or the process was killed during it."
 
 
 class Skipped(Exception):
-    """The check does not apply here. The message says why."""
+    """Raised by a check that does not apply here. The message says why."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Check:
+    """The outcome of one check, with the fields that `results.json` records.
+
+    Attributes:
+        name: The check's name in the report.
+        status: How the check ended.
+        detail: What it found, or why it found nothing.
+        figures: Its metrics, under their key in `results.json`.
+        seconds: The time that it took.
+    """
+
     name: str
     status: Literal["passed", "failed", "skipped", "unfinished"]
-    detail: str  # what it found, or why it found nothing
-    figures: Figures = dataclasses.field(default_factory=dict)
+    detail: str
+    figures: Metrics = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """What a check returns. One that fails may also raise, if it has no figures to keep."""
+    """What a check returns. A check that fails may raise instead, if it has no metrics to keep."""
 
     detail: str
-    figures: Figures = dataclasses.field(default_factory=dict)
+    metrics: Metrics = dataclasses.field(default_factory=dict)
     passed: bool = True
 
 
 @dataclasses.dataclass
 class Checklist:
-    """`publish` gets the checks before and after each, so a hang or a kill leaves a record."""
+    """Runs checks and collects their outcomes.
+
+    Attributes:
+        publish: Is called with the outcomes before and after each check, so that a run that hangs
+            or is killed leaves a record.
+        checks: The outcomes so far.
+    """
 
     publish: Callable[[Sequence[Check]], None]
     checks: list[Check] = dataclasses.field(default_factory=list)
 
-    def run(self, name: str, function: Callable[..., Finding], *arguments: Any) -> Figures:
-        """Returns the check's figures, which are none if it raised. All hosts must call it."""
+    def run(self, name: str, function: Callable[..., Finding], *arguments: Any) -> Metrics:
+        """Runs a check and returns its metrics, or none if it raised. All hosts must call it."""
         say(f"Checking: {name}")
         self.publish([*self.checks, Check(name, "unfinished", _UNFINISHED)])
         started = time.monotonic()
@@ -64,6 +80,7 @@ class Checklist:
 
     @property
     def failed(self) -> list[str]:
+        """The names of the checks that failed."""
         return [check.name for check in self.checks if check.status == "failed"]
 
 
@@ -77,7 +94,7 @@ def _attempt(name: str, function: Callable[..., Finding], arguments: Sequence[An
     except Exception as error:
         return Check(name, "failed", _reason(error))
     status: Any = "passed" if finding.passed else "failed"
-    return Check(name, status, finding.detail, _finite(finding.figures))
+    return Check(name, status, finding.detail, _finite(finding.metrics))
 
 
 def _reason(error: Exception) -> str:
@@ -94,7 +111,7 @@ def _reason(error: Exception) -> str:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN, so a figure that could not be computed becomes None."""
+    """Replaces NaN and infinity, which JSON cannot hold, with None."""
     if isinstance(value, dict):
         return {name: _finite(each) for name, each in value.items()}
     if isinstance(value, list):
@@ -103,7 +120,7 @@ def _finite(value: Any) -> Any:
 
 
 def _on_all_hosts(check: Check) -> Check:
-    """A check that failed on any host has failed, with the reason of the first such host."""
+    """Marks a check as failed if it failed on any host, with the first such host's reason."""
     if jax.process_count() == 1:
         return check
     reason = check.detail.encode()[:_REASON_BYTES] if check.status == "failed" else b""

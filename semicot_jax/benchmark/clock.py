@@ -1,4 +1,4 @@
-"""Tells the time that JAX spends compiling from the time that it spends working."""
+"""Measures the time that JAX spends compiling, so that a timing can leave it out."""
 
 import contextlib
 import dataclasses
@@ -10,10 +10,15 @@ import jax
 
 @dataclasses.dataclass
 class Compilations:
+    """The start, the end and the function's name for each compilation event of JAX."""
+
     spans: list[tuple[float, float, str]] = dataclasses.field(default_factory=list)
 
     def seconds(self, function: str = "") -> float:
-        """Tracing, lowering and compiling or loading programs whose name holds `function`."""
+        """Returns the time spent compiling the programs whose name contains `function`.
+
+        It includes tracing, lowering, and loading from the compilation cache.
+        """
         total = reached = 0.0
         for start, end, name in sorted(self.spans):
             if function in name and end > reached:  # an inner function's span lies in the outer's
@@ -23,6 +28,7 @@ class Compilations:
 
 @contextlib.contextmanager
 def compilations() -> Iterator[Compilations]:
+    """Records the compilations that happen inside the `with` block."""
     found = Compilations()
 
     def listen(event: str, start_time: float, end_time: float, **details: Any) -> None:

@@ -1,33 +1,34 @@
-"""The hardware check's measurements as findings: what each showed, and whether it passed."""
+"""Turns each measurement of the hardware check into a `Finding`, with a sentence for the report."""
 
 import collections
 import dataclasses
 import math
 from collections.abc import Sequence
 
-from semicot_jax.benchmark.checklist import Figures, Finding
+from semicot_jax.benchmark.checklist import Finding, Metrics
 from semicot_jax.planning.roofline import Roofline
 
-# Stands in for rates that could not be measured, so that the timings still give their speed.
+# If the rates could not be measured, the timings use these and still report their own speed.
 UNMEASURED = Roofline(math.nan, math.nan)
 
 
 def sentence(phrase: str) -> Finding:
+    """Returns a passing finding that states `phrase` as a sentence."""
     return Finding(f"{phrase[0].upper()}{phrase[1:]}.")
 
 
-def of_peer(timing: Figures) -> Finding:
+def of_baseline(timing: Metrics) -> Finding:
+    """Reports a baseline's sampling speed. It fails if the baseline gave no timing."""
     if "failed" in timing:
         return Finding(f"It gave no timing: {timing['failed']}", passed=False)
-    detail = "It drew {tokens_per_second:,.0f} tokens/s at batch {batch_size} ({version})."
+    detail = "It sampled {tokens_per_second:,.0f} tokens/s at batch {batch_size} ({version})."
     return Finding(detail.format(**timing), timing)
 
 
-def of_kernels(trials: Sequence[Figures]) -> Finding:
+def of_kernels(trials: Sequence[Metrics]) -> Finding:
+    """Reports how the kernels compare with the plain code. It fails if any kernel failed."""
     counts = collections.Counter(trial["status"] for trial in trials)
-    tally = ", ".join(
-        f"{counts[status]} {status}" for status in ("matched", "unsupported", "failed")
-    )
+    tally = ", ".join(f"{counts[each]} {each}" for each in ("matched", "unsupported", "failed"))
     failed = [f"{t['kernel']}: {t['reason']}" for t in trials if t["status"] == "failed"]
     detail = " ".join([f"Against the plain code: {tally}.", *failed])
     return Finding(detail, {"trials": list(trials)}, passed=not failed)
@@ -41,24 +42,25 @@ def of_roofline(rates: Roofline) -> Finding:
     )
 
 
-def of_sampling(timing: Figures) -> Finding:
+def of_sampling(timing: Metrics) -> Finding:
     detail = (
-        "It drew {tokens_per_second:,.0f} tokens/s at batch {batch_size} per copy of the weights, "
-        "with K={num_chains} and {shots} shots of {prefix_tokens:,} tokens together. Prefill took "
-        "{prefill_seconds:.2f} s, decoding {decode_seconds:.2f} s, and compiling "
+        "It sampled {tokens_per_second:,.0f} tokens/s at batch {batch_size} per copy of the "
+        "weights, with K={num_chains} and {shots} shots of {prefix_tokens:,} tokens together. "
+        "Prefill took {prefill_seconds:.2f} s, decoding {decode_seconds:.2f} s, and compiling "
         "{compile_seconds:.0f} s."
     )
     return Finding(detail.format(**timing), timing)
 
 
-def of_two_draws(chains: int, differing: int) -> Finding:
-    figures = {"chains": chains, "differing": differing, "equal": not differing}
+def of_repeated_sampling(chains: int, differing: int) -> Finding:
+    """Reports on sampling twice from one seed. It fails if any chain differs."""
+    metrics = {"chains": chains, "differing": differing, "equal": not differing}
     outcome = f"{differing:,} of {chains:,} differ" if differing else f"all {chains:,} are equal"
-    detail = f"The chains were drawn twice from one seed, with a compilation between: {outcome}."
-    return Finding(detail, figures, passed=not differing)
+    detail = f"The chains were sampled twice from one seed, with a compilation between: {outcome}."
+    return Finding(detail, metrics, passed=not differing)
 
 
-def of_training(timing: Figures) -> Finding:
+def of_training(timing: Metrics) -> Finding:
     detail = (
         "It trained {what} at {tokens_per_second:,.0f} tokens/s, with {microbatch_tokens:,} tokens "
         "per replica in a step and mesh.fsdp={fsdp}. Compiling took {compile_seconds:.0f} s."

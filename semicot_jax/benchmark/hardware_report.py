@@ -1,33 +1,35 @@
-"""The hardware check's results, as a record for `results.json` and as a Markdown page."""
+"""Presents the hardware check's results, as an entry of `results.json` and as a Markdown page."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from semicot_jax.benchmark import targets
-from semicot_jax.benchmark.checklist import Check, Figures
+from semicot_jax.benchmark.checklist import Check, Metrics
 
 
 def record(
-    hardware: Figures, setup: Figures, checks: Sequence[Check], kernel_choices: Sequence[Figures]
-) -> Figures:
+    hardware: Metrics, setup: Metrics, checks: Sequence[Check], kernel_choices: Sequence[Metrics]
+) -> Metrics:
+    """Returns the `hardware_check` entry of `results.json`, with a verdict on each target."""
     exemption = targets.exemption(hardware["platform"], setup)
-    figures = {check.name: check.figures for check in checks}
+    metrics = {check.name: check.figures for check in checks}
     return {
         "hardware": hardware,
         "setup": setup,
         "checks": [dataclasses.asdict(check) for check in checks],
         "kernel_choices": list(kernel_choices),
-        "targets": targets.judge(figures, apply=exemption is None),
+        "targets": targets.verdicts(metrics, apply=exemption is None),
         "targets_exemption": exemption,
     }
 
 
-def markdown(found: Figures) -> str:
+def markdown(found: Metrics) -> str:
+    """Returns the text of `hardware_check.md` for an entry that `record` made."""
     return "\n".join(_lines(found)) + "\n"
 
 
-def _lines(found: Figures) -> Iterator[str]:
+def _lines(found: Metrics) -> Iterator[str]:
     checks = found["checks"]
     yield from ("# Hardware check", "", _outcome(checks), "")
     yield (
@@ -40,16 +42,11 @@ def _lines(found: Figures) -> Iterator[str]:
     ).format(**found["setup"])
 
     yield from ("", "## Targets", "")
-    rows = [
-        (
-            row["name"],
-            _figure(row["measured"], row["target"]),
-            _figure(row["target"], row["target"]),
-            row["verdict"],
-        )
-        for row in found["targets"]
-    ]
-    yield from _table(("figure", "measured", "target", "verdict"), rows)
+    rows = []
+    for row in found["targets"]:
+        measured, target = (_formatted(row[key], row["target"]) for key in ("measured", "target"))
+        rows.append((row["name"], measured, target, row["verdict"]))
+    yield from _table(("metric", "measured", "target", "verdict"), rows)
     yield from ("", "Speed is per device. The roofline and MFU use the rates measured in this run.")
     if found["targets_exemption"]:
         yield found["targets_exemption"]
@@ -59,17 +56,15 @@ def _lines(found: Figures) -> Iterator[str]:
     yield from _table(("check", "status", "seconds", "finding"), rows)
 
     trials = [trial for check in checks for trial in check["figures"].get("trials", ())]
-    for title, kernels in (
-        ("Kernels", trials),
-        ("Kernels in the timings", found["kernel_choices"]),
-    ):
+    sections = {"Kernels": trials, "Kernels in the timings": found["kernel_choices"]}
+    for title, kernels in sections.items():
         if kernels:
             yield from ("", f"## {title}", "")
             rows = [(k["kernel"], k["status"], _yes_no(k["used"]), k["reason"]) for k in kernels]
             yield from _table(("kernel", "status", "used", "reason"), rows)
 
 
-def _outcome(checks: Sequence[Figures]) -> str:
+def _outcome(checks: Sequence[Metrics]) -> str:
     sentences = [
         f"**{status.title()}: {', '.join(names)}.**"
         for status in ("failed", "unfinished")
@@ -82,8 +77,8 @@ def _yes_no(flag: bool) -> str:
     return "yes" if flag else "no"
 
 
-def _figure(value: Any, target: Any) -> str:
-    """In the unit of its target: yes or no, a share, or a multiple."""
+def _formatted(value: Any, target: Any) -> str:
+    """Formats a value in the unit of its target: yes or no, a percentage, or a multiple."""
     if value is None:
         return "-"
     if isinstance(target, bool):
@@ -92,10 +87,8 @@ def _figure(value: Any, target: Any) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """All columns but the last are padded, so that the table also reads well in a terminal."""
-    cells = [
-        [" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in (header, *rows)
-    ]
+    """Yields a Markdown table. All but the last column are padded, to read well in a terminal."""
+    cells = [[" ".join(x.split()).replace("|", "\\|") for x in row] for row in (header, *rows)]
     widths = [*(max(map(len, column)) for column in zip(*cells, strict=True))][:-1]
     cells.insert(1, ["-" * width for width in (*widths, len(header[-1]))])
     for *first, last in cells:

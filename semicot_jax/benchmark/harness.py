@@ -14,6 +14,7 @@ from semicot_jax.answers import TASKS
 from semicot_jax.benchmark import sampling, training
 from semicot_jax.benchmark.baselines import Training, Workload
 from semicot_jax.benchmark.baselines.search import Baselines
+from semicot_jax.benchmark.checklist import Metrics
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.load import load_splits
 from semicot_jax.errors import UserError
@@ -21,7 +22,7 @@ from semicot_jax.generation.generator import Generator, load_teacher
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights, random_weights
 from semicot_jax.model.pretrained import PretrainedModel
-from semicot_jax.planning import roofline
+from semicot_jax.planning.roofline import Roofline
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts, platforms
 from semicot_jax.runtime.mesh import make_mesh, num_replicas
@@ -35,17 +36,21 @@ from semicot_jax.training.step import Trainer
 from semicot_jax.tuning.choice import TRAINING, with_kernels
 from semicot_jax.workdir.workdir import Workdir
 
-Figures = dict[str, Any]
-
 
 class Point(NamedTuple):
+    """One sampling timing: the demonstrations per prompt, K, and the rows per replica."""
+
     shots: int
     num_chains: int
     batch_size: int
 
 
 def points(settings: Settings) -> list[Point]:
-    """The base point at each prompt length, then other batches and K at the first length."""
+    """Returns the points to time.
+
+    First comes a base point for each of `benchmark.shots`, with the configured K and batch size.
+    The others vary the batch size or K of the first base point.
+    """
     bench, rows = settings.benchmark, settings.sampling.batch_size or platforms.current().most_rows
     bases = [Point(shots, settings.sampling.num_chains, rows) for shots in bench.shots]
     others = [base._replace(batch_size=n) for base in bases[:1] for n in bench.batch_sizes]
@@ -53,7 +58,8 @@ def points(settings: Settings) -> list[Point]:
     return list(dict.fromkeys([*bases, *others]))
 
 
-def hardware() -> Figures:
+def hardware() -> Metrics:
+    """Returns the kind and the number of the devices, hosts and cores."""
     return {
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
@@ -62,12 +68,12 @@ def hardware() -> Figures:
     }
 
 
-def speed_ratio(ours: Figures, theirs: Figures) -> float:
-    """Per device, since a peer uses one."""
+def speed_ratio(ours: Metrics, theirs: Metrics) -> float:
+    """Returns our speed per device over a baseline's speed, since a baseline uses one device."""
     return ours["tokens_per_second"] / jax.device_count() / theirs["tokens_per_second"]
 
 
-def add_baselines(timings: Sequence[Figures], baselines: Sequence[dict[str, Figures]]) -> None:
+def add_baselines(timings: Sequence[Metrics], baselines: Sequence[dict[str, Metrics]]) -> None:
     """Adds to each of our timings the baselines' timings of the same work, with speed ratios."""
     for ours, others in zip(timings, baselines, strict=False):
         for theirs in others.values():
@@ -78,7 +84,14 @@ def add_baselines(timings: Sequence[Figures], baselines: Sequence[dict[str, Figu
 
 @dataclasses.dataclass(frozen=True)
 class Harness:
-    """One model and its prompts, as every timing gets them."""
+    """The model and the prompts that all timings share.
+
+    Attributes:
+        settings: The run's settings.
+        workdir: Where the choice of kernels and the profiler's trace are written.
+        teacher: The model, with every labeled chain as a possible demonstration.
+        pool: The questions to sample for. They are repeated if a batch needs more.
+    """
 
     settings: Settings
     workdir: Workdir
@@ -111,40 +124,43 @@ class Harness:
         return self.settings.benchmark.new_tokens or self.settings.sampling.max_new_tokens
 
     def sampler(self) -> Sampler:
+        """Loads the weights, or makes random ones, and returns a sampler that holds them."""
         decoder = self.teacher.backend.decoder
         return Sampler(decoder, self._weights(decoder, self.dtype), self.model.tokenizer)
 
     def work(self, sampler: Sampler, point: Point) -> tuple[Request, list[Question]]:
-        """One full batch, whose chains all run to the length limit."""
-        return self._endless(point), self._batch(point, num_replicas(sampler.decoder.mesh))
+        """Returns the request and questions of a full batch, whose chains all reach the limit."""
+        return self._fixed_length(point), self._batch(point, num_replicas(sampler.decoder.mesh))
 
-    def fitted(self, sampler: Sampler, point: Point) -> Point:
-        """`point`, with its batch lowered to what the sampler would choose for the free memory."""
+    def fitted_point(self, sampler: Sampler) -> Point:
+        """Returns the first point, with its batch lowered to what fits the free memory."""
+        point = points(self.settings)[0]
         request, asked = self.work(sampler, point)
         unsized = dataclasses.replace(request.sampling, batch_size=None)
         _, shape = sampler.plan(dataclasses.replace(request, sampling=unsized), asked)
         return point._replace(batch_size=min(point.batch_size, shape.rows))
 
-    def time_point(self, sampler: Sampler, point: Point, limits: roofline.Roofline) -> Figures:
+    def time_point(self, sampler: Sampler, point: Point, rates: Roofline) -> Metrics:
+        """Times our sampler at one point, and compares its decoding with the roofline."""
         say("Sampling: {} shots, K={}, batch {}".format(*point))
         request, asked = self.work(sampler, point)
-        figures = sampling.time_drawing(sampler, request, asked, self.settings.benchmark.repeats)
-        ideal = sampling.roofline_seconds(sampler, request, asked, limits)
-        share = ideal / figures["decode_seconds"]
-        return {"shots": point.shots, **figures, "roofline_share": share}
+        timing = sampling.time_sampling(sampler, request, asked, self.settings.benchmark.repeats)
+        ideal = sampling.roofline_seconds(sampler, request, asked, rates)
+        return {"shots": point.shots, **timing, "roofline_share": ideal / timing["decode_seconds"]}
 
-    def time_sampling(self, limits: roofline.Roofline) -> Figures:
+    def time_sampling(self, rates: Roofline) -> Metrics:
+        """Times our sampler at every point, and then on a pool under each early stop rule."""
         bench, sampler, timed = self.settings.benchmark, self.sampler(), []
         for point in points(self.settings):
-            timed.append(self.time_point(sampler, point, limits))
+            timed.append(self.time_point(sampler, point, rates))
             if bench.trace and len(timed) == 1:
                 folder = os.fspath(self.workdir.path / "trace")
                 sampling.trace(sampler, *self.work(sampler, point), folder)
         rules = bench.early_stops if bench.pool_questions else ()
         return {"sampling": timed, "pool": [self._time_pool(sampler, rule) for rule in rules]}
 
-    def _time_pool(self, sampler: Sampler, rule: Any) -> Figures:
-        """Questions as a job samples them, with real stop tokens and follow-ups."""
+    def _time_pool(self, sampler: Sampler, rule: Any) -> Metrics:
+        """Times questions as a job samples them, with real stop tokens and follow-ups."""
         settings, (number, shares) = self.settings, hosts.share_of(sampler.decoder.mesh)
         pool = self._questions(settings.benchmark.pool_questions * shares)
         say(f"Sampling {len(pool)} questions to their real ends, early_stop={rule}")
@@ -152,36 +168,31 @@ class Harness:
         if rule != "off":
             stopper = Stopper(rule, settings.sampling.num_chains, self.teacher.task, settings.gate)
             request = dataclasses.replace(request, stop_early=stopper.watch)
-        figures = sampling.time_drawing(sampler, request, pool[number::shares], repeats=1)
-        return {"early_stop": rule, **figures}
+        timing = sampling.time_sampling(sampler, request, pool[number::shares], repeats=1)
+        return {"early_stop": rule, **timing}
 
-    def time_training(self, kind: str, limits: roofline.Roofline) -> Figures:
+    def time_training(self, kind: str, rates: Roofline) -> Metrics:
+        """Times our training step. `kind` is "full" or "lora"."""
         say(f"Training: {kind}")
         settings, work = self.settings, self._training(kind)
-        plain = Decoder(
-            self.model.arch, make_mesh(settings.mesh.model, settings.mesh.fsdp), self.dtype
-        )
+        mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
+        plain = Decoder(self.model.arch, mesh, self.dtype)
         decoder = with_kernels(plain, settings, self.workdir, TRAINING)
         train = dataclasses.replace(settings.train, lora_rank=work.lora_rank, steps=100)
         trainer = Trainer(decoder, train)
         weights = self._weights(decoder, trainer.weight_dtype, for_training=True)
-        figures = training.time_steps(
-            trainer, weights, work.rows, work.length, work.repeats, limits
-        )
-        return {"kind": kind, **figures}
+        return {"kind": kind, **training.time_steps(trainer, weights, work, rates)}
 
-    def time_baselines(self) -> tuple[list[dict[str, Figures]], list[dict[str, Figures]]]:
-        """At the base points, and for each kind of training."""
+    def time_baselines(self) -> tuple[list[dict[str, Metrics]], list[dict[str, Metrics]]]:
+        """Returns the baselines' timings by name, for each base point and kind of training."""
         names, bench = self.settings.peers.names, self.settings.benchmark
         with tempfile.TemporaryDirectory() as scratch:
             baselines = Baselines(self.settings.peers, Path(scratch))
             works = [self.workload(point) for point in points(self.settings)[: len(bench.shots)]]
             trainings = map(self._training, bench.training if "pytorch" in names else ())
+            samplers = [name for name in names if name != "pytorch"]
             return (
-                [
-                    {n: baselines.sampling(n, work) for n in names if n != "pytorch"}
-                    for work in works
-                ],
+                [{name: baselines.sampling(name, work) for name in samplers} for work in works],
                 [{"pytorch": baselines.training(work)} for work in trainings],
             )
 
@@ -194,11 +205,11 @@ class Harness:
         shown = self.teacher.demonstrations[:shots]
         return self.teacher.with_demonstrations(shown).request(**changes)
 
-    def _endless(self, point: Point) -> Request:
+    def _fixed_length(self, point: Point) -> Request:
+        """Returns a request whose chains ignore stop tokens, and so all have the same length."""
         sizes = {"num_chains": point.num_chains, "batch_size": point.batch_size}
-        request = self._request(
-            point.shots, **sizes, max_new_tokens=self.new_tokens, follow_up=False
-        )
+        sizes["max_new_tokens"] = self.new_tokens
+        request = self._request(point.shots, **sizes, follow_up=False)
         return dataclasses.replace(request, stop_texts=(), endless=True)
 
     def _questions(self, count: int) -> list[Question]:
@@ -209,24 +220,27 @@ class Harness:
         return self._questions(replicas * max(1, point.batch_size // point.num_chains))
 
     def workload(self, point: Point) -> Workload:
-        """What a peer samples at `point`."""
-        request, source, bench = self._endless(point), self.model, self.settings.benchmark
-        asked, length = self._batch(point, 1), request.sampling.max_new_tokens
-        prompter = Prompter(source.tokenizer, source.arch, request.prompt, length)
+        """Returns the batch that a baseline samples at `point`."""
+        request, asked = self._fixed_length(point), self._batch(point, 1)
+        prompter = Prompter(self.model.tokenizer, self.model.arch, request.prompt, self.new_tokens)
         return Workload(
-            *(os.fspath(source.folder), bench.random_weights, self.dtype),
+            folder=os.fspath(self.model.folder),
+            random_weights=self.settings.benchmark.random_weights,
+            dtype=self.dtype,
             prompts=[prompter.encode(question).tolist() for question in asked],
             shared=len(prompter.survey(asked)[0]),
             num_chains=point.num_chains,
-            new_tokens=length,
+            new_tokens=self.new_tokens,
             temperature=request.sampling.temperature,
-            repeats=bench.repeats,
+            repeats=self.settings.benchmark.repeats,
         )
 
     def _training(self, kind: str) -> Training:
         train, bench = self.settings.train, self.settings.benchmark
         return Training(
-            *(os.fspath(self.model.folder), bench.random_weights, self.dtype),
+            folder=os.fspath(self.model.folder),
+            random_weights=bench.random_weights,
+            dtype=self.dtype,
             rows=max(1, train.microbatch_tokens // bench.training_length),
             length=bench.training_length,
             lora_rank=0 if kind == "full" else train.lora_rank or 16,

@@ -1,6 +1,6 @@
 """Checks that the devices compute together what one of them computes alone.
 
-Each returns what it found, or raises `UserError` on every host.
+Each check returns a phrase that says what it found, or raises `UserError` on every host.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from semicot_jax import settings
 from semicot_jax.benchmark.builtin_models import train_tokenizer
-from semicot_jax.benchmark.sampling import draw
+from semicot_jax.benchmark.sampling import sample_chains
 from semicot_jax.errors import UserError
 from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.decoder import Decoder, Weights, stack_layers
@@ -34,14 +34,13 @@ _FUSED_TOLERANCE = 0.01
 _VOCABULARY = 1024
 _USE_LOCKSTEP = "--config.mesh.lockstep=true makes all hosts sample in step, with one program."
 
-
-COMPARISONS = ("sharded logits", "sampling mesh")  # the checks that compare with one device
+COMPARISONS = ("sharded logits", "sampling mesh")  # these compare the mesh with one device
 
 
 def checks(
     arch: Architecture, axes: settings.Mesh, workdir: Workdir
 ) -> dict[str, Callable[[], str]]:
-    """By name, in the order to run them. Each returns what it found, or raises."""
+    """Returns the checks of the mesh and the storage by name, in the order to run them."""
     mesh = make_mesh(axes.model, axes.fsdp)
 
     def check_storage() -> str:
@@ -57,18 +56,18 @@ def checks(
 
 
 def check_collectives(mesh: Mesh) -> str:
+    """Sums and gathers an array that is sharded over all devices, and checks the results."""
     numbers = np.arange(mesh.size, dtype=np.int32)
     combine = jax.jit(lambda x: constrain((x.sum(), x[::-1]), mesh))
     total, reverse = map(np.asarray, combine(put(numbers, mesh, AXES)))
     passed = total == numbers.sum() and np.array_equal(reverse, numbers[::-1])
     hosts.require(passed, "A sum over all devices came out wrong. Ask for another slice.")
-    return (
-        f"{mesh.size} {jax.devices()[0].device_kind} devices on {jax.process_count()} hosts agree"
-    )
+    kind = jax.devices()[0].device_kind
+    return f"{mesh.size} {kind} devices on {jax.process_count()} hosts agree"
 
 
 def _narrowed(arch: Architecture) -> Architecture:
-    """Two narrow layers with the model's heads, which are what a mesh must divide."""
+    """Returns two narrow layers that keep the model's heads, which a mesh must divide."""
     return dataclasses.replace(
         arch,
         vocab_size=_VOCABULARY,
@@ -104,9 +103,8 @@ def check_logits(arch: Architecture, mesh: Mesh) -> str:
             for where in (mesh, _one_device())
         )
     error = float(np.abs(sharded - alone).max())
-    hosts.require(
-        error < _TOLERANCE, f"The sharded logits differ from one device's by {error:.2g}."
-    )
+    failure = f"The sharded logits differ from one device's by {error:.2g}."
+    hosts.require(error < _TOLERANCE, failure)
     return f"within {error:.1e} of one device's"
 
 
@@ -123,16 +121,16 @@ def check_sampling(arch: Architecture, axes: settings.Mesh) -> str:
             "Each host now samples on its own devices, with programs that differ from the other "
             f"hosts'. If this hangs, so will the job. {_USE_LOCKSTEP}"
         )
-    arch, (request, questions) = _narrowed(arch), sampling_work(number, num_replicas(mesh))
+    arch, (request, questions) = _narrowed(arch), _host_work(number, num_replicas(mesh))
     chains: list[Chain] = []
     differing = 0
     try:
-        chains, alone = (_draw(arch, where, request, questions) for where in (mesh, _one_device()))
+        chains, alone = (_sample(arch, on, request, questions) for on in (mesh, _one_device()))
         differing = sum(not _alike(*pair) for pair in zip(chains, alone, strict=True))
-    finally:  # the other hosts wait here, so one that failed comes too
+    finally:  # the other hosts wait in these collectives, so a host that failed must join them
         check_collectives(make_mesh(axes.model, axes.fsdp))
-        # Rounding can turn one near tie. A faulty device spoils all the chains of a question.
-        faulty, drawn, turned = hosts.total(
+        # Rounding can change one chain at a near tie. A faulty device changes all of a question's.
+        faulty, total, changed = hosts.total(
             not chains or differing > 1,
             *(count * hosts.speaks_for(mesh) for count in (len(chains), differing)),
         )
@@ -144,33 +142,28 @@ def check_sampling(arch: Architecture, axes: settings.Mesh) -> str:
         )
     where = f"on {mesh.size} devices" + " in step" * hosts.sample_in_step(axes)
     where = f"by {shares} hosts apart, each with its own programs," if shares > 1 else where
-    return f"{drawn - turned} of {drawn} chains drawn {where} are those of one device"
+    return f"{total - changed} of {total} chains sampled {where} are those of one device"
 
 
 def check_fused_sampling(decoder: Decoder) -> str:
     """Samples from a tiny random model with the kernels of `decoder` on its mesh, and without them.
 
-    In bfloat16, rounding turns a token now and then, and the rest of that chain with it. So the
-    median chain is judged, by the log-probabilities of its tokens.
+    In bfloat16, rounding now and then changes a token, and the rest of that chain with it. So the
+    check is on the median difference of the tokens' log-probabilities.
     """
     decoder = dataclasses.replace(decoder, arch=_narrowed(decoder.arch))
     page, tokenizer = decoder.platform.page, train_tokenizer((), fill_to=_VOCABULARY)
-    # More chains than rows, and longer than a page, so that rows are refilled and pages stored.
+    # The chains outnumber the rows and outgrow a page, so rows are refilled and pages stored.
     sampling = settings.Sampling(
         num_chains=3, temperature=1.0, max_new_tokens=page + 8, batch_size=8, follow_up=False
     )
-    prefix = "".join(map(str, range(page)))  # a byte is a token
+    prefix = "".join(map(str, range(page)))  # each byte is one token
     request = Request(lambda question: prefix + question.text, sampling, endless=True)
-    questions = [
-        Question(n, f"{n} + " * (3 + 9 * (n % 4))) for n in range(4 * num_replicas(decoder.mesh))
-    ]
-    weights, plain = (
-        random_weights(decoder, decoder.dtype),
-        dataclasses.replace(decoder, kernels=Kernels()),
-    )
-    paths = (
-        draw(Sampler(each, weights, tokenizer), request, questions) for each in (decoder, plain)
-    )
+    count = 4 * num_replicas(decoder.mesh)
+    questions = [Question(n, f"{n} + " * (3 + 9 * (n % 4))) for n in range(count)]
+    weights = random_weights(decoder, decoder.dtype)
+    decoders = decoder, dataclasses.replace(decoder, kernels=Kernels())
+    paths = (sample_chains(Sampler(d, weights, tokenizer), request, questions) for d in decoders)
     errors = [np.abs(np.subtract(a.logprobs, b.logprobs)) for a, b in zip(*paths, strict=True)]
     error = float(np.median(errors))
     hosts.require(
@@ -181,9 +174,9 @@ def check_fused_sampling(decoder: Decoder) -> str:
     return f"with the kernels, the median log-probability is within {error:.1e} of the plain path's"
 
 
-def sampling_work(number: int, replicas: int) -> tuple[Request, list[Question]]:
-    """A question per replica. The prefix's length, K and the steps depend on the host's number."""
-    prefix = "." * platforms.current().page * (1 + number % 8)  # a byte is a token
+def _host_work(number: int, replicas: int) -> tuple[Request, list[Question]]:
+    """Returns a request and a question per replica. The prefix, K and the steps vary by host."""
+    prefix = "." * platforms.current().page * (1 + number % 8)  # each byte is one token
     sampling = settings.Sampling(
         num_chains=2 + number % 3,
         temperature=1.0,
@@ -195,16 +188,15 @@ def sampling_work(number: int, replicas: int) -> tuple[Request, list[Question]]:
     return request, [Question(n, f"{n} + {number} =") for n in range(replicas)]
 
 
-def _draw(
+def _sample(
     arch: Architecture, mesh: Mesh, request: Request, questions: list[Question]
 ) -> list[Chain]:
     decoder, tokenizer = Decoder(arch, mesh, "float32"), train_tokenizer((), fill_to=_VOCABULARY)
     with jax.default_matmul_precision("highest"):
         sampler = Sampler(decoder, random_weights(decoder, "float32"), tokenizer)
-        return draw(sampler, request, questions)
+        return sample_chains(sampler, request, questions)
 
 
 def _alike(found: Chain, expected: Chain) -> bool:
-    return found.text == expected.text and np.allclose(
-        found.logprobs, expected.logprobs, rtol=0, atol=_TOLERANCE
-    )
+    close = functools.partial(np.allclose, rtol=0, atol=_TOLERANCE)
+    return found.text == expected.text and close(found.logprobs, expected.logprobs)

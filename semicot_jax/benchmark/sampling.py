@@ -1,4 +1,4 @@
-"""Times our sampler. Every host runs the same work, and the figures are those of all together."""
+"""Times our sampler. Every host runs the same work, and the metrics are totals over all hosts."""
 
 import dataclasses
 import statistics
@@ -20,10 +20,13 @@ from semicot_jax.sampling.request import Cost, Request
 from semicot_jax.sampling.sampler import Sampler
 
 
-def time_drawing(
+def time_sampling(
     sampler: Sampler, request: Request, questions: Sequence[Question], repeats: int
 ) -> dict[str, Any]:
-    """Medians, from the prompts' text to the chains' text, with compilation apart."""
+    """Samples `repeats` times, and returns the median of each metric.
+
+    A timing runs from the prompts' text to the chains' text. Compilation is reported separately.
+    """
     with watch_peak() as peak_bytes:
         runs = [_run(sampler, request, questions) for _ in range(repeats)]
     median = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
@@ -66,7 +69,7 @@ def _run(sampler: Sampler, request: Request, questions: Sequence[Question]) -> d
 def roofline_seconds(
     sampler: Sampler, request: Request, questions: Sequence[Question], roofline: Roofline
 ) -> float:
-    """For decoding `questions` as one batch whose chains all run to the length limit."""
+    """Returns the roofline for decoding `questions` in one batch, up to the length limit."""
     decoder, sampling, prompter = sampler.decoder, request.sampling, sampler.prompter(request)
     prefix = len(sampler.plan(request, questions)[0])
     replica = questions[:: num_replicas(decoder.mesh)]
@@ -77,22 +80,23 @@ def roofline_seconds(
     return sum(roofline.seconds(*step) for step in work) / decoder.mesh.shape["model"]
 
 
-def draw(sampler: Sampler, request: Request, questions: Sequence[Question]) -> list[Chain]:
-    """All chains, in the order of their questions."""
-    drawn = {each.question.id: each.chains for each in sampler.sample(request, questions)}
-    return [chain for question in questions for chain in drawn[question.id]]
+def sample_chains(sampler: Sampler, request: Request, questions: Sequence[Question]) -> list[Chain]:
+    """Returns all chains in one list, in the order of their questions."""
+    by_id = {each.question.id: each.chains for each in sampler.sample(request, questions)}
+    return [chain for question in questions for chain in by_id[question.id]]
 
 
-def draw_twice(
+def sample_twice(
     sampler: Sampler, request: Request, questions: Sequence[Question]
 ) -> tuple[int, int]:
-    """(Chains drawn, those whose text or log-probabilities differed the second time).
+    """Samples twice, and returns the number of chains and how many differed the second time.
 
-    The programs are compiled anew in between, as they would be by a second run.
+    A chain differs if its text or its log-probabilities do. The programs are compiled anew in
+    between, as they would be by a second run.
     """
-    first = draw(sampler, request, questions)
+    first = sample_chains(sampler, request, questions)
     jax.clear_caches()
-    second = draw(sampler, request, questions)
+    second = sample_chains(sampler, request, questions)
     differing = sum(one != other for one, other in zip(first, second, strict=True))
     counts = hosts.speaks_for(sampler.decoder.mesh)
     chains, differing = hosts.total(len(first) * counts, differing * counts)
@@ -100,6 +104,6 @@ def draw_twice(
 
 
 def trace(sampler: Sampler, request: Request, questions: Sequence[Question], folder: str) -> None:
+    """Samples once under JAX's profiler, which writes its trace to `folder`."""
     with jax.profiler.trace(folder):
-        for _ in sampler.sample(request, questions):
-            pass
+        sample_chains(sampler, request, questions)

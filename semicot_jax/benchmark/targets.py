@@ -1,18 +1,18 @@
-"""The figures that an accelerator should reach, and whether a hardware check reached them."""
+"""The targets that an accelerator should reach, and whether a hardware check reached them."""
 
 from collections.abc import Mapping
 
 from semicot_jax.benchmark.builtin_models import QWEN3_8B
-from semicot_jax.benchmark.checklist import Figures
+from semicot_jax.benchmark.checklist import Metrics
 
-# What the targets are stated for: a field of the setup, and its value.
+# The targets apply only if the setup has these values.
 _CONDITIONS = {
     "layers": QWEN3_8B["num_hidden_layers"],
     "dtype": "bfloat16",
     "num_chains": 16,
     "shots": 8,
 }
-# A target's name, the check and the figure that measure it, and the least value that meets it.
+# Each has a name, the check and the metric that measure it, and the least value that meets it.
 _TARGETS = (
     ("speed over transformers", "sampling", "over_transformers", 5.0),
     ("share of the roofline", "sampling", "roofline_share", 0.7),
@@ -21,8 +21,8 @@ _TARGETS = (
 )
 
 
-def exemption(platform: str, setup: Figures) -> str | None:
-    """Why the targets do not apply to this run, or None if they do."""
+def exemption(platform: str, setup: Metrics) -> str | None:
+    """Returns why the targets do not apply to this run, or None if they do."""
     if platform == "cpu":
         return "The targets apply on accelerators only."
     for name, value in _CONDITIONS.items():
@@ -31,11 +31,11 @@ def exemption(platform: str, setup: Figures) -> str | None:
     return None
 
 
-def judge(figures: Mapping[str, Figures], apply: bool) -> list[Figures]:
-    """A row per target, given each check's figures by its name."""
+def verdicts(metrics: Mapping[str, Metrics], apply: bool) -> list[Metrics]:
+    """Returns a row with a verdict for each target, given each check's metrics by its name."""
     rows = []
-    for name, check, figure, target in _TARGETS:
-        measured = figures.get(check, {}).get(figure)
+    for name, check, metric, target in _TARGETS:
+        measured = metrics.get(check, {}).get(metric)
         if measured is None:
             verdict = "not measured"
         elif apply:

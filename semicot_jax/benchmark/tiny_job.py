@@ -1,4 +1,4 @@
-"""The whole job at its smallest, and what it must show.
+"""The smallest job that uses every step, which the hardware check runs.
 
 The teacher has random weights, so the student learns its first round from labeled chains alone. By
 then it writes answers, which it gates and learns from in the second round.
@@ -41,13 +41,16 @@ _FIELDS = {
 
 
 def shapes(axes: Mesh) -> Shapes:
-    """The heads are the smallest that every kernel takes."""
+    """Returns a small model whose heads fit the mesh, at the least size that all kernels take."""
     heads = math.lcm(SMALL["num_attention_heads"], axes.model)
     return {**SMALL, "num_attention_heads": heads, "head_dim": 64}
 
 
 def settings(outer: Settings, model: str) -> Settings:
-    """With the seed, mesh, precision and kernels of `outer`, for the model in a folder."""
+    """Returns the job's settings, with the seed, mesh, precision and kernels of `outer`.
+
+    `model` is the folder of the untrained teacher.
+    """
     shared = Settings(
         seed=outer.seed,
         compilation_cache=outer.compilation_cache,
@@ -58,8 +61,9 @@ def settings(outer: Settings, model: str) -> Settings:
 
 
 def finding(results: Mapping[str, Any], first_loss: float) -> Finding:
+    """Reports on the job's results. It passes if the student has clearly learned."""
     train, (arm,) = results["train"], results["arms"].values()
-    figures = {
+    metrics = {
         "chains": results["cost"]["chains"],
         "first_loss": first_loss,
         "final_loss": train["final_loss"],
@@ -67,14 +71,14 @@ def finding(results: Mapping[str, Any], first_loss: float) -> Finding:
         "readable": 1 - arm["unreadable"],
     }
     detail = (
-        "It drew {chains} chains. The student's loss went from {first_loss:.2f} to "
+        "It sampled {chains} chains. The student's loss went from {first_loss:.2f} to "
         "{final_loss:.2f}, its second round used {unlabeled_used:.0%} of the pool, and "
         "{readable:.0%} of its test chains have an answer."
-    ).format(**figures)
+    ).format(**metrics)
     learned = (
-        figures["final_loss"] < first_loss / 2
-        and figures["unlabeled_used"] > 0
-        and figures["readable"] > 0.5
+        metrics["final_loss"] < first_loss / 2
+        and metrics["unlabeled_used"] > 0
+        and metrics["readable"] > 0.5
     )
     verdict = "" if learned else " A sound run halves the loss, keeps chains and mostly answers."
-    return Finding(detail + verdict, figures, passed=learned)
+    return Finding(detail + verdict, metrics, passed=learned)

@@ -1,4 +1,4 @@
-"""Accelerators by name: their published rates, and stand-ins that XLA can compile for."""
+"""The published rates of accelerators, and descriptions by which XLA can compile for them."""
 
 import dataclasses
 import importlib.util
@@ -12,10 +12,10 @@ from semicot_jax.errors import UserError
 from semicot_jax.planning.roofline import Roofline
 
 _GIB, _KIB = 2**30, 2**10
-_GPU_SHARE = 0.75  # of a GPU's memory, which is what JAX takes unless it is told otherwise
+_GPU_SHARE = 0.75  # JAX takes this share of a GPU's memory by default
 
-# In the text format of XLA's GpuTargetConfigProto. The memory is far above any chip's. Otherwise
-# XLA recomputes parts of a step that does not fit, and the counts are of a program that never runs.
+# This is XLA's GpuTargetConfigProto as text. Its memory is far above any chip's, or else XLA would
+# recompute parts of a step that does not fit, and the counts would be of a program that never runs.
 _GPU_TARGET = """
 platform_name: "CUDA"
 device_description_str: "{chip.title}"
@@ -46,7 +46,7 @@ gpu_device_info {{
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Gpu:
-    """What XLA's GPU compiler asks about a device. A core is a streaming multiprocessor."""
+    """The properties of a GPU that XLA's compiler needs. A core is a streaming multiprocessor."""
 
     capability: tuple[int, int]
     cores: int
@@ -59,7 +59,7 @@ class Gpu:
 
 @dataclasses.dataclass(frozen=True)
 class Chip:
-    """One accelerator. `peaks` are its maker's figures for dense bfloat16, which no run reaches."""
+    """One accelerator. `peaks` are its maker's rates for dense bfloat16, which no run reaches."""
 
     title: str
     memory_bytes: int
@@ -72,7 +72,7 @@ class Chip:
 
     @property
     def usable_bytes(self) -> int:
-        """The memory that JAX can use. On a GPU it follows JAX's own variable for that share."""
+        """The memory that JAX can use. On a GPU, JAX's environment variable sets that share."""
         if not self.gpu:
             return self.memory_bytes
         for name in ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"):
@@ -80,9 +80,8 @@ class Chip:
                 try:
                     return int(self.memory_bytes * float(share))
                 except (ValueError, OverflowError):
-                    raise UserError(
-                        f"{name} is {share!r}, but must be a share such as 0.9."
-                    ) from None
+                    message = f"{name} is {share!r}, but must be a share such as 0.9."
+                    raise UserError(message) from None
         return int(self.memory_bytes * _GPU_SHARE)
 
 
@@ -140,7 +139,7 @@ def absent_devices(name: str, count: int) -> list[Any]:
 
 
 def tpu_topology(name: str, count: int) -> str:
-    """Names the smallest slice of whole hosts that has `count` chips, such as v6e:4x4."""
+    """Returns the smallest slice of whole hosts that has `count` chips, such as v6e:4x4."""
     sides = [2, 2] if name.endswith("e") else [2, 2, 1]
     while math.prod(sides) < count:
         sides[max(at for at, side in enumerate(sides) if side == min(sides))] *= 2

@@ -1,4 +1,4 @@
-"""Compiles the job's steps for devices that are not here, beside what the plan expects of them."""
+"""Compiles the job's steps for absent devices, and sets the results beside the plan's estimates."""
 
 import dataclasses
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.kernels import USES, Kernels, unsupported
-from semicot_jax.planning import footprint, roofline
 from semicot_jax.planning.compiled import measure
+from semicot_jax.planning.footprint import bytes_per_device, training_bytes, weight_bytes
 from semicot_jax.planning.programs import Program, demand, sampling_programs, training_program
+from semicot_jax.planning.roofline import Roofline, decode_work
 from semicot_jax.runtime.progress import say
 from semicot_jax.sampling import memory
 from semicot_jax.settings import Settings
@@ -19,47 +20,50 @@ Step = dict[str, Any]
 
 
 def run(
-    settings: Settings,
-    decoder: Decoder,
-    trainer: Trainer | None,
-    rows: int,
-    peaks: roofline.Roofline,
+    settings: Settings, decoder: Decoder, trainer: Trainer | None, rows: int, peaks: Roofline
 ) -> dict[str, Step]:
-    """Returns the figures of each step on one device. Decoding has a full batch and cache."""
+    """Returns the metrics of each step on one device. Decoding has a full batch and KV cache.
+
+    Args:
+        settings: The job's settings.
+        decoder: The teacher, on the sampling mesh and without kernels.
+        trainer: The student's trainer, or None if the job does not train.
+        rows: The number of rows per replica while sampling.
+        peaks: The chip's published rates.
+    """
     sampling, arch, split = settings.sampling, decoder.arch, decoder.mesh.shape["model"]
     shape = memory.largest_shape(decoder, demand(sampling, settings.plan), rows)
     parts, fused = memory.batch_bytes(decoder, shape), _with_kernels(decoder)
-    weights = arch.matrix_weights * np.dtype(decoder.dtype).itemsize // split
-    held, cache = footprint.weight_bytes(decoder), sum(parts.values()) - parts[memory.WORKING]
+    size = np.dtype(decoder.dtype).itemsize
+    weights = arch.matrix_weights * size // split
+    held, cache = weight_bytes(decoder), sum(parts.values()) - parts[memory.WORKING]
 
-    def sampling_step(
-        name: str, model: Decoder, use: str, needed: int, cache: int, work: int
-    ) -> Step:
+    def measured(name: str, model: Decoder, use: str, needed: int, cache: int, work: int) -> Step:
         program = sampling_programs(model, shape, sampling.truncates)[use]
         return _step(name, program, model, use, needed + cache, held + cache, work)
 
     # Prefill computes no logits, and so does not read the output table.
-    layers = weights - arch.vocab_size * arch.width * np.dtype(decoder.dtype).itemsize // split
+    layers = weights - arch.vocab_size * arch.width * size // split
     prefix, work = memory.token_bytes(decoder) * shape.prefix, memory.prefill_bytes(decoder, shape)
-    steps = {"prefill": sampling_step("prefill", fused, "prefill", layers, prefix, work)}
-    contexts = np.full(shape.rows, shape.prefix + settings.plan.question_tokens)
-    flops = roofline.attention_flops(arch, contexts + sampling.max_new_tokens)
-    flops += 2 * arch.matrix_weights * shape.rows
+    steps = {"prefill": measured("prefill", fused, "prefill", layers, prefix, work)}
+    lengths = [settings.plan.question_tokens] * shape.rows
+    flops, _ = decode_work(arch, size, shape.prefix, lengths, 1, sampling.max_new_tokens)
     for name, model in (("decode", fused), ("decode_plain", decoder)):
         work = memory.decode_bytes(model, shape, sampling.truncates)
-        step = steps[name] = sampling_step(name, model, "decode", weights, cache, work)
+        step = steps[name] = measured(name, model, "decode", weights, cache, work)
         step["kernels_per_layer"] = step["kernels"] / arch.num_layers
         step["estimated_seconds"] = peaks.seconds(flops / split, step["bytes_touched"])
     if trainer:
         trainer = dataclasses.replace(trainer, decoder=_with_kernels(trainer.decoder))
-        program, planned = training_program(trainer), footprint.training_bytes(trainer)
-        state, work = footprint.bytes_per_device(program.arguments), planned[memory.WORKING]
-        work += planned["gradients"]
+        program = training_program(trainer)
+        state, parts = bytes_per_device(program.arguments), training_bytes(program)
+        work = parts[memory.WORKING] + parts["gradients"]
         steps["train"] = _step("train", program, trainer.decoder, "training", state, state, work)
     return steps
 
 
 def _refusal(decoder: Decoder, use: str) -> str:
+    """Returns why these devices have no kernel for `use`, or an empty string if they have one."""
     device = decoder.mesh.devices.flat[0]
     return unsupported(use, decoder.arch, decoder.dtype, decoder.platform, device, interpret=False)
 
@@ -73,6 +77,11 @@ def _with_kernels(decoder: Decoder) -> Decoder:
 def _step(
     name: str, program: Program, decoder: Decoder, use: str, needed: int, held: int, work: int
 ) -> Step:
+    """Compiles one step, and returns its metrics with the plan's estimates.
+
+    `needed` is the number of bytes that the step must read, `held` that of its arguments, and
+    `work` the estimate of its working memory.
+    """
     say(f"Compiling {name}")
     return {
         "attention": "fused" if getattr(decoder.kernels, use) else "plain",

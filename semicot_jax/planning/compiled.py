@@ -1,4 +1,4 @@
-"""Compiles a step for a device that is not here, and reports what the compiler made of it."""
+"""Compiles one step for an absent device, and reports its kernels and its memory."""
 
 from typing import Any
 
@@ -13,9 +13,9 @@ def measure(traced: Any, platform: str, loop_body: bool = False) -> dict[str, An
     """Returns a traced program's kernels and bytes on one device.
 
     Args:
-        traced: what `trace` of a jitted function returns, on devices from `chips.absent_devices`.
+        traced: What `trace` of a jitted function returns, on devices from `chips.absent_devices`.
         platform: "gpu" or "tpu".
-        loop_body: count the kernels of one turn of its main loop, such as one decode step.
+        loop_body: Count the kernels of one iteration of its main loop, such as one decode step.
     """
     compiled = traced.lower().compile(_OPTIONS[platform])
     memory, kernels = compiled.memory_analysis(), counting.kernels(compiled.as_text(), loop_body)

@@ -17,19 +17,26 @@ _ARRAY = re.compile(r"(pred|[a-z]+(\d+)\w*)\[([\d,]*)\]")
 _NAME = re.compile(r"%[\w.-]+")
 
 # These only name or order memory, and start no kernel.
-_FREE = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier")
-_FREE += ("after-all", "add-dependency")  # type: ignore[assignment]
+_FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier"}
+_FREE |= {"after-all", "add-dependency"}
 _READS_PART = ("slice", "dynamic-slice", "gather")
 _UPDATE_OPERAND = {"dynamic-update-slice": 1, "scatter": 2}
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    """One kernel of a compiled program, with the number of times that it runs."""
+    """One kernel of a compiled program.
+
+    Attributes:
+        name: The name of its HLO instruction.
+        target: For a custom call, which XLA does not compile, its target. It is otherwise empty.
+        touched: The number of bytes that it reads and writes each time it runs.
+        times: The number of times that it runs.
+    """
 
     name: str
-    target: str  # of a call that XLA does not compile itself; otherwise empty
-    touched: int  # bytes, each time
+    target: str
+    touched: int
     times: int = 1
 
 
@@ -42,6 +49,7 @@ class _Instruction:
     attributes: str
 
     def called(self, *roles: str) -> list[str]:
+        """Returns the names of the computations in these attributes, such as a loop's `body`."""
         found = re.findall(rf"\b(?:{'|'.join(roles)})=(%[\w.-]+|\{{.*?\}})", self.attributes)
         return _NAME.findall(" ".join(found))
 
@@ -54,8 +62,8 @@ def kernels(text: str, loop_body: bool = False) -> list[Kernel]:
     """Lists the kernels in the text of an optimized HLO module.
 
     Args:
-        text: what `as_text` of a compiled program returns.
-        loop_body: list one turn of the program's main loop, such as one decode step.
+        text: What `as_text` of a compiled program returns.
+        loop_body: List one iteration of the program's main loop, such as one decode step.
     """
     module, start = {}, ""
     for entry, name, body in _COMPUTATION.findall(text):
@@ -83,10 +91,9 @@ def _walk(module: _Module, name: str) -> Iterator[Kernel]:
     for each in module[name].values():
         if each.opcode == "while":
             trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', each.attributes)
+            times = int(trips[1]) if trips else 1
             for kernel in _walk(module, *each.called("body")):
-                yield dataclasses.replace(
-                    kernel, times=kernel.times * int(trips[1] if trips else 1)
-                )
+                yield dataclasses.replace(kernel, times=kernel.times * times)
         elif each.opcode in ("conditional", "call", "async-start"):
             roles = "(?:true|false)_computation", "branch_computations", "to_apply", "calls"
             sides = (list(_walk(module, side)) for side in each.called(*roles))
@@ -98,6 +105,7 @@ def _walk(module: _Module, name: str) -> Iterator[Kernel]:
 
 
 def _touched(module: _Module, around: _Computation, kernel: _Instruction) -> int:
+    """Returns the bytes that a kernel of the computation `around` reads and writes."""
     if kernel.opcode != "fusion":
         return sum(around[name].size for name in set(kernel.operands)) + kernel.size
     inner = module[kernel.called("calls")[0]]

@@ -1,4 +1,4 @@
-"""The bytes that sampling and training take on each device, from shapes alone."""
+"""Estimates the memory that sampling and training take on each device, from shapes alone."""
 
 import dataclasses
 import math
@@ -10,16 +10,17 @@ import numpy as np
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import abstract_weights
 from semicot_jax.model.sequences import kept_scores, scores_at_once
-from semicot_jax.planning.programs import demand, training_program
+from semicot_jax.planning.programs import Program, demand
 from semicot_jax.sampling.memory import FLOAT32_BYTES, WORKING, batch_bytes, largest_shape
 from semicot_jax.settings import Settings
 from semicot_jax.training.logits import CHUNK
 from semicot_jax.training.step import Trainer
 
-Parts = dict[str, int]
+Parts = dict[str, int]  # bytes per device, by what they hold
 
 
 def bytes_per_device(tree: Any) -> int:
+    """Returns the size of one device's shards of a tree of arrays, which may be abstract."""
     return sum(
         math.prod(leaf.sharding.shard_shape(leaf.shape)) * leaf.dtype.itemsize
         for leaf in jax.tree.leaves(tree)
@@ -27,11 +28,15 @@ def bytes_per_device(tree: Any) -> int:
 
 
 def weight_bytes(decoder: Decoder) -> int:
+    """Returns the size of one device's shards of the weights while sampling."""
     return bytes_per_device(abstract_weights(decoder, decoder.dtype))
 
 
 def fullest_batch(decoder: Decoder, settings: Settings, rows: int) -> Parts:
-    """For greedy decoding, whose batches hold the most questions, unless K chains need more."""
+    """Returns the bytes of each part of the job's largest sampling batch with `rows` rows.
+
+    That is a batch of greedy decoding, which holds the most questions, unless K chains need more.
+    """
     greedy = dataclasses.replace(settings.sampling, num_chains=1)
     shapes = [
         largest_shape(decoder, demand(sampling, settings.plan), rows)
@@ -41,8 +46,9 @@ def fullest_batch(decoder: Decoder, settings: Settings, rows: int) -> Parts:
     return max(batches, key=lambda parts: sum(parts.values()))
 
 
-def training_bytes(trainer: Trainer) -> Parts:
-    held = training_program(trainer).arguments
+def training_bytes(program: Program) -> Parts:
+    """Returns the bytes of each part of a training step, given its `training_program`."""
+    trainer, held = program.static, program.arguments
     _, rows, length = held["batch"].tokens.sharding.shard_shape(held["batch"].tokens.shape)
     return {
         "frozen weights": bytes_per_device(held["frozen"]),
@@ -53,7 +59,10 @@ def training_bytes(trainer: Trainer) -> Parts:
 
 
 def _training_work(trainer: Trainer, rows: int, length: int) -> int:
-    """The numbers of arrays here are those that XLA's GPU compiler keeps alive at once."""
+    """Estimates the working memory of a training step.
+
+    The constant factors count the arrays that XLA's GPU compiler keeps alive at once.
+    """
     decoder, arch, tokens = trainer.decoder, trainer.decoder.arch, rows * length
     size, model = np.dtype(decoder.dtype).itemsize, decoder.mesh.shape["model"]
     table = arch.vocab_size * arch.width // model
@@ -62,7 +71,7 @@ def _training_work(trainer: Trainer, rows: int, length: int) -> int:
     activations = tokens * size * (6 * arch.mlp_width // model + 5 * arch.width)
     activations += per_score * kept_scores(length, decoder.platform)
     scores = 3 * per_score * scores_at_once(length, length, decoder.platform)
-    # What the forward pass keeps of each layer for the gradient.
+    # The forward pass keeps this much of each layer for the gradient.
     inputs = tokens * size * arch.width
     kept = inputs if trainer.train.remat else activations + 7 * inputs
     gathered = size * (table + layer) * (decoder.mesh.shape["fsdp"] > 1)

@@ -1,4 +1,4 @@
-"""Whether a job fits its devices, and how fast it could be there, from a model's config alone."""
+"""Estimates from a model's config whether a job fits its devices, and how fast it could be."""
 
 import bisect
 import dataclasses
@@ -15,6 +15,7 @@ from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.pretrained import read_config
 from semicot_jax.planning import chips, compile_steps, roofline
 from semicot_jax.planning.footprint import Parts, fullest_batch, training_bytes, weight_bytes
+from semicot_jax.planning.programs import training_program
 from semicot_jax.runtime.memory import free_bytes
 from semicot_jax.runtime.mesh import abstract_mesh, make_mesh, num_replicas
 from semicot_jax.runtime.platforms import PLATFORMS, compute_dtype
@@ -48,10 +49,9 @@ def make_plan(settings: Settings) -> dict[str, Any]:
     if train.steps:
         second = (train.student, "main") if train.student else first
         trainer = Method.resolve(train.method, train).trainer(decoder(*second, axes.fsdp))
-        student, fixed["training"] = decoder(*second, 1), training_bytes(trainer)
-        state = sum(
-            fixed["training"][part] for part in ("frozen weights", "trained weights and Adam")
-        )
+        parts = fixed["training"] = training_bytes(training_program(trainer))
+        state = parts["frozen weights"] + parts["trained weights and Adam"]
+        student = decoder(*second, 1)
         held = {"training state": state, "weights": weight_bytes(student)}
         samplers["sampling with the student"] = student, held
 
@@ -73,9 +73,9 @@ def make_plan(settings: Settings) -> dict[str, Any]:
     }
     if chip and plan.compile_for:
         found["compiled"] = compile_steps.run(settings, teacher, trainer, rows, chip.peaks)
-    found |= _judge(found, sampling, settings)
+    found |= _verdict(found, sampling, settings)
     if chip:
-        found["estimate"] = _ceiling(settings, teacher, min(rows, found["largest_batch"]), chip)
+        found["estimate"] = _best_speed(settings, teacher, min(rows, found["largest_batch"]), chip)
     return found
 
 
@@ -87,10 +87,10 @@ def _chip(settings: Settings) -> tuple[str | None, chips.Chip | None]:
     return name, chips.CHIPS[name] if name else None
 
 
-def _judge(
+def _verdict(
     plan: dict[str, Any], sampling: Callable[[int], Phases], settings: Settings
 ) -> dict[str, Any]:
-    """Finds the largest batch and the verdict. Compiled figures replace the estimates."""
+    """Returns the largest batch and whether the job fits. Compiled sizes replace the estimates."""
     usable, phases, compiled = plan["usable_bytes"], plan["bytes_per_device"], plan.get("compiled")
     training, error = phases.get("training", {}).get("total", 0), 0.0
     if compiled:
@@ -122,7 +122,7 @@ def _judge(
     return {"largest_batch": most, "fits": not faults, "verdict": " ".join([verdict, *faults])}
 
 
-def _ceiling(
+def _best_speed(
     settings: Settings, decoder: Decoder, rows: int, chip: chips.Chip
 ) -> dict[str, Any] | None:
     """Estimates a decode step at the chip's published peaks, with chains at half their limit."""

@@ -1,4 +1,4 @@
-"""The job's programs, traced on abstract arrays: for planning and lowering without weights."""
+"""Builds the job's jitted programs with abstract arguments, to plan and lower without weights."""
 
 import dataclasses
 import sys
@@ -30,7 +30,7 @@ _STOP_STATES = 10
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """A jitted function with its static argument and its abstract others, by name."""
+    """A jitted function with its static first argument, and its abstract other ones by name."""
 
     function: Any
     static: Any
@@ -50,16 +50,22 @@ def _ints(*shape: int) -> np.ndarray:
 
 
 def demand(sampling: settings.Sampling, plan: settings.Plan) -> Demand:
-    """Of a pool with no end."""
-    length, longest = plan.question_tokens, longest_chain(sampling, _CUE_TOKENS)
+    """Returns the worst-case sampling demand, for an unbounded pool of questions."""
     return Demand(
-        sys.maxsize, sampling.num_chains, False, plan.prefix_tokens, length, length, longest
+        questions=sys.maxsize,
+        num_chains=sampling.num_chains,
+        stops_early=False,
+        prefix=plan.prefix_tokens,
+        usual_question=plan.question_tokens,
+        longest_question=plan.question_tokens,
+        longest_chain=longest_chain(sampling, _CUE_TOKENS),
     )
 
 
 def sampling_programs(
     decoder: Decoder, shape: Shape, truncates: bool = False
 ) -> dict[str, Program]:
+    """Returns the prefill and decode programs. `truncates` says whether top-k or top-p is used."""
     mesh, replicas, page = decoder.mesh, num_replicas(decoder.mesh), decoder.platform.page
 
     def paged(count: int, lanes: int) -> Paged:
@@ -91,7 +97,7 @@ def sampling_programs(
 
 
 def training_program(trainer: Trainer) -> Program:
-    """With rows for an example of `train.max_length`."""
+    """Returns the training step, with rows that hold an example of `train.max_length` tokens."""
     mesh = trainer.decoder.mesh
     weights = abstract_weights(trainer.decoder, trainer.weight_dtype, for_training=True)
     parts = start.eval_shape(trainer, weights, 0)

@@ -1,4 +1,4 @@
-"""The time that a step cannot beat: its arithmetic or its memory traffic, at measured rates."""
+"""Computes the roofline: the least time that a step's arithmetic and memory traffic allow."""
 
 import dataclasses
 import statistics
@@ -17,17 +17,22 @@ _TRIES = 5
 
 @dataclasses.dataclass(frozen=True)
 class Roofline:
-    """Of one device. All the cores of a CPU are one."""
+    """The rates of arithmetic and of memory traffic of one device. A whole CPU is one device."""
 
     flops_per_second: float
     bytes_per_second: float
 
     def seconds(self, flops: float, traffic: float) -> float:
+        """Returns the least time for `flops` operations and `traffic` bytes."""
         return max(flops / self.flops_per_second, traffic / self.bytes_per_second)
 
 
 def measure(dtype: str, side: int) -> Roofline:
-    """Median rates of the fastest of several square products, and ways to read a large array."""
+    """Measures one device's rates, with matrices of up to `side` rows and columns.
+
+    It takes the fastest of two square products, and of three ways to read a large array. Each is
+    timed by its median.
+    """
 
     def random(*shape: int) -> jax.Array:  # accelerators multiply constants faster
         return jax.random.normal(jax.random.key(0), shape, dtype)
@@ -48,7 +53,7 @@ def _seconds(function: Callable[..., Any], *arrays: jax.Array) -> float:
 
 
 def attention_flops(arch: Architecture, contexts: np.ndarray) -> float:
-    """Of a forward pass over tokens that each see so many keys."""
+    """Returns the FLOPs of attention in a forward pass, given how many keys each token sees."""
     seen = sum(float(np.minimum(contexts, window).sum()) for window in arch.windows)
     return 4 * arch.num_heads * arch.head_size * seen
 
@@ -56,7 +61,16 @@ def attention_flops(arch: Architecture, contexts: np.ndarray) -> float:
 def decode_work(
     arch: Architecture, itemsize: int, prefix: int, questions: Sequence[int], chains: int, step: int
 ) -> tuple[float, float]:
-    """FLOPs and bytes of a batch's step number `step`. Shared keys and values are read once."""
+    """Returns the FLOPs and the bytes of one decode step. Shared keys and values are read once.
+
+    Args:
+        arch: The model's architecture.
+        itemsize: The number of bytes of a weight, and of an entry of the KV cache.
+        prefix: The number of tokens that all prompts share.
+        questions: The number of each question's own tokens.
+        chains: The number of chains per question.
+        step: The number of the step, which is the length of the chains after it.
+    """
     own, rows = np.array(questions), len(questions) * chains
     flops = 2 * arch.matrix_weights * rows + chains * attention_flops(arch, prefix + own + step)
     live = 0
@@ -68,6 +82,9 @@ def decode_work(
 
 
 def training_flops(arch: Architecture, length: int, frozen: bool) -> float:
-    """Per token. Frozen weights need no gradient, and recomputation is not useful work."""
+    """Returns the FLOPs per trained token, in rows of `length` tokens.
+
+    `frozen` weights need no gradient. Recomputation is not useful work, and is not counted.
+    """
     attention = attention_flops(arch, np.arange(1, length + 1)) / length
     return (4 if frozen else 6) * arch.matrix_weights + 3 * attention

@@ -24,18 +24,18 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         download_weights(harness.model)
     # The baselines go first, while this process holds no memory on the devices.
     sampling_baselines, training_baselines = harness.time_baselines()
-    limits = roofline.measure(harness.dtype, platforms.current().matrix_side)
+    rates = roofline.measure(harness.dtype, platforms.current().matrix_side)
     found = {
         "model": harness.model.name,
         "dtype": harness.dtype,
         "random_weights": bench.random_weights,
         "new_tokens": harness.new_tokens,
         "hardware": hardware(),
-        **harness.time_sampling(limits),
-        "training": [harness.time_training(kind, limits) for kind in bench.training],
+        **harness.time_sampling(rates),
+        "training": [harness.time_training(kind, rates) for kind in bench.training],
     }
     add_baselines(found["sampling"], sampling_baselines)
     add_baselines(found["training"], training_baselines)
     workdir.write_config(settings, model_revision=harness.model.revision)
     workdir.write("throughput.svg", plot(found))
-    return {"benchmark": found, "roofline": dataclasses.asdict(limits)}
+    return {"benchmark": found, "roofline": dataclasses.asdict(rates)}

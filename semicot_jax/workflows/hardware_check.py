@@ -51,14 +51,15 @@ def check_all(harness: Harness, checklist: Checklist) -> None:
         check(name, hardware_checks.check_mesh, name, mesh_check)
     check("fused sampling", hardware_checks.check_fused_sampling, harness)
     check("tiny job", _run_tiny_job, settings, workdir)
-    rates = check("roofline", hardware_checks.measure_roofline, harness.dtype)
-    limits = Roofline(**rates) if rates else findings.UNMEASURED
-    check("training", hardware_checks.time_training, harness, limits)
-    check("sampling", hardware_checks.time_sampling, harness, limits, baseline)
+    measured = check("roofline", hardware_checks.measure_roofline, harness.dtype)
+    rates = Roofline(**measured) if measured else findings.UNMEASURED
+    check("training", hardware_checks.time_training, harness, rates)
+    check("sampling", hardware_checks.time_sampling, harness, rates, baseline)
     check("same chains twice", hardware_checks.sample_twice, harness)
 
 
 def _run_tiny_job(outer: Settings, workdir: Workdir) -> Finding:
+    """Runs the whole job with a tiny untrained model, in a fresh folder of the workdir."""
     folder = workdir.path / "hardware_check_job"
     if hosts.is_leader() and folder.exists():
         folder.rmtree()  # a job that resumed would run nothing

@@ -8,4 +8,5 @@ from semicot_jax.workdir.workdir import Workdir
 
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Returns the plan. It writes nothing to the workdir."""
     return {"plan": make_plan(settings)}

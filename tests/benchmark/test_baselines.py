@@ -1,4 +1,4 @@
-"""The peers do the work that they are timed on, and fail with a reason.
+"""The baselines do the work that they are timed on, and fail with a reason.
 
 Tunix runs under the Python that TUNIX_PYTHON names, or this one; llama.cpp is found on the PATH.
 """
@@ -26,7 +26,7 @@ from tests import tiny
 LIMITS = process.Limits(memory_bytes=4 * 10**9, seconds=200)
 PREFIX = [1, 17, 250, 33, 90]
 PROMPTS = [[*PREFIX, 7, 8, 9, 10], [*PREFIX, 200], [*PREFIX, 55, 0, 66]]
-PEERS = ["transformers", "tunix", "llama.cpp"]
+BASELINES = ["transformers", "tunix", "llama.cpp"]
 
 
 def workload(folder, **changes):
@@ -34,26 +34,26 @@ def workload(folder, **changes):
     return dataclasses.replace(usual, **changes)
 
 
-def program(peer):
-    """Skips the test where the peer is not installed."""
-    if peer == "tunix":
+def program(baseline):
+    """Skips the test where the baseline is not installed."""
+    if baseline == "tunix":
         if not (os.environ.get("TUNIX_PYTHON") or importlib.util.find_spec("tunix")):
             pytest.skip("needs Tunix")
         return os.environ.get("TUNIX_PYTHON", "")
-    if peer == "llama.cpp":
+    if baseline == "llama.cpp":
         pytest.importorskip("gguf")
         if not shutil.which("llama-batched-bench"):
             pytest.skip("needs llama.cpp")
     return ""
 
 
-def time_sampling(peer, work, scratch, program):
-    return baselines.time_sampling(peer, work, program=program, limits=LIMITS, scratch=scratch)
+def time_sampling(baseline, work, scratch, program):
+    return baselines.time_sampling(baseline, work, program=program, limits=LIMITS, scratch=scratch)
 
 
 @torch.no_grad()
 def greedy_chains(model, work):
-    """Each prompt alone, without a cache."""
+    """Decodes each prompt alone, without a KV cache."""
     chains = []
     for prompt in work.prompts:
         tokens = list(prompt)
@@ -78,7 +78,7 @@ def test_sharing_changes_no_token_of_transformers(tiny_llama, prompts, shared):
     assert sample_here(work) == greedy_chains(model, work)
 
 
-def test_transformers_draws_different_chains_and_runs_past_stop_tokens(tiny_llama):
+def test_transformers_samples_different_chains_and_runs_past_stop_tokens(tiny_llama):
     torch.manual_seed(0)
     chains = sample_here(workload(tiny_llama[0], num_chains=16, new_tokens=50, temperature=5))
     assert len(set(map(tuple, chains))) == 48
@@ -86,7 +86,7 @@ def test_transformers_draws_different_chains_and_runs_past_stop_tokens(tiny_llam
 
 
 @pytest.mark.slow
-def test_tunix_draws_the_greedy_tokens_of_transformers(tmp_path):
+def test_tunix_samples_the_greedy_tokens_of_transformers(tmp_path):
     python = program("tunix")
     # Tunix's Llama ignores the configured base of its rotations, and uses this one.
     model = tiny.save(tmp_path, rope_parameters={"rope_type": "default", "rope_theta": 1e6})
@@ -96,29 +96,29 @@ def test_tunix_draws_the_greedy_tokens_of_transformers(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("peer", PEERS)
-def test_every_peer_draws_the_same_number_of_tokens(tiny_llama, tmp_path, peer):
-    timing = time_sampling(peer, workload(tiny_llama[0]), tmp_path, program(peer))
+@pytest.mark.parametrize("baseline", BASELINES)
+def test_every_baseline_samples_the_same_number_of_tokens(tiny_llama, tmp_path, baseline):
+    timing = time_sampling(baseline, workload(tiny_llama[0]), tmp_path, program(baseline))
     assert timing.tokens == 3 * 2 * 6
     assert len(timing.seconds) == len(timing.prefill_seconds) == len(timing.decode_seconds) == 2
-    assert timing.version.startswith(peer)
+    assert timing.version.startswith(baseline)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("peer", PEERS)
-def test_random_weights_need_only_a_config(tmp_path, peer):
+@pytest.mark.parametrize("baseline", BASELINES)
+def test_random_weights_need_only_a_config(tmp_path, baseline):
     tiny.config("llama", tie_word_embeddings=False).save_pretrained(tmp_path / "model")
     work = workload(tmp_path / "model", random_weights=True, dtype="bfloat16")
-    assert time_sampling(peer, work, tmp_path, program(peer)).tokens == 3 * 2 * 6
+    assert time_sampling(baseline, work, tmp_path, program(baseline)).tokens == 3 * 2 * 6
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("peer", PEERS[1:])
-def test_another_architecture_is_refused(tmp_path, peer):
+@pytest.mark.parametrize("baseline", BASELINES[1:])
+def test_another_architecture_is_refused(tmp_path, baseline):
     tiny.config("gemma2").save_pretrained(tmp_path / "model")
     work = workload(tmp_path / "model", random_weights=True)
-    with pytest.raises(baselines.PeerFailed, match="Llama models"):
-        time_sampling(peer, work, tmp_path, program(peer))
+    with pytest.raises(baselines.BaselineFailed, match="Llama models"):
+        time_sampling(baseline, work, tmp_path, program(baseline))
 
 
 @pytest.mark.slow
@@ -135,7 +135,7 @@ def test_a_model_is_converted_once_for_each_precision(tiny_llama, tmp_path):
     path = llama_cpp.convert(work, LIMITS, tmp_path)
     no_time = dataclasses.replace(LIMITS, seconds=0)
     assert llama_cpp.convert(work, no_time, tmp_path) == path
-    with pytest.raises(baselines.PeerFailed, match="time limit"):
+    with pytest.raises(baselines.BaselineFailed, match="time limit"):
         llama_cpp.convert(dataclasses.replace(work, dtype="bfloat16"), no_time, tmp_path)
 
 
@@ -157,25 +157,25 @@ def test_training_times_each_step(tiny_llama, rank, dtype):
     assert (timing.tokens, len(timing.seconds)) == (32, 3)
 
 
-@pytest.mark.parametrize("peer", PEERS)
-def test_a_missing_program_is_named(tmp_path, peer):
-    with pytest.raises(baselines.PeerFailed, match="nowhere was not found"):
-        time_sampling(peer, workload(tmp_path), tmp_path, str(tmp_path / "nowhere"))
+@pytest.mark.parametrize("baseline", BASELINES)
+def test_a_missing_program_is_named(tmp_path, baseline):
+    with pytest.raises(baselines.BaselineFailed, match="nowhere was not found"):
+        time_sampling(baseline, workload(tmp_path), tmp_path, str(tmp_path / "nowhere"))
 
 
-@pytest.mark.parametrize("peer", PEERS[:2])
-def test_a_python_without_the_peer_says_so(tmp_path, peer):
+@pytest.mark.parametrize("baseline", BASELINES[:2])
+def test_a_python_without_the_baseline_says_so(tmp_path, baseline):
     venv.create(tmp_path, symlinks=True)
-    with pytest.raises(baselines.PeerFailed, match="not installed"):
-        time_sampling(peer, workload(tmp_path), tmp_path, str(tmp_path / "bin" / "python"))
+    with pytest.raises(baselines.BaselineFailed, match="not installed"):
+        time_sampling(baseline, workload(tmp_path), tmp_path, str(tmp_path / "bin" / "python"))
 
 
-def test_the_time_limit_ends_a_peer():
-    with pytest.raises(baselines.PeerFailed, match="time limit"):
+def test_the_time_limit_ends_a_baseline():
+    with pytest.raises(baselines.BaselineFailed, match="time limit"):
         process.run(["sleep", "100"], dataclasses.replace(LIMITS, seconds=0.2))
 
 
-def test_the_memory_cap_counts_and_ends_a_peers_children(tmp_path):
+def test_the_memory_cap_counts_and_ends_a_baselines_children(tmp_path):
     hog = f"""
 import os, pathlib, time
 if os.fork() == 0:
@@ -183,15 +183,15 @@ if os.fork() == 0:
     held = b"x" * 200_000_000
 time.sleep(100)
 """
-    with pytest.raises(baselines.PeerFailed, match="memory cap"):
+    with pytest.raises(baselines.BaselineFailed, match="memory cap"):
         process.run([sys.executable, "-c", hog], dataclasses.replace(LIMITS, memory_bytes=10**8))
     assert ends(int((tmp_path / "pid").read_text()))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
-def test_a_peer_ends_when_the_benchmark_is_killed(tmp_path):
-    peer = ["sh", "-c", f"echo $$ > {tmp_path}/pid; kill -9 $PPID; exec sleep 100"]
-    benchmark = f"from {process.__name__} import Limits, run; run({peer}, {LIMITS})"
+def test_a_baseline_ends_when_the_benchmark_is_killed(tmp_path):
+    baseline = ["sh", "-c", f"echo $$ > {tmp_path}/pid; kill -9 $PPID; exec sleep 100"]
+    benchmark = f"from {process.__name__} import Limits, run; run({baseline}, {LIMITS})"
     subprocess.run([sys.executable, "-c", benchmark], cwd=Path(__file__).parents[2])
     assert ends(int((tmp_path / "pid").read_text()))
 

@@ -13,8 +13,7 @@ PARAMETERS = 8.19e9  # Qwen3-8B's model card says 8.2B
 
 
 def test_the_built_in_shapes_have_the_size_of_qwen3_8b():
-    size = fit.weight_bytes(architecture(QWEN3_8B), "bfloat16")
-    assert size == pytest.approx(2 * PARAMETERS, 1e-3)
+    assert fit.num_parameters(architecture(QWEN3_8B)) == pytest.approx(PARAMETERS, 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +40,11 @@ def test_a_device_that_is_in_use_is_named():
         fit.for_sampling(QWEN3_8B, "bfloat16", fit.Devices(1, 1, GIB), 1)
 
 
-def test_the_peer_gets_the_questions_whose_copied_caches_fit():
+def test_the_baseline_gets_the_questions_whose_copied_caches_fit():
     arch, question = architecture(QWEN3_8B), 16 * 1500 * 36 * 2 * 8 * 128 * 2
-    count = fit.peer_questions(arch, "bfloat16", H100, 1500, 16)
+    count = fit.baseline_questions(arch, "bfloat16", H100, 1500, 16)
     assert count * question < H100 - 2 * PARAMETERS < (count + 1) * question
-    assert fit.peer_questions(arch, "bfloat16", V5E, 1500, 16) == 0
+    assert fit.baseline_questions(arch, "bfloat16", V5E, 1500, 16) == 0
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ TOOLS = ("gcloud", "python3", "docker", "xpk", "gcluster", "sbatch", "srun", "sc
 
 
 class World:
+    """A temporary checkout and fake platforms, with what the launchers did to them."""
+
     token = "hf_not a 'real' $token"
     awkward = (
         "--config.a=two  words",

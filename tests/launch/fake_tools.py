@@ -28,7 +28,7 @@ def fails(verb):
 
 
 def remote_environment(**own):
-    """What a machine elsewhere has: nothing of the user's shell."""
+    """Returns the environment of a remote machine, which has nothing of the user's shell."""
     return {name: os.environ[name] for name in ("PATH", "FAKE_WORLD")} | own
 
 
@@ -79,7 +79,7 @@ def script(path, text):
 
 
 def python3():
-    """`python3 -m pip install --target FOLDER uv`."""
+    """Imitates `python3 -m pip install --target FOLDER uv`."""
     script(Path(words[-2], "bin/uv"), f'exec {sys.executable} -S {__file__} uv "$@"')
     return 0
 

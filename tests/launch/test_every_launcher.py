@@ -35,6 +35,22 @@ def test_arguments_config_and_token_reach_every_host_unchanged(world, launcher):
     assert world.files_with_token() == []
 
 
+@pytest.mark.parametrize("launcher", sorted(LAUNCHERS))
+@pytest.mark.parametrize("shipped", [False, True], ids=["file", "name"])
+def test_a_configs_argument_reaches_every_host_unchanged(world, launcher, shipped):
+    argument = ":size=a/b:c, 'two' $words" + "." * 300  # longer than a file's name can be
+    job = (f"--config={'shipped' if shipped else world.config}{argument}", "--workdir=gs://b/w")
+    status, output = world.run(launcher, *LAUNCHERS[launcher], job=job)
+    assert status == 0 and world.jobs(), output
+    for record in world.jobs():
+        if shipped:
+            assert record["argv"][0] == f"--config=shipped{argument}"
+        else:
+            assert record["argv"][0].endswith(f"/my config.py{argument}")
+            assert record["config"] == "my own"
+            assert (str(world.config) in record["argv"][0]) == (launcher == "local")
+
+
 @pytest.mark.parametrize(
     ("launcher", "expected"),
     [
@@ -69,6 +85,7 @@ def test_a_dry_run_prints_valid_shell_and_runs_nothing(world, launcher, expected
         ("slurm", "--python=absent", None, "not an executable"),
         ("tpu", "--env=HF_TOKEN=hf_not", None, "Export HF_TOKEN"),
         ("tpu", "--env=A=b", ["--config=typo", "--workdir=gs://b"], "neither a file"),
+        ("tpu", "--env=A=b", ["--config=typo:arg", "--workdir=gs://b"], "typo is neither a file"),
         ("tpu", "--env=A=b", ["--config=shipped", "--workdir=w"], "gs://"),
         ("tpu", "--accelerator-type=v5e-16", None, "v5litepod"),
         ("tpu", "--accelerator-type=", None, "need --accelerator-type"),

@@ -40,7 +40,7 @@ def test_the_first_failure_is_the_status(world):
     assert world.run("local", "--processes=2", plan="wait/7")[0] == 7
 
 
-def test_a_killed_process_ends_even_a_peer_that_ignores_sigterm(world):
+def test_a_killed_process_ends_even_another_that_ignores_sigterm(world):
     launcher = world.start("local", "--processes=2", "--grace-seconds=1", plan="stuck/wait")
     stuck, victim = world.wait_for_jobs(2)
     os.kill(victim["pid"], signal.SIGKILL)

@@ -20,7 +20,7 @@ LONG = ["sampling.batch_size=64", "sampling.max_new_tokens=16384", "train.max_le
 
 
 def plan(folder, *fields, config=QWEN_7B):
-    """In a process of its own, without the flags and the fake devices of the other tests."""
+    """Plans in a process of its own, without the flags and fake devices of the other tests."""
     config.save_pretrained(folder / "model")
     fields = ["workflow=plan", f"model.name={folder / 'model'}", "compilation_cache=", *fields]
     command = [sys.executable, "-m", "semicot_jax.main", "--config=gpu_8", f"--workdir={folder}"]

@@ -7,7 +7,6 @@ import typing
 import jax
 import pytest
 import transformers
-from etils import epath
 from jax._src.cudnn import fused_attention_stablehlo
 
 from semicot_jax.config import load_settings
@@ -105,7 +104,7 @@ def planned(folder, name, **fields):
     QWEN_7B.save_pretrained(folder / "model")
     fields = {key.replace("__", "."): value for key, value in fields.items()}
     fields |= {"workflow": "plan", "model.name": folder / "model"}
-    return plan.run(load_settings(name, fields), epath.Path(folder))["plan"]
+    return plan.make_plan(load_settings(name, fields))
 
 
 def test_the_largest_batch_fits_and_one_more_chain_does_not(tmp_path):
@@ -168,11 +167,12 @@ def test_the_plan_fits_the_device(name, _, memory, tmp_path, capsys):
 def test_no_device_holds_all_the_weights_in_the_compiled_programs():
     settings = load_settings("gpu_8")
     trainer = Trainer(Decoder(ARCH, make_mesh(2, 4), "bfloat16"), settings.train)
-    compiled = training_program(trainer).trace().lower().compile()
-    planned = footprint.training_bytes(trainer)["trained weights and Adam"]
+    step = training_program(trainer)
+    compiled, parts = step.trace().lower().compile(), footprint.training_bytes(step)
+    planned = parts["trained weights and Adam"]
     assert compiled.memory_analysis().argument_size_in_bytes == pytest.approx(planned, 1e-3)
     assert planned == pytest.approx(12 * PARAMETERS / 8, 1e-3)
-    temporary = sum(footprint.training_bytes(trainer).values()) - planned
+    temporary = sum(parts.values()) - planned
     assert compiled.memory_analysis().temp_size_in_bytes == pytest.approx(temporary, 0.2)
     assert not re.search(
         r"\[([2-9]|\d\d+),128,(76032|152064)\]", compiled.as_text()

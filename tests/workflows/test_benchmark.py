@@ -30,7 +30,7 @@ def benchmark(workdir, fields):
 
 
 @pytest.mark.slow
-def test_the_figures_fit_each_other_with_random_weights(tiny_llama, tmp_path, capsys):
+def test_the_metrics_fit_each_other_with_random_weights(tiny_llama, tmp_path, capsys):
     model = tmp_path / "<b>&"
     shutil.copytree(tiny_llama[0], model, ignore=shutil.ignore_patterns("*.safetensors"))
     fields = {"model.name": model, "benchmark.random_weights": True, "benchmark.trace": True}
@@ -55,7 +55,7 @@ def test_the_figures_fit_each_other_with_random_weights(tiny_llama, tmp_path, ca
 
 
 @pytest.mark.slow
-def test_peers_are_timed_on_the_same_work(tiny_llama, tmp_path):
+def test_baselines_are_timed_on_the_same_work(tiny_llama, tmp_path):
     fields = {"model.name": tiny_llama[0], "peers.names": "transformers,pytorch"}
     assert benchmark(tmp_path, fields | {"benchmark.training": "full"}) == 0
     found = results(tmp_path)["benchmark"]

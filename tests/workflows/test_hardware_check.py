@@ -11,7 +11,7 @@ from semicot_jax.benchmark import findings, hardware_report
 from semicot_jax.benchmark.baselines import presence
 from semicot_jax.benchmark.baselines.process import Finished, Limits
 from semicot_jax.benchmark.checklist import Check, Finding, Skipped
-from semicot_jax.benchmark.sampling import draw_twice
+from semicot_jax.benchmark.sampling import sample_twice
 from semicot_jax.main import main
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
@@ -33,7 +33,7 @@ def run_checks(workdir, monkeypatch, **checks):
         for name, function in checks.items():
             checklist.run(name, function)
 
-    monkeypatch.setattr(hardware_check, "_check_all", check_all)
+    monkeypatch.setattr(hardware_check, "check_all", check_all)
     return main(["--config=hardware_check", f"--workdir={workdir}"])
 
 
@@ -69,7 +69,7 @@ def test_a_skip_is_no_failure_and_a_kill_would_leave_a_report(tmp_path, monkeypa
     status = run_checks(
         tmp_path,
         monkeypatch,
-        peer=raising(Skipped("It is not here.")),
+        baseline=raising(Skipped("It is not here.")),
         kernels=lambda: findings.of_kernels([old]),
         hanging=lambda: Finding("", {"report": report(tmp_path)}),
     )
@@ -109,14 +109,14 @@ def test_targets_apply_to_the_whole_model_on_an_accelerator(platform, layers, ve
         ("gpu", 1, "gpu: True", None),
     ],
 )
-def test_the_peer_is_timed_only_on_our_device(platform, hosts, torch, reason, monkeypatch):
+def test_the_baseline_is_timed_only_on_our_device(platform, hosts, torch, reason, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: torch)
     monkeypatch.setattr(presence, "run", lambda command, limits: Finished(torch, 0))
     found = presence.obstacle(platform, hosts, Limits(2**30, 1))
     assert reason in found if reason else found is None
 
 
-def test_chains_that_depend_on_the_compilation_fail_the_second_draw(monkeypatch):
+def test_chains_that_depend_on_the_compilation_differ_the_second_time(monkeypatch):
     traces = []
 
     @jax.jit
@@ -133,12 +133,9 @@ def test_chains_that_depend_on_the_compilation_fail_the_second_draw(monkeypatch)
             chains = (Chain("same"), Chain("same", logprobs=(float(logprob()),)))
             return [Sampled(question, chains) for question in questions]
 
-    finding = findings.of_two_draws(*draw_twice(Unsteady(), None, [Question(0, "?")]))
-    assert (finding.passed, finding.figures["chains"], finding.figures["differing"]) == (
-        False,
-        2,
-        1,
-    )
+    finding = findings.of_repeated_sampling(*sample_twice(Unsteady(), None, [Question(0, "?")]))
+    assert not finding.passed
+    assert (finding.metrics["chains"], finding.metrics["differing"]) == (2, 1)
 
 
 # The data libraries can be found, so that an optional import is noticed too, but do not load, and
@@ -163,8 +160,8 @@ importlib.metadata.Distribution.discover = lambda **query: iter(
     () if (query.get("name") or "").replace("-", "_") in BLOCKED else discover(**query)
 )
 
-from semicot_jax.benchmark import roofline
 from semicot_jax.main import main
+from semicot_jax.planning import roofline
 from semicot_jax.tuning import trials
 
 def check_kernels(arch):

@@ -1,4 +1,4 @@
-"""Runs a peer in a process group of its own, under a memory cap and a time limit."""
+"""Runs a baseline in a process group of its own, under a memory cap and a time limit."""
 
 import contextlib
 import dataclasses
@@ -15,16 +15,16 @@ from typing import Any
 
 import psutil
 
-from semicot_jax.benchmark.baselines.work import PeerFailed
+from semicot_jax.benchmark.baselines.work import BaselineFailed
 from semicot_jax.runtime.workers import cores
 
 _SCRIPTS = Path(__file__).with_name("scripts")
-_POLL_SECONDS = 0.2  # the watcher shares the peer's cores
+_POLL_SECONDS = 0.2  # polling more often would take time from the baseline's cores
 
 # glibc hands large blocks back to the system, and PyTorch then faults them in again at every step.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
-# Were we killed, the peer would run on with nobody watching. Linux can end it for us.
+# If this process is killed, the baseline would run on without limits. This has Linux end it too.
 _DIE_WITH_PARENT = """
 import ctypes, os, signal, sys
 if sys.platform == "linux":
@@ -35,18 +35,22 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
+    """The resident memory and the time that a baseline's process may take."""
+
     memory_bytes: int
     seconds: float
 
 
 @dataclasses.dataclass(frozen=True)
 class Finished:
+    """The output of a process that ended well, and the peak of its resident memory."""
+
     output: str  # stdout and stderr together
     peak_bytes: int
 
     @property
     def records(self) -> list[dict[str, Any]]:
-        """The lines of JSON among the logs."""
+        """The lines of the output that are JSON objects, parsed."""
         return [json.loads(line) for line in self.output.splitlines() if line.startswith('{"')]
 
 
@@ -57,10 +61,11 @@ def run_script(name: str, work: dict[str, Any], python: str, limits: Limits) -> 
 
 
 def run(command: list[str], limits: Limits, stdin: str = "") -> Finished:
+    """Runs a command to its end. It raises `BaselineFailed` if that fails or exceeds a limit."""
     if not shutil.which(command[0]):
-        raise PeerFailed(f"{command[0]} was not found: install it, or give the program's path")
+        raise BaselineFailed(f"{command[0]} was not found: install it, or give the program's path")
     threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(cores()))
-    # Files, because a pipe that nobody reads fills up and stalls the peer.
+    # These are files, because a pipe that nobody reads fills up and stalls the baseline.
     with (
         tempfile.TemporaryFile("w+") as source,
         tempfile.TemporaryFile("w+", errors="replace") as log,
@@ -84,12 +89,12 @@ def run(command: list[str], limits: Limits, stdin: str = "") -> Finished:
         log.seek(0)
         output = log.read()
     if child.returncode:
-        raise PeerFailed(_reason(command[0], child.returncode, output))
+        raise BaselineFailed(_reason(command[0], child.returncode, output))
     return Finished(output, peak_bytes)
 
 
 def _watch(child: subprocess.Popen[bytes], limits: Limits) -> int:
-    """Waits for the end, and returns the peak of resident memory.
+    """Waits for the process to end, enforces the limits, and returns its peak resident memory.
 
     Limiting the address space would not do: JAX and CUDA reserve far more than they use.
     """
@@ -97,15 +102,11 @@ def _watch(child: subprocess.Popen[bytes], limits: Limits) -> int:
     while child.poll() is None:
         peak_bytes = max(peak_bytes, _resident_bytes(child.pid))
         if peak_bytes > limits.memory_bytes:
-            raise PeerFailed(
-                f"over the memory cap of {limits.memory_bytes / 1e9:.3g} GB: "
-                "use a smaller batch, or raise the cap"
-            )
+            cap = f"the memory cap of {limits.memory_bytes / 1e9:.3g} GB"
+            raise BaselineFailed(f"over {cap}: use a smaller batch, or raise the cap")
         if time.monotonic() > deadline:
-            raise PeerFailed(
-                f"over the time limit of {limits.seconds:g} s: "
-                "use a smaller batch, or raise the limit"
-            )
+            limit = f"the time limit of {limits.seconds:g} s"
+            raise BaselineFailed(f"over {limit}: use a smaller batch, or raise the limit")
         time.sleep(_POLL_SECONDS)
     return peak_bytes
 

@@ -1,26 +1,31 @@
-"""Times one peer on one piece of work."""
+"""Times one baseline on one batch."""
 
 import dataclasses
 from pathlib import Path
 
 from semicot_jax.benchmark.baselines import llama_cpp
 from semicot_jax.benchmark.baselines.process import Limits, run_script
-from semicot_jax.benchmark.baselines.work import Peer, Timing, Training, Workload
+from semicot_jax.benchmark.baselines.work import Baseline, Timing, Training, Workload
 
 _SAMPLERS = {"transformers": "sample_transformers.py", "tunix": "sample_tunix.py"}
 
 
 def time_sampling(
-    peer: Peer, workload: Workload, *, program: str, limits: Limits, scratch: Path
+    name: Baseline, workload: Workload, *, program: str, limits: Limits, scratch: Path
 ) -> Timing:
-    """Raises `PeerFailed` where the peer gives no timing.
+    """Times a baseline's sampling. It raises `BaselineFailed` if there is no timing.
 
-    `program` is the peer's Python, or the path of `llama-batched-bench`; empty means this Python,
-    or the one on the PATH. The limits hold for each process. `scratch` keeps converted models.
+    Args:
+        name: The baseline.
+        workload: The batch to sample.
+        program: The baseline's Python, or the path of `llama-batched-bench`. If it is empty, this
+            Python or the program on the PATH is used.
+        limits: The limits for each process that is started.
+        scratch: The folder that keeps converted models.
     """
-    if peer == "llama.cpp":
+    if name == "llama.cpp":
         return llama_cpp.time_sampling(workload, program, limits, scratch)
-    finished = run_script(_SAMPLERS[peer], dataclasses.asdict(workload), program, limits)
+    finished = run_script(_SAMPLERS[name], dataclasses.asdict(workload), program, limits)
     repeats = finished.records
     return Timing(
         version=repeats[0]["version"],
@@ -33,7 +38,7 @@ def time_sampling(
 
 
 def time_training(training: Training, limits: Limits) -> Timing:
-    """Times steps in PyTorch, in this Python."""
+    """Times training steps in PyTorch, in a new process of this Python."""
     finished = run_script("train_torch.py", dataclasses.asdict(training), "", limits)
     steps = finished.records
     return Timing(

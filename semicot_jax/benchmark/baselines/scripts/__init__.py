@@ -1,4 +1,4 @@
 """Programs that read their work as JSON on standard input, and print a line of JSON per repeat.
 
-Each stands alone and imports nothing of ours, so that it runs in its peer's own environment.
+Each imports nothing from this package, so that it can run in its baseline's own environment.
 """

@@ -24,25 +24,24 @@ def load(work: dict[str, Any]) -> Any:
     options = {"dtype": getattr(torch, work["dtype"]), "attn_implementation": "sdpa"}
     auto: Any = transformers.AutoModelForCausalLM
     if work["random_weights"]:
+        config = transformers.AutoConfig.from_pretrained(work["folder"])
         with torch.device(DEVICE):
-            model = auto.from_config(
-                transformers.AutoConfig.from_pretrained(work["folder"]), **options
-            )
+            model = auto.from_config(config, **options)
     else:
         model = auto.from_pretrained(work["folder"], **options).to(DEVICE)
-    # No stop token, so every chain runs to its full length; and none of the model's own penalties.
+    # This drops the model's penalties and its stop tokens, so every chain runs to its full length.
     model.generation_config = transformers.GenerationConfig(disable_compile=True)
     return model.eval()
 
 
 def prefill(model: Any, work: dict[str, Any]) -> dict[str, Any]:
-    """The inputs of `generate`, with all but each prompt's last token in the cache."""
+    """Returns the inputs of `generate`, with all but each prompt's last token in the cache."""
     prompts, num_chains = work["prompts"], work["num_chains"]
     width = max(map(len, prompts))
     shared = min(work["shared"], min(map(len, prompts)) - 1) if len(prompts) > 1 else 0
 
     def padded(row: list[int]) -> list[int]:
-        """Padding goes between prefix and question, so that both line up across rows."""
+        """Pads between the prefix and the question, so that both line up across rows."""
         return row[:shared] + [0] * (width - len(row)) + row[shared:]
 
     tokens = torch.tensor([padded(prompt) for prompt in prompts], device=DEVICE)
@@ -72,6 +71,7 @@ def prefill(model: Any, work: dict[str, Any]) -> dict[str, Any]:
 
 
 def now() -> float:
+    """Returns the time, once the device has finished its work."""
     if DEVICE == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
@@ -79,6 +79,7 @@ def now() -> float:
 
 @torch.inference_mode()
 def sample(model: Any, work: dict[str, Any]) -> dict[str, Any]:
+    """Samples the batch once, and returns the chains and the seconds of prefill and decoding."""
     choice = {"do_sample": True, "temperature": float(work["temperature"]), "top_k": 0}
     start = now()
     inputs = prefill(model, work)

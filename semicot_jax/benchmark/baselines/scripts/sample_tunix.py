@@ -21,7 +21,7 @@ from tunix.models.llama3 import params
 
 
 class LastLogits(nnx.Module):
-    """Offers the sampler's `decode_only_last_token`, which Tunix's Llama lacks."""
+    """Wraps Tunix's Llama to add `decode_only_last_token`, which the sampler can use."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -39,7 +39,7 @@ class LastLogits(nnx.Module):
 
 
 class NoTokenizer:
-    """The sampler insists on a tokenizer. This one's stop token is never drawn."""
+    """A stub for the tokenizer that the sampler requires. Its stop token is never sampled."""
 
     def encode(self, text: str) -> list[int]:
         return []
@@ -57,7 +57,7 @@ class NoTokenizer:
 
 
 class Timed:
-    """Stands in for a jitted function: compiles it ahead of the first call, and times each."""
+    """Wraps a jitted function, compiles it before the first call, and times each call."""
 
     def __init__(self, jitted: Any) -> None:
         self.jitted = jitted
@@ -76,6 +76,7 @@ class Timed:
 
 
 def read_config(folder: str) -> Any:
+    """Returns Tunix's config for the Hugging Face Llama in `folder`."""
     config = json.loads(Path(folder, "config.json").read_text())
     if config["model_type"] != "llama" or config.get("attention_bias") or config.get("mlp_bias"):
         sys.exit("Tunix is timed on Llama models without biases only: use one, or leave it out")

@@ -1,7 +1,8 @@
 """Times our training step as PyTorch users write it: a transformers model, run eagerly.
 
-Next-token cross-entropy on every position, gradient clipping and fused AdamW. As in our trainer,
-trained weights are float32, and frozen weights and matrix products take the given precision.
+A step has next-token cross-entropy on every position, gradient clipping and fused AdamW. As in our
+trainer, trained weights are float32, and frozen weights and matrix products take the given
+precision.
 """
 
 import json
@@ -16,7 +17,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class Adapted(torch.nn.Module):
-    """W x + B A x, with W frozen."""
+    """A linear layer with a LoRA adapter. It computes W x + B A x, with W frozen."""
 
     def __init__(self, frozen: torch.nn.Linear, rank: int) -> None:
         super().__init__()
@@ -30,6 +31,7 @@ class Adapted(torch.nn.Module):
 
 
 def add_adapters(model: Any, rank: int) -> None:
+    """Freezes the model, and adds a LoRA adapter to every linear map in its layers."""
     model.requires_grad_(False)
     for parent in list(model.base_model.layers.modules()):
         for name, child in list(parent.named_children()):
@@ -42,10 +44,9 @@ def load(work: dict[str, Any]) -> Any:
     options = {"dtype": dtype, "attn_implementation": "sdpa"}
     auto: Any = transformers.AutoModelForCausalLM
     if work["random_weights"]:
+        config = transformers.AutoConfig.from_pretrained(work["folder"])
         with torch.device(DEVICE):
-            model = auto.from_config(
-                transformers.AutoConfig.from_pretrained(work["folder"]), **options
-            )
+            model = auto.from_config(config, **options)
     else:
         model = auto.from_pretrained(work["folder"], **options).to(DEVICE)
     if work["lora_rank"]:
@@ -73,7 +74,7 @@ def main() -> None:
         loss.item()  # waits for the device
 
     tokens = torch.randint(model.config.vocab_size, (work["rows"], work["length"]), device=DEVICE)
-    step(tokens)  # the first picks kernels and reserves memory
+    step(tokens)  # the untimed first step picks kernels and reserves memory
     version = f"torch {torch.__version__}, transformers {transformers.__version__}, {DEVICE}"
     for _ in range(work["repeats"]):
         start = time.perf_counter()

@@ -23,6 +23,7 @@ TYPES = {
 
 
 def tensor_shapes(config: Any) -> dict[str, Shape]:
+    """Returns the shape of each of the model's tensors, by its Hugging Face name."""
     width, inner = config.hidden_size, config.intermediate_size
     queries = config.num_attention_heads * config.head_dim
     keys = config.num_key_value_heads * config.head_dim
@@ -46,6 +47,7 @@ def tensor_shapes(config: Any) -> dict[str, Shape]:
 
 
 def tensor_reader(work: dict[str, Any]) -> Callable[[str, Shape], np.ndarray]:
+    """Returns a function that reads a tensor by its name, or makes a random one of its shape."""
     if work["random_weights"]:
         generator = np.random.default_rng(0)
         return lambda _, shape: 0.02 * generator.standard_normal(shape, np.float32)
@@ -58,12 +60,16 @@ def tensor_reader(work: dict[str, Any]) -> Callable[[str, Shape], np.ndarray]:
 
 
 def pair_neighbors(matrix: np.ndarray, head_dim: int) -> np.ndarray:
-    """llama.cpp rotates a head's rows 2i and 2i + 1 together; transformers, i and i + half."""
+    """Reorders each head's rows for llama.cpp's rotary embedding.
+
+    llama.cpp rotates rows 2i and 2i + 1 together, while transformers rotates i and i + half.
+    """
     halves = matrix.reshape(-1, 2, head_dim // 2, matrix.shape[1])
     return halves.swapaxes(1, 2).reshape(matrix.shape)
 
 
 def describe(writer: gguf.GGUFWriter, config: Any) -> None:
+    """Writes the model's hyperparameters to the GGUF metadata."""
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(config.vocab_size)
     writer.add_context_length(config.max_position_embeddings)

@@ -53,19 +53,19 @@ def test_nested_compilations_count_once():
 
 
 @pytest.mark.parametrize(("fits", "best"), [(99, 4), (2, 2), (0, None)])
-def test_a_peer_is_timed_at_its_best_batch_and_never_above_one_that_failed(monkeypatch, fits, best):
+def test_a_baseline_gets_its_best_batch_and_none_above_one_that_failed(monkeypatch, fits, best):
     tried = []
 
-    def time_sampling(peer, work, **limits):
+    def time_sampling(name, work, **limits):
         count = len(work.prompts)
         tried.append(count)
         if count > fits:
-            raise baselines.PeerFailed("too large")
+            raise baselines.BaselineFailed("too large")
         seconds = [count * work.new_tokens / {1: 10, 2: 15, 4: 18, 8: 12}[count]] * work.repeats
         return baselines.Timing("1", count * 4 * work.new_tokens, seconds, 0, [0.0], seconds)
 
     monkeypatch.setattr(baselines, "time_sampling", time_sampling)
-    figures = Baselines(settings.Peers(), Path()).sampling("tunix", WORK)
-    assert figures.get("batch_size") == (best and 4 * best)
-    assert ("failed" in figures) == (best is None)
+    metrics = Baselines(settings.Peers(), Path()).sampling("tunix", WORK)
+    assert metrics.get("batch_size") == (best and 4 * best)
+    assert ("failed" in metrics) == (best is None)
     assert max(tried) == min(8, max(1, 2 * fits))
