@@ -5,6 +5,7 @@ Overrides are applied to the ConfigDict, so a field that was computed with `get_
 
 import copy
 import dataclasses
+import os
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -47,9 +48,9 @@ def load(name: str, overrides: Mapping[str, Any] = {}) -> ConfigDict:
         overrides: Values by dotted name, as Python values or as a command line's text. The name
             `sweep.grid.FIELD` sweeps a field, and a plain value takes it out of the sweep.
     """
-    file, *argument = [name] if Path(name).is_file() else name.split(":", 1)
+    file, *argument = [name] if os.path.isfile(name) else name.split(":", 1)
     path, config = shipped_configs().get(file, Path(file)), default_config()
-    if not path.is_file():
+    if not os.path.isfile(path):
         names = ", ".join(shipped_configs())
         raise UserError(f"--config {name}: no such file. Give a config file or one of: {names}.")
     try:
