@@ -1,14 +1,17 @@
-"""How sure the model was of a chain, from its tokens' log-probabilities."""
+"""Measures the model's confidence in a chain by the log-probabilities of its tokens."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-_FLOOR = 1e-6  # of a vote's weight against the largest
+_FLOOR = 1e-6  # the least weight of a vote, relative to the largest
 
 
 def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
-    """The geometric mean of the tokens' probabilities, over the least sure `window` or over all."""
+    """Returns the geometric mean of the tokens' probabilities, or 0 if there are no tokens.
+
+    With a `window`, the mean is over the least likely run of that many tokens.
+    """
     values = np.clip(np.nan_to_num(logprobs, nan=-np.inf), -1e4, 0)
     if not values.size:
         return 0.0
@@ -18,7 +21,7 @@ def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
 
 
 def vote_weights(chains: Sequence[Sequence[float]], window: int | None = None) -> list[float]:
-    """One question's confidences, as shares of the largest."""
-    sure = [confidence(logprobs, window) for logprobs in chains]
-    most = max(sure, default=0) or 1
-    return [max(each / most, _FLOOR) for each in sure]
+    """Returns the confidence of each of a question's chains, divided by the largest."""
+    confidences = [confidence(logprobs, window) for logprobs in chains]
+    most = max(confidences, default=0) or 1
+    return [max(each / most, _FLOOR) for each in confidences]

@@ -1,4 +1,4 @@
-"""The gate: accept a question whose chains agree on one answer."""
+"""The entropy gate, which accepts a question whose chains agree on one answer."""
 
 import collections
 import enum
@@ -13,33 +13,48 @@ from jaxtyping import Array, Float, Int
 from semicot_jax.consensus.entropy import NO_CHAIN, answer_entropy, cluster_sizes
 
 ROUNDING = 1e-6  # so that an entropy of exactly 0.5 passes a threshold of 0.5 in float32
-_QUESTIONS = 64  # per call
+_QUESTIONS = 64  # the number of questions in one call of the compiled gate
 
 
 class Reason(enum.IntEnum):
+    """Why the gate accepted or rejected a question."""
+
     ACCEPTED = 0
     NO_ANSWER = 1
     TIE = 2
     SINGLE_VOTE = 3
     HIGH_ENTROPY = 4
-    UNDECIDED = 5  # it was stopped early, for another threshold
+    UNDECIDED = 5  # the question was stopped early, under another threshold
 
 
 class Verdict(NamedTuple):
+    """The gate's result for one question.
+
+    Attributes:
+        entropy: The answer entropy.
+        majority_chain: The first chain of a largest cluster that has an answer, or else -1.
+        reason: The `Reason` for accepting or rejecting the question.
+    """
+
     entropy: Any
-    majority_chain: Any  # the first chain of a largest cluster with an answer, or -1
+    majority_chain: Any
     reason: Any
 
 
 def gate(
     answer_ids: Int[Array, " K"], weights: Float[Array, " K"], max_entropy: Float[Array, ""]
 ) -> Verdict:
+    """Returns the verdict on one question, given each chain's cluster id and vote weight.
+
+    The question is accepted if one answer has the most weight, at least two chains give that
+    answer, and the entropy is at most `max_entropy`.
+    """
     votes = jnp.where(answer_ids >= 0, cluster_sizes(answer_ids, weights), 0)
     most, entropy = votes.max(), answer_entropy(answer_ids, weights)
-    leading = answer_ids == answer_ids[votes.argmax()]
-    tie = (~leading & (votes >= most * (1 - ROUNDING))).any()
+    majority = answer_ids == answer_ids[votes.argmax()]
+    tie = (~majority & (votes >= most * (1 - ROUNDING))).any()
     reason = jnp.select(
-        [most == 0, tie, leading.sum() == 1, entropy > max_entropy + ROUNDING],
+        [most == 0, tie, majority.sum() == 1, entropy > max_entropy + ROUNDING],
         [r.value for r in (Reason.NO_ANSWER, Reason.TIE, Reason.SINGLE_VOTE, Reason.HIGH_ENTROPY)],
         Reason.ACCEPTED.value,
     )
@@ -54,7 +69,10 @@ def gate_all(
     max_entropy: float,
     weights: Sequence[Sequence[float]] | None = None,
 ) -> list[Verdict]:
-    """Gates questions with any numbers of chains, compiling once per power of two of K."""
+    """Returns the verdict on each question. The questions may differ in their number of chains.
+
+    That number is padded to a power of two, so the gate compiles only once for each power.
+    """
     by_width = collections.defaultdict(list)
     for index, ids in enumerate(answer_ids):
         by_width[max(8, 1 << (len(ids) - 1).bit_length())].append(index)

@@ -1,4 +1,4 @@
-"""A few decisions of each kind, for the report."""
+"""Samples a few accepted, rejected and confidently wrong decisions for the report."""
 
 import collections
 import random
@@ -14,7 +14,7 @@ _CHARACTERS = 3000
 
 
 class Samples:
-    """A uniform sample of each kind, taken as the decisions stream by."""
+    """A uniform sample of each kind of decision, taken from a stream by reservoir sampling."""
 
     def __init__(self) -> None:
         self._random = random.Random(0)
@@ -22,23 +22,24 @@ class Samples:
         self._rows: dict[str, dict[int, dict[str, Any]]] = collections.defaultdict(dict)
 
     def offer(self, decision: Decision) -> None:
+        """Considers the stream's next decision for the sample of its kind."""
         kind = "rejected"
         if decision.accepted:
-            kind = (
-                "confidently wrong" if decision.is_right(decision.majority) is False else "accepted"
-            )
+            wrong = decision.is_right(decision.majority) is False
+            kind = "confidently wrong" if wrong else "accepted"
         seen = self._seen[kind]
         self._seen[kind] += 1
         if (slot := seen if seen < _PER_KIND else self._random.randint(0, seen)) < _PER_KIND:
             self._rows[kind][slot] = _row(kind, decision)
 
     def rows(self) -> Iterator[dict[str, Any]]:
+        """Yields the rows of `samples.jsonl`, with the confidently wrong decisions first."""
         for kind in ("confidently wrong", "accepted", "rejected"):
             yield from self._rows[kind].values()
 
 
 def _row(kind: str, decision: Decision) -> dict[str, Any]:
-    # One chain of each answer and audit verdict, the leading answer first.
+    # The row shows one chain for each answer and audit verdict, with the majority answer first.
     verdicts = list(zip(decision.answers, decision.sound, strict=True))
     majority = decision.majority
     shown = sorted(dict.fromkeys(verdicts), key=lambda verdict: verdict[0] != majority)[:_CHAINS]

@@ -1,4 +1,4 @@
-"""Intervals and paired tests, all at 95%."""
+"""Confidence intervals and paired tests, all at a confidence of 95%."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,17 +12,22 @@ _RESAMPLES = 10_000
 
 
 def share(count: int, total: int) -> float | None:
+    """Returns `count / total`, or None if `total` is 0."""
     return count / total if total else None
 
 
 def wilson(count: int, total: int) -> list[float] | None:
+    """Returns the Wilson score interval of `count / total`, or None if `total` is 0."""
     if not total:
         return None
     return [float(end) for end in stats.binomtest(count, total).proportion_ci(method="wilson")]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that any false finding among them all has a chance of at most the level."""
+    """Returns the p-values after Holm's correction for multiple tests.
+
+    The chance that any of them is falsely below a level is then at most that level.
+    """
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
@@ -30,7 +35,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def mean_interval(values: Sequence[float]) -> list[float] | None:
-    """Student's t interval."""
+    """Returns Student's t interval of the mean, or None for fewer than two values."""
     if len(values) < 2:
         return None
     half = stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
@@ -40,20 +45,27 @@ def mean_interval(values: Sequence[float]) -> list[float] | None:
 def paired(
     first: Sequence[int], second: Sequence[int], tries: Sequence[int] | None = None
 ) -> dict[str, Any]:
-    """First minus second on the same questions: a bootstrap interval and an exact test.
+    """Compares two arms on the same questions, with a bootstrap interval and an exact test.
 
-    The counts are of right answers, out of each question's `tries` (one per seed that asked it).
-    The question is the unit, so asking it again adds no evidence that it does not hold. With one
-    try each, the test is McNemar's.
+    The question is the unit of both, so asking one again in another seed does not count as an
+    independent observation. With one try per question, the test is McNemar's.
+
+    Args:
+        first: For each question, how often the first arm answered it right.
+        second: The same for the second arm.
+        tries: For each question, the number of seeds that asked it. The default is 1.
+
+    Returns:
+        The first arm's accuracy minus the second's as `difference`, with its `ci` and `p_value`.
+        `wins` and `losses` count the questions on which the first arm did better and worse.
     """
     differences = np.array(first, int) - np.array(second, int)
     asked = np.ones_like(differences) if tries is None else np.array(tries)
-    # A resample of the questions is described in full by how many of each kind it has.
+    # Questions with equal differences and tries are interchangeable, so a resample is multinomial.
     kinds, counts = np.unique(np.stack([differences, asked], 1), axis=0, return_counts=True)
     total = len(differences)
-    gained, tried = (
-        np.random.default_rng(0).multinomial(total, counts / total, _RESAMPLES) @ kinds
-    ).T
+    resamples = np.random.default_rng(0).multinomial(total, counts / total, _RESAMPLES)
+    gained, tried = (resamples @ kinds).T
     return {
         "difference": float(differences.sum() / asked.sum()),
         "ci": np.quantile(gained / tried, [0.025, 0.975]).tolist(),
@@ -75,11 +87,10 @@ def verdict(pair: Mapping[str, Any]) -> str:
 
 
 def _sign_flips(differences: np.ndarray) -> float:
-    """The two-sided chance of so large a sum, if each difference's sign were a coin's."""
-    gains = np.ones(1)  # the distribution of the sum of the positive ones
-    for size, count in zip(
-        *np.unique(abs(differences[differences != 0]), return_counts=True), strict=True
-    ):
+    """Returns the two-sided p-value of the sum, if each difference had a random sign."""
+    gains = np.ones(1)  # the distribution of the sum of the positive differences
+    sizes, counts = np.unique(abs(differences[differences != 0]), return_counts=True)
+    for size, count in zip(sizes, counts, strict=True):
         of_size = np.zeros(size * count + 1)
         of_size[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
         gains = np.convolve(gains, of_size)

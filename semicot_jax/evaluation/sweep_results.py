@@ -1,4 +1,7 @@
-"""A sweep's figures: each point's over its seeds, and their comparisons under Holm's correction."""
+"""Pools a sweep's trials over their seeds, and compares the arms under Holm's correction.
+
+A point is one combination of the grid's values, and has a trial for each seed.
+"""
 
 import collections
 import statistics
@@ -8,20 +11,35 @@ from typing import Any, NamedTuple
 from semicot_jax.evaluation.gate_metrics import contradicts_certificate
 from semicot_jax.evaluation.statistics import holm, mean_interval, paired, verdict, wilson
 
-Answered = dict[int, dict[str, bool]]  # by seed and question: whether an arm was right
+Answered = dict[int, dict[str, bool]]  # whether an arm was right, by seed and question
 
 
 class TrialResult(NamedTuple):
+    """What one trial of a sweep produced. With neither results nor an error, it has yet to run.
+
+    Attributes:
+        name: The trial's name.
+        point: The value of each field that the sweep varies.
+        seed: The trial's seed.
+        results: The contents of its `results.json`, if it finished.
+        error: The error's message, if it failed.
+        predictions: A row for each arm and test question.
+    """
+
     name: str
     point: Mapping[str, Any]
     seed: int
     results: dict[str, Any] | None
-    error: str | None  # with neither, it has yet to run
+    error: str | None
     predictions: Sequence[Mapping[str, Any]]
 
 
 def pool(trials: Sequence[TrialResult]) -> dict[str, Any]:
-    """`results.json`'s `sweep`."""
+    """Returns the `sweep` section of `results.json`, with each point's metrics and the comparisons.
+
+    The comparisons are those within each point, and each point's main arm against the first's. The
+    main arm is the student, or else `semicot_demos`.
+    """
     groups: dict[tuple, list[TrialResult]] = collections.defaultdict(list)
     for trial in trials:
         groups[tuple(trial.point.items())].append(trial)
@@ -41,6 +59,7 @@ def pool(trials: Sequence[TrialResult]) -> dict[str, Any]:
 
 
 def total_cost(trials: Sequence[TrialResult]) -> dict[str, Any]:
+    """Returns the `cost` section of `results.json`, summed over the finished trials."""
     costs = [results["cost"] for results in _results(trials)]
     names = ("chains", "prompt_tokens", "useful_tokens", "sampling_seconds", "seconds")
     total = {
@@ -56,11 +75,13 @@ def _results(trials: Iterable[TrialResult]) -> list[dict[str, Any]]:
 
 
 def _answered(group: Sequence[TrialResult]) -> dict[str, Answered]:
+    """Returns for each arm which questions it answered right in one point's trials."""
     arms: dict[str, Answered] = collections.defaultdict(lambda: collections.defaultdict(dict))
     for trial in group:
         for row in trial.predictions:
             arms[row["arm"]][trial.seed][row["fingerprint"]] = row["correct"]
-    if "semicot_demos" in arms:  # where the gate kept nothing, it is the plain prompt
+    # In a seed whose gate kept nothing, `semicot_demos` is the same prompt as `few_shot`.
+    if "semicot_demos" in arms:
         arms["semicot_demos"] = arms.get("few_shot", {}) | arms["semicot_demos"]
     return dict(arms)
 
@@ -71,6 +92,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> dict[str, Any]:
+    """Returns the metrics of one point, pooled over its trials."""
     done = _results(group)
     trained = [each["train"] for each in done if each["train"]]
     gates = [each["gate"] for each in done]
@@ -87,7 +109,7 @@ def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> di
         "threshold": _mean(gate["max_entropy"] for gate in gates),
         "coverage": _mean(gate["coverage"] for gate in gates),
         "precision": right / judged if judged else None,
-        # Seeds may share their pool, so the interval counts the questions of one.
+        # Seeds may share their pool, so the interval counts the questions of only one seed.
         "precision_ci": _wilson(right / judged, -(-judged // len(gates))) if judged else None,
         "unlabeled_used": _mean(train["unlabeled_used"] for train in trained),
         "used_precision": _mean(train["precision"] for train in trained),
@@ -97,6 +119,7 @@ def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> di
 
 
 def _wilson(share: float, total: int) -> list[float] | None:
+    """Returns the Wilson interval of a pooled share, widened if needed to contain the share."""
     low, high = wilson(round(share * total), total) or (0, 1)
     return [min(low, share), max(high, share)]
 
@@ -116,8 +139,10 @@ def _arm(name: str, seeds: Answered, done: Sequence[Mapping[str, Any]]) -> dict[
 def _compare(
     answered: Sequence[Mapping[str, Answered]], wanted: Sequence[tuple[int, Any, int, Any]]
 ) -> list[dict[str, Any]]:
+    """Returns a tested comparison for each (point, arm, baseline's point, baseline) in `wanted`."""
     rows, keys = [], []
-    tests: dict[tuple, dict[str, Any]] = {}  # points that share two arms' answers share their test
+    # Points whose two arms gave the same results share one test, so the correction counts it once.
+    tests: dict[tuple, dict[str, Any]] = {}
     for place, arm, other, baseline in wanted:
         first, second = answered[place].get(arm, {}), answered[other].get(baseline, {})
         changes = tuple(
@@ -138,13 +163,12 @@ def _compare(
 
 
 def _test(changes: Sequence[tuple[int, str, int]]) -> dict[str, Any]:
+    """Returns the paired test of (seed, question, difference) triples, and each seed's mean."""
     by_question, by_seed = collections.defaultdict(list), collections.defaultdict(list)
     for seed, question, change in changes:
         by_question[question].append(change)
         by_seed[seed].append(change)
     gains, tries = zip(*((sum(each), len(each)) for each in by_question.values()), strict=True)
     means = [statistics.fmean(by_seed[seed]) for seed in sorted(by_seed)]
-    return paired(gains, [0] * len(gains), tries) | {
-        "by_seed": means,
-        "seeds_ci": mean_interval(means),
-    }
+    across_seeds = {"by_seed": means, "seeds_ci": mean_interval(means)}
+    return paired(gains, [0] * len(gains), tries) | across_seeds

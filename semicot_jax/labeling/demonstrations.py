@@ -1,4 +1,8 @@
-"""Which kept chains to show as demonstrations."""
+"""The strategies that choose which kept chains become demonstrations.
+
+A strategy takes the candidates, the number to choose and a seed. It returns the demonstrations, or
+a function that chooses them for each question. Similarity is the cosine of TF-IDF vectors.
+"""
 
 import random
 import re
@@ -18,7 +22,8 @@ class Candidate(NamedTuple):
     example: Question
 
 
-Choice = list[Question] | Callable[[Question], list[Question]]  # for all questions, or for each
+# The demonstrations for all questions, or a function that returns those for one question.
+Choice = list[Question] | Callable[[Question], list[Question]]
 
 _MOST_CANDIDATES = 10_000
 _STEP_END = re.compile(r"[.!?]\s|\n|。")
@@ -27,17 +32,18 @@ _TRADE_OFF = 0.2
 
 
 def lowest_entropy(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
-    """Ties fall at random."""
+    """Returns the candidates with the lowest answer entropy, and breaks ties at random."""
     ranked = sorted(_shuffled(candidates, seed), key=lambda each: round(each.entropy, 5))
     return _examples(ranked[:count])
 
 
 def at_random(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
+    """Returns a uniform sample of the candidates."""
     return _examples(_shuffled(candidates, seed)[:count])
 
 
 def nearest(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
-    """The most similar questions, the nearest last."""
+    """Returns a function that chooses the candidates most similar to a question, nearest last."""
     candidates, embed = _embedded(candidates, seed)
 
     def choose(question: Question) -> list[Question]:
@@ -48,25 +54,34 @@ def nearest(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
 
 
 def auto_cot(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
-    """Zhang et al. 2022: of each cluster of questions, the most central simple one."""
+    """Returns one candidate from each k-means cluster, as in Auto-CoT (Zhang et al. 2022).
+
+    That is the most central candidate with at most 60 words in its question and 5 steps in its
+    chain. If a cluster has none that simple, it is the most central of all.
+    """
     candidates, embed = _embedded(candidates, seed)
     clusters, distances = k_means(embed.corpus, count, seed)
     best: dict[int, Candidate] = {}
-    involved = np.array([not _is_simple(each.example) for each in candidates])
-    for index in np.lexsort((distances, involved)):
+    not_simple = np.array([not _is_simple(each.example) for each in candidates])
+    for index in np.lexsort((distances, not_simple)):
         best.setdefault(clusters[index], candidates[index])
     return _examples(list(best.values()))
 
 
 def cosp(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
-    """Wan et al. 2023: greedily the least z(entropy) + 0.2 z(repetition) + 0.2 z(likeness)."""
+    """Returns candidates that are chosen greedily, as in COSP (Wan et al. 2023).
+
+    Each has the least z(entropy) + 0.2 z(repetition) + 0.2 z(similarity), where z is the standard
+    score. Repetition is the share of the chain's trigrams that repeat, and similarity is the
+    question's largest to any question already chosen.
+    """
     candidates, embed = _embedded(candidates, seed)
     repetition = [trigrams(each.example.chain or "")[1] for each in candidates]
     cost = _z([each.entropy for each in candidates]) + _TRADE_OFF * _z(repetition)
-    likeness, taken = np.zeros(len(cost)), []
+    similarity, taken = np.zeros(len(cost)), []
     for _ in range(min(count, len(cost))):
-        taken.append(best := int(np.argmin(cost + _TRADE_OFF * _z(likeness))))
-        cost[best], likeness = np.inf, np.maximum(likeness, embed.corpus @ embed.corpus[best])
+        taken.append(best := int(np.argmin(cost + _TRADE_OFF * _z(similarity))))
+        cost[best], similarity = np.inf, np.maximum(similarity, embed.corpus @ embed.corpus[best])
     return _examples([candidates[index] for index in taken])
 
 
@@ -89,6 +104,7 @@ def _shuffled(candidates: Sequence[Candidate], seed: int) -> list[Candidate]:
 
 
 def _embedded(candidates: Sequence[Candidate], seed: int) -> tuple[list[Candidate], Embedder]:
+    """Returns a random subset of the candidates, and an embedder whose corpus is their text."""
     some = _shuffled(candidates, seed)[:_MOST_CANDIDATES]
     return some, Embedder([each.example.text for each in some])
 
@@ -99,5 +115,6 @@ def _is_simple(example: Question) -> bool:
 
 
 def _z(values: Sequence[float] | np.ndarray) -> np.ndarray:
-    rounded = np.round(values, 5)  # or float noise among equal values would be scaled up
+    """Returns the standard scores of the values."""
+    rounded = np.round(values, 5)  # otherwise float noise among equal values would be scaled up
     return (rounded - rounded.mean()) / max(rounded.std(), 1e-6)

@@ -1,4 +1,4 @@
-"""The report's charts as plain geometry, which `templates/charts.html` draws."""
+"""Computes the geometry of the report's charts, which `templates/charts.html` draws as SVG."""
 
 import dataclasses
 import math
@@ -6,31 +6,46 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semicot_jax.report.tables import interval, percent
-from semicot_jax.report.verdicts import Figures
+from semicot_jax.report.verdicts import Metrics
 
 Point = tuple[float, float]
 Ticks = Sequence[tuple[float, str]]
 
 _SHARES: Ticks = [(step / 5, f"{20 * step}%") for step in range(6)]
 _CURVE_POINTS = 120
-_ROW = 26  # pixels
+_ROW = 26  # the height of an arm's row, in pixels
 
 
 class Mark(NamedTuple):
-    shape: str  # line, dot or bar (two corners)
-    style: str  # a class of the style sheet
+    """One shape in a chart.
+
+    Attributes:
+        shape: "line", "dot" or "bar".
+        style: A class of the style sheet.
+        at: Its points, in the units of the axes. A bar has its top left and bottom right corner.
+        text: Its tooltip.
+    """
+
+    shape: str
+    style: str
     at: Sequence[Point]
     text: str = ""
 
 
 @dataclasses.dataclass
 class Chart:
+    """A chart's axes and marks.
+
+    An axis spans its ticks, which are (value, label) pairs. `legend` names each style of mark.
+    `width`, `height` and the margin `left` are in pixels, to which `x` and `y` convert values.
+    """
+
     x_title: str
     x_ticks: Ticks
     y_title: str
     y_ticks: Ticks
     marks: list[Mark] = dataclasses.field(default_factory=list)
-    legend: dict[str, str] = dataclasses.field(default_factory=dict)  # by style
+    legend: dict[str, str] = dataclasses.field(default_factory=dict)
     width: int = 480
     height: int = 300
     left: int = 58
@@ -48,7 +63,7 @@ def _scaled(value: float, ticks: Ticks, start: int, end: int) -> float:
 
 
 def _ticks(low: float, high: float, form: str = "g", least: float = 0) -> Ticks:
-    """About five round values that enclose the range."""
+    """Returns about five round ticks that enclose the range, at least `least` apart."""
     rough = max((high - low) / 5, least) or 1
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
@@ -57,7 +72,8 @@ def _ticks(low: float, high: float, form: str = "g", least: float = 0) -> Ticks:
     return [(n * step, format(n * step, form)) for n in range(first, last + 1)]
 
 
-def precision_coverage(rows: Sequence[tuple[str, Figures]], target: float | None = None) -> Chart:
+def precision_coverage(rows: Sequence[tuple[str, Metrics]], target: float | None = None) -> Chart:
+    """Returns a chart with a dot for each named row's coverage and precision, and its interval."""
     lowest = min([0.9, target or 1, *(row["precision_ci"][0] for _, row in rows)])
     chart = Chart("coverage", _SHARES, "precision", _ticks(lowest, 1, ".0%"))
     if target:
@@ -71,14 +87,15 @@ def precision_coverage(rows: Sequence[tuple[str, Figures]], target: float | None
     return chart
 
 
-def threshold_curve(gate: Figures) -> Chart:
-    """Without gold answers there is no precision, and it shows coverage by threshold."""
+def threshold_curve(gate: Metrics) -> Chart:
+    """Returns a chart of each threshold's precision and coverage, with the chosen one marked.
+
+    Without gold answers there is no precision, so it shows the coverage of each threshold.
+    """
     rows = sorted([*gate["thresholds"], gate], key=lambda row: row["max_entropy"])
     if gate["precision"] is None and not any(row["precision_n"] for row in rows):
-        chart, axes = (
-            Chart("threshold", _ticks(0, 1), "coverage", _SHARES),
-            ("max_entropy", "coverage"),
-        )
+        axes = "max_entropy", "coverage"
+        chart = Chart("threshold", _ticks(0, 1), "coverage", _SHARES)
     else:
         rows, axes = [row for row in rows if row["precision_n"]], ("coverage", "precision")
         named = [(f"threshold {row['max_entropy']:g}", row) for row in rows]
@@ -90,7 +107,8 @@ def threshold_curve(gate: Figures) -> Chart:
     return chart
 
 
-def histogram(gate: Figures) -> Chart:
+def histogram(gate: Metrics) -> Chart:
+    """Returns a histogram of the answer entropy, stacked by whether the majority is right."""
     found: Mapping[str, Sequence[int]] = gate["histogram"]
     totals = [sum(counts) for counts in zip(*found.values(), strict=True)]
     chart = Chart("answer entropy", _ticks(0, 1), "questions", _ticks(0, max(totals), ",.0f", 1))
@@ -109,13 +127,13 @@ def histogram(gate: Figures) -> Chart:
     return chart
 
 
-def accuracies(arms: Mapping[str, Figures]) -> Chart:
+def accuracies(arms: Mapping[str, Metrics]) -> Chart:
+    """Returns a chart with a row for each arm's accuracy and its interval."""
     rows: Ticks = [(-place, name[:48]) for place, name in enumerate(arms)][::-1]
     ticks = [(-len(arms) + 0.4, ""), *rows, (0.5, "")]
     left = 24 + 7 * max(len(name) for _, name in rows)
-    chart = Chart(
-        "accuracy", _SHARES, "", ticks, width=900, height=70 + _ROW * len(arms), left=left
-    )
+    height = 70 + _ROW * len(arms)
+    chart = Chart("accuracy", _SHARES, "", ticks, width=900, height=height, left=left)
     for place, (name, arm) in enumerate(arms.items()):
         text = f"{name}: {percent(arm['accuracy'])} ({interval(arm['ci'])})"
         chart.marks.append(Mark("line", "c0", [(end, -place) for end in arm["ci"]]))
@@ -124,7 +142,10 @@ def accuracies(arms: Mapping[str, Figures]) -> Chart:
 
 
 def training(histories: Mapping[str, Sequence[Mapping[str, Any]]], name: str) -> Chart | None:
-    """One metric of each student. A long curve is averaged over equal stretches of steps."""
+    """Returns a chart of each student's metric `name` over the steps, or None if none has it.
+
+    A long curve is averaged over equal stretches of steps.
+    """
     curves = {}
     for student, history in histories.items():
         each = [(row["step"], row[name]) for row in history if name in row]

@@ -1,4 +1,4 @@
-"""`report.html`: one file that loads nothing, and in which all text stays text."""
+"""Renders `report.html`, a single file that loads nothing and escapes all text from the data."""
 
 import base64
 import functools
@@ -9,18 +9,27 @@ from typing import Any, NamedTuple
 import jinja2
 
 from semicot_jax.report import charts, summary, sweep_tables, tables, verdicts
-from semicot_jax.report.verdicts import Figures
+from semicot_jax.report.verdicts import Metrics
 from semicot_jax.workdir.workdir import Workdir
 
 
 class Run(NamedTuple):
-    results: Figures
-    config: Figures
-    samples: Sequence[Figures]
-    histories: Mapping[str, Sequence[Figures]]  # by student
+    """What the report shows of one run.
+
+    Attributes:
+        results: The contents of `results.json`.
+        config: The run's config.
+        samples: The rows of `samples.jsonl`.
+        histories: The metrics of each training step, by the student's name.
+    """
+
+    results: Metrics
+    config: Metrics
+    samples: Sequence[Metrics]
+    histories: Mapping[str, Sequence[Metrics]]
 
     @classmethod
-    def read(cls, workdir: Workdir, results: Figures) -> "Run":
+    def read(cls, workdir: Workdir, results: Metrics) -> "Run":
         """Gathers what a run's report shows from its workdir."""
         train = results["train"]
         students = [train["method"], *train["controls"]] if train else []
@@ -33,11 +42,12 @@ class Run(NamedTuple):
 
 
 def of_run(run: Run) -> str:
+    """Returns the HTML report of a single run."""
     return _render("run.html", run=run)
 
 
-def of_sweep(results: Figures, detail: Run | None) -> str:
-    """`detail` is the first finished trial."""
+def of_sweep(results: Metrics, detail: Run | None) -> str:
+    """Returns the HTML report of a sweep. `detail` is its first finished trial, if any."""
     named = [(sweep_tables.label(point), point) for point in results["sweep"]["points"]]
     return _render(
         "sweep.html",
@@ -50,7 +60,7 @@ def of_sweep(results: Figures, detail: Run | None) -> str:
 
 def _render(page: str, **values: Any) -> str:
     templates = _templates()
-    # The page may run its own script, and no other.
+    # The page's content security policy allows only the script that has this hash.
     script = templates.get_template("search.js").render()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return templates.get_template(page).render(script_digest=digest, **values)

@@ -1,4 +1,4 @@
-"""A plan's results as tables and sentences."""
+"""Formats the results of the `plan` workflow for the terminal."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from semicot_jax.report.tables import table
 
 
 def text(plan: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the lines that give each device's memory, whether it fits, and any speed estimate."""
     title = f"{plan['devices']} devices, {plan['dtype']}, batch {plan['batch_size']}"
     rows = [[title, "GiB per device"]]
     for phase, parts in plan["bytes_per_device"].items():
@@ -34,6 +35,7 @@ def _gib(size: int) -> str:
 
 
 def _compiled(chip: str, steps: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a table of the steps that were compiled for `chip`, and notes on their kernels."""
     sizes = {
         "GiB touched": "bytes_touched",
         "needed": "bytes_needed",

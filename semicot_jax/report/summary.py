@@ -1,4 +1,4 @@
-"""`results.json` as the short table that ends a run."""
+"""Formats `results.json` as the summary that is printed at the end of a run."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,6 +8,7 @@ from semicot_jax.report.tables import interval, percent, table
 
 
 def summary(results: Mapping[str, Any]) -> str:
+    """Returns a block of text for each section that `results` has."""
     sections: dict[str, Callable[[Any], Iterator[str]]] = {
         "gate": _gate,
         "train": training,
@@ -27,12 +28,13 @@ def summary(results: Mapping[str, Any]) -> str:
 
 
 def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
-    yield from (*verdicts.trust(gate), *flaws(gate), *verdicts.audit(gate))
+    yield from (*verdicts.gate_quality(gate), *chain_notes(gate), *verdicts.audit(gate))
     if not gate["accepted"]:
-        yield from _looser(gate)
+        yield from _nothing_accepted(gate)
 
 
-def flaws(gate: Mapping[str, Any]) -> Iterator[str]:
+def chain_notes(gate: Mapping[str, Any]) -> Iterator[str]:
+    """Yields sentences on the chains that were unreadable, cut off, wrong or never sampled."""
     if gate["unreadable"]:
         yield f"{percent(gate['unreadable'])} of chains have no readable answer."
     if gate["truncated"]:
@@ -49,7 +51,8 @@ def flaws(gate: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _looser(gate: Mapping[str, Any]) -> Iterator[str]:
+def _nothing_accepted(gate: Mapping[str, Any]) -> Iterator[str]:
+    """Yields advice for a gate that accepted nothing, such as what looser thresholds keep."""
     reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
     if gate["undrawn"]:
         yield f"The gate accepted nothing ({reasons})."
@@ -69,6 +72,7 @@ def _looser(gate: Mapping[str, Any]) -> Iterator[str]:
 
 
 def training(train: Mapping[str, Any]) -> Iterator[str]:
+    """Yields sentences on the student's chosen step and on each round's pseudo-labels."""
     yield (
         f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
         f"and its last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
@@ -86,6 +90,7 @@ def training(train: Mapping[str, Any]) -> Iterator[str]:
 
 
 def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
+    """Returns a table of test accuracy, as a header and a row for each arm."""
     rows = [
         [
             *(name, percent(arm["accuracy"]), interval(arm["ci"])),
@@ -97,6 +102,7 @@ def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
 
 
 def cost(cost: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a sentence on the tokens that the run sampled and the time that it took."""
     if cost.get("useful_tokens"):
         yield (
             f"Drew {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens per "

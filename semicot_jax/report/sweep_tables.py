@@ -1,4 +1,4 @@
-"""A sweep's figures as tables: for the terminal, Markdown and spreadsheets."""
+"""Formats a sweep's metrics as tables for the terminal, Markdown and spreadsheets."""
 
 import csv
 import io
@@ -8,38 +8,33 @@ from typing import Any
 
 from semicot_jax.report import verdicts
 from semicot_jax.report.tables import percent, points, table
-from semicot_jax.report.verdicts import Figures
+from semicot_jax.report.verdicts import Metrics
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|\b_|_\b")
 
 
-def label(point: Figures) -> str:
-    names = [
-        f"{name.rpartition('.')[2]}={_value(value)}" for name, value in point["values"].items()
-    ]
-    return ", ".join(names) or "all"
+def label(point: Metrics) -> str:
+    """Returns a short name for a point of the grid, such as `method=uda, steps=100`."""
+    values = point["values"].items()
+    return ", ".join(f"{name.rpartition('.')[2]}={_value(v)}" for name, v in values) or "all"
 
 
-def overview(sweep: Figures) -> list[list[str]]:
-    """A header, and a row per point. A column that is empty throughout is left out."""
-    rows = [
-        _row(point, pair)
-        for point, pair in zip(sweep["points"], verdicts.main_comparisons(sweep), strict=True)
-    ]
+def overview(sweep: Metrics) -> list[list[str]]:
+    """Returns a header and a row for each point, without the columns that are always empty."""
+    rows = list(map(_row, sweep["points"], verdicts.main_comparisons(sweep)))
     fullest = sorted(rows, key=len, reverse=True)
     header = list(dict.fromkeys(name for row in fullest for name in row if row[name] != "-"))
     return [header, *([row.get(name, "-") for name in header] for row in rows)]
 
 
-def _row(point: Figures, pair: Figures | None) -> dict[str, str]:
+def _row(point: Metrics, pair: Metrics | None) -> dict[str, str]:
     main = "student" if "train.method" in point["values"] else point["main"]
     row = {name: _value(value) for name, value in point["values"].items()}
     row["seeds"] = f"{point['finished']}/{len(point['trials'])}"
     if arm := point["arms"].get(point["main"]):
-        row[main] = (
-            f"{percent(arm['accuracy'])} ({100 * arm['ci'][0]:.1f}–{100 * arm['ci'][1]:.1f})"
-        )
+        low, high = arm["ci"]
+        row[main] = f"{percent(arm['accuracy'])} ({100 * low:.1f}–{100 * high:.1f})"
     if pair:
         low, high = map(points, pair["ci"])
         row[f"against {pair['baseline']}"] = f"{points(pair['difference'])} ({low} to {high})"
@@ -58,15 +53,19 @@ def _row(point: Figures, pair: Figures | None) -> dict[str, str]:
     return row
 
 
-def errors(sweep: Figures) -> list[str]:
+def errors(sweep: Metrics) -> list[str]:
+    """Returns a sentence for each trial that failed."""
     return [f"{name} failed: {why}" for p in sweep["points"] for name, why in p["errors"].items()]
 
 
-def text(sweep: Figures) -> Iterator[str]:
+def text(sweep: Metrics) -> Iterator[str]:
+    """Yields the lines of the overview, the errors and the verdicts for the terminal."""
     yield from (*table(overview(sweep)), "", *errors(sweep), *verdicts.of_sweep(sweep))
 
 
-def markdown(sweep: Figures) -> str:
+def markdown(sweep: Metrics) -> str:
+    """Returns the overview, the errors and the verdicts as Markdown, with any markup escaped."""
+
     def plain(cell: str) -> str:
         return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
 
@@ -76,18 +75,10 @@ def markdown(sweep: Figures) -> str:
     return "\n".join([*lines, *notes, ""])
 
 
-def arms_csv(sweep: Figures) -> str:
-    """A row per point and arm."""
-    names = (
-        "finished",
-        "certified",
-        "threshold",
-        "coverage",
-        "precision",
-        "precision_ci",
-        "unlabeled_used",
-        "used_precision",
-    )
+def arms_csv(sweep: Metrics) -> str:
+    """Returns a CSV table with a row for each point and arm."""
+    of_gate = ("certified", "threshold", "coverage", "precision", "precision_ci")
+    names = ("finished", *of_gate, "unlabeled_used", "used_precision")
     return _csv(
         {
             **point["values"],
@@ -101,7 +92,8 @@ def arms_csv(sweep: Figures) -> str:
     )
 
 
-def comparisons_csv(sweep: Figures) -> str:
+def comparisons_csv(sweep: Metrics) -> str:
+    """Returns a CSV table with a row for each comparison."""
     names = ("difference", "ci", "seeds_ci", "p_value", "p_holm", "verdict")
     return _csv(
         {
@@ -123,7 +115,10 @@ def _csv(rows: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """An interval takes two cells. Text that a spreadsheet would run gets a ' in front."""
+    """Returns a row's cells, with two for each interval.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
     cells: dict[str, Any] = {}
     for name, value in row.items():
         if name.split("_")[-1] == "ci":
@@ -136,8 +131,5 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _value(value: Any) -> str:
-    return (
-        "+".join(map(str, value))
-        if isinstance(value, Sequence) and not isinstance(value, str)
-        else str(value)
-    )
+    several = isinstance(value, Sequence) and not isinstance(value, str)
+    return "+".join(map(str, value)) if several else str(value)

@@ -1,9 +1,10 @@
-"""Figures as aligned text."""
+"""Formats numbers as text, and rows as aligned tables."""
 
 from collections.abc import Iterator, Sequence
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yields a line for each row, with the first column aligned left and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
         padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
@@ -11,12 +12,15 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def percent(value: float | None) -> str:
+    """Returns a share as a percentage, or a dash for None. No share above 0 shows as 0.0%."""
     return "-" if value is None else "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
 
 
 def interval(ends: Sequence[float] | None) -> str:
+    """Returns an interval of shares as percentages, or a dash for None."""
     return "-" if ends is None else f"{ends[0]:.1%} to {ends[1]:.1%}"
 
 
 def points(difference: float) -> str:
+    """Returns a difference of shares in percentage points, with its sign."""
     return f"{100 * difference:+.1f}"

@@ -1,4 +1,4 @@
-"""The benchmark's results as tables, and as a plot."""
+"""Formats the results of the `benchmark` workflow as tables and as a plot."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import jinja2
 from semicot_jax.report.tables import percent, table
 
 OURS = "semicot_jax"
-_BAR, _WIDTH = 20, 380  # pixels
+_BAR, _WIDTH = 20, 380  # the height of a bar's row and the length of the longest bar, in pixels
 
 _PLOT = """\
 <svg xmlns="http://www.w3.org/2000/svg" width="720" height="{{ height }}" role="img"
@@ -40,11 +40,13 @@ def _setting(found: Mapping[str, Any]) -> str:
 
 
 def _compared(found: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Yields the name and the timing of each measurement for which baselines were timed too."""
     yield from ((_name(point), point) for point in found["sampling"] if point.get("peers"))
     yield from ((f"{row['kind']} training", row) for row in found["training"] if row.get("peers"))
 
 
 def tables(found: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the lines that give the sampling and training speeds, and those of the baselines."""
     yield f"{found['model']} on {_setting(found)}."
     header = ["tokens/s", "chains/s", "prefill s", "decode s", "compile s", "occupancy", "peak GiB"]
 
@@ -69,7 +71,7 @@ def tables(found: Mapping[str, Any]) -> Iterator[str]:
 
 
 def plot(found: Mapping[str, Any]) -> str:
-    """Bars in groups, each group to its own scale."""
+    """Returns an SVG bar chart of tokens per second. Each group of bars has its own scale."""
     groups = {
         name: [
             (OURS, ours),

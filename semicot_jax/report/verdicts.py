@@ -1,4 +1,4 @@
-"""What the figures mean, in plain words: for the terminal and the report alike."""
+"""Says in plain sentences what a run's metrics mean, for both the terminal and the report."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,22 +7,19 @@ from semicot_jax.evaluation.gate_metrics import contradicts_certificate
 from semicot_jax.evaluation.statistics import UNCLEAR, verdict
 from semicot_jax.report.tables import interval, percent, points
 
-Figures = Mapping[str, Any]
+Metrics = Mapping[str, Any]
 
 
-def difference(pair: Figures) -> str:
+def compared(pair: Metrics) -> str:
+    """Returns a sentence that compares an arm with its baseline."""
     low, high = map(points, pair["ci"])
-    p_value = (
-        f"p={pair['p_holm']:.2g} corrected" if "p_holm" in pair else f"p={pair['p_value']:.2g}"
-    )
-    return f"{points(pair['difference'])} points, {low} to {high}, {p_value}"
+    p_value = f"{pair['p_holm']:.2g} corrected" if "p_holm" in pair else f"{pair['p_value']:.2g}"
+    difference = f"{points(pair['difference'])} points, {low} to {high}, p={p_value}"
+    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({difference})."
 
 
-def compared(pair: Figures) -> str:
-    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({difference(pair)})."
-
-
-def trust(gate: Figures) -> Iterator[str]:
+def gate_quality(gate: Metrics) -> Iterator[str]:
+    """Yields sentences on the gate's coverage, its precision and its certificate."""
     yield (
         f"The gate (entropy at most {gate['max_entropy']:g}) accepted {gate['accepted']} of "
         f"{gate['questions']} questions: coverage {percent(gate['coverage'])}."
@@ -45,7 +42,8 @@ def trust(gate: Figures) -> Iterator[str]:
         )
 
 
-def audit(gate: Figures) -> Iterator[str]:
+def audit(gate: Metrics) -> Iterator[str]:
+    """Yields sentences on what the step audit found, or none if it could check no chain."""
     found = gate["audit"]
     if found["chains"] == found["unchecked"]:
         return
@@ -60,10 +58,11 @@ def audit(gate: Figures) -> Iterator[str]:
     )
 
 
-def demonstrations(figures: Figures) -> Iterator[str]:
-    tested, chosen, count = figures["tested"], figures["chosen"], figures["validation_n"]
-    if figures["validation"]:
-        scores = ", ".join(f"{name} {percent(a)}" for name, a in figures["validation"].items())
+def demonstrations(metrics: Metrics) -> Iterator[str]:
+    """Yields sentences on which strategy chose the demonstrations, and why."""
+    tested, chosen, count = metrics["tested"], metrics["chosen"], metrics["validation_n"]
+    if metrics["validation"]:
+        scores = ", ".join(f"{name} {percent(a)}" for name, a in metrics["validation"].items())
         yield f"Demonstrations on {count} validation questions: {scores}."
         if chosen == "few_shot":
             yield "None clearly beat few_shot, so semicot_demos is that prompt, with no kept chain."
@@ -78,16 +77,18 @@ def demonstrations(figures: Figures) -> Iterator[str]:
         )
 
 
-def contamination(found: Figures) -> Iterator[str]:
+def contamination(found: Metrics) -> Iterator[str]:
+    """Yields a sentence on the copies of test questions among the other questions."""
     yield (
         f"{found['near_copies']} of {found['test']} test questions have a near copy among the "
         f"other questions; {found['removed']} exact copies were removed."
     )
 
 
-def headline_of_trust(results: Figures) -> str:
+def precision_headline(results: Metrics) -> str:
+    """Returns one sentence on how often the pseudo-labels are right."""
     gate, rounds = results["gate"], results["train"]["rounds"] if results["train"] else []
-    # A student may label in later rounds, and most methods have a gate of their own.
+    # A student may label in later rounds, and most methods have a filter of their own.
     labels = "The pseudo-labels" if len(rounds) < 2 else "The teacher's pseudo-labels"
     if not gate["accepted"]:
         return "The gate accepted no question."
@@ -102,8 +103,8 @@ def headline_of_trust(results: Figures) -> str:
     )
 
 
-def uses_of_labels(results: Figures) -> list[tuple[str, Figures]]:
-    """The comparisons that isolate the unlabeled questions, each with what it is about."""
+def pseudo_label_effects(results: Metrics) -> list[tuple[str, Metrics]]:
+    """Returns the comparisons that isolate the effect of the pseudo-labels, each with its use."""
     method = results["train"]["method"] if results["train"] else None
     added = (results.get("demonstrations") or {}).get("tested") != "few_shot"
     return [
@@ -114,22 +115,22 @@ def uses_of_labels(results: Figures) -> list[tuple[str, Figures]]:
     ]
 
 
-def headline_of_help(results: Figures) -> str:
-    effects = {
-        "better": "they helped",
-        "worse": "they hurt",
-        UNCLEAR: "they made no clear difference",
-    }
-    found = [f"{use} {effects[verdict(pair)]}." for use, pair in uses_of_labels(results)]
+def effect_headline(results: Metrics) -> str:
+    """Returns a sentence for each use of the pseudo-labels, on whether it helped."""
+    effects = {"better": "helped", "worse": "hurt", UNCLEAR: "made no clear difference"}
+    found = [f"{use} they {effects[verdict(pair)]}." for use, pair in pseudo_label_effects(results)]
     if (results.get("demonstrations") or {}).get("tested") == "few_shot":
         found.insert(0, "As demonstrations they failed validation, and are left out.")
     return " ".join(found) or "This run does not test whether they help."
 
 
-def main_comparisons(sweep: Figures) -> list[Figures | None]:
-    """Per point, its main arm against the supervised student, or else against the teacher."""
+def main_comparisons(sweep: Metrics) -> list[Metrics | None]:
+    """Returns for each point of a sweep the comparison of its main arm, or None if it has none.
 
-    def of_point(place: int, arm: str | None) -> Figures | None:
+    The baseline is the supervised student if there is one, and else the teacher.
+    """
+
+    def of_point(place: int, arm: str | None) -> Metrics | None:
         own = [
             pair
             for pair in sweep["comparisons"]
@@ -141,8 +142,9 @@ def main_comparisons(sweep: Figures) -> list[Figures | None]:
     return [of_point(place, point["main"]) for place, point in enumerate(sweep["points"])]
 
 
-def of_sweep(sweep: Figures) -> Iterator[str]:
-    every: Sequence[Figures] = sweep["points"]
+def of_sweep(sweep: Metrics) -> Iterator[str]:
+    """Yields the sentences that sum up a sweep. The first one is the report's headline."""
+    every: Sequence[Metrics] = sweep["points"]
     trials, done = (sum(len(p["trials"]) for p in every), sum(p["finished"] for p in every))
     failed = sum(len(point["errors"]) for point in every)
     if found := [pair["verdict"] for pair in main_comparisons(sweep) if pair]:

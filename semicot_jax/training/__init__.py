@@ -1,1 +1,1 @@
-"""The one trainer: packed batches, a sharded step, checkpoints, metrics and export."""
+"""The trainer that all methods share: batches, the step, checkpoints, metrics and export."""

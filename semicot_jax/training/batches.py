@@ -1,6 +1,7 @@
-"""What each step trains on: a pure function of the step, so that resuming needs no reader state.
+"""Chooses each step's examples, and packs them into microbatches.
 
-Letters: M microbatches, R rows over all replicas, L tokens per row.
+A batch is a pure function of the step's number, so a resumed run needs no state of a data loader.
+In shapes, M is microbatches, R is rows over all replicas, and L is the tokens of a row.
 """
 
 import dataclasses
@@ -22,33 +23,64 @@ ExampleGroup = tuple[Example, ...]  # chains that a loss compares, and that ther
 
 
 class TokenAnnotations(NamedTuple):
-    """What a loss other than the cross entropy may ask about each token."""
+    """What a loss other than the cross entropy may need to know about each position of a row.
 
-    weak_tokens: Any  # the same chains in the same places, after their plain prompts
+    Each array has the shape of `Microbatches.tokens`, which is [R L] within a loss. All are 0 or
+    False at padding.
+
+    Attributes:
+        weak_tokens: The input tokens (int32) of the weak view. Each chain is at the same positions
+            as in `Microbatches.tokens`, but follows its prompt without augmentation.
+        weak_positions: Each weak token's position (int32) within its example.
+        weak_segments: The number (int32) of each weak token's example, as in the augmented view.
+        learned: Whether the target is a token of a chain, which includes its end token.
+        unlabeled: Whether the position belongs to a pseudo-labeled example, prompt included.
+        values: The value (float32) that the filter gave the chain, wherever `learned` is true.
+        groups: The number (int32), from 1, of the example's group, prompt included.
+        answers: Whether the target is a token of the chain's final answer.
+        steps: The number (int32), from 0, of the target's sentence or line within its chain.
+    """
+
+    weak_tokens: Any
     weak_positions: Any
     weak_segments: Any
-    learned: Any  # the target is a token of the chain
+    learned: Any
     unlabeled: Any
-    values: Any  # from the gate
+    values: Any
     groups: Any
-    answers: Any  # the target is a token of the final answer
-    steps: Any  # the number of the target's sentence or line
+    answers: Any
+    steps: Any
 
 
 class Microbatches(NamedTuple):
-    """Packed rows, [M R L] each. Padding has the segment 0 and the weight 0."""
+    """Examples that are packed into rows, several to a row.
+
+    Each array has the shape [M R L] for a whole step. A loss sees one microbatch, of shape [R L].
+
+    Attributes:
+        tokens: The input tokens (int32), with the prompts of the augmented view.
+        targets: The next token (int32) at each position.
+        positions: Each token's position (int32) within its example.
+        segments: The number (int32), from 1, of each token's example, or 0 at padding. A token
+            attends only within its segment.
+        weights: Each target's weight (float32) in the step's loss, or 0 at prompts and padding. The
+            weights are normalized over the step, so the microbatches' losses simply add up.
+        notes: The `TokenAnnotations`, or None unless `Loss.reads_notes` is set.
+    """
 
     tokens: Any
     targets: Any
     positions: Any
     segments: Any
-    weights: Any  # of each target in the step's loss, so that microbatches simply add up
+    weights: Any
     notes: Any = None
 
 
-class Drawn(NamedTuple):
+class WeightedGroup(NamedTuple):
+    """A group in a step's batch, with the weight of each of its learned tokens."""
+
     group: ExampleGroup
-    weight: float  # per token
+    weight: float
     unlabeled: bool = False
 
 
@@ -60,38 +92,53 @@ def _epoch_order(seed: tuple[int, ...], epoch: int, size: int) -> np.ndarray:
 def take(
     questions: Sequence[Sequence[ExampleGroup]], count: int, step: int, seed: tuple[int, ...]
 ) -> list[ExampleGroup]:
-    """The step's stretch of endless shuffled epochs. An epoch shows one chain of each question."""
+    """Returns the `count` groups of a step, from an endless series of shuffled epochs.
+
+    An epoch has one group of each question, and a question's groups take turns over the epochs.
+    """
     taken = []
     for position in range(step * count, (step + 1) * count):
         epoch, place = divmod(position, len(questions))
-        chains = questions[_epoch_order(seed, epoch, len(questions))[place]]
-        taken.append(chains[epoch % len(chains)])
+        groups = questions[_epoch_order(seed, epoch, len(questions))[place]]
+        taken.append(groups[epoch % len(groups)])
     return taken
 
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
-    """One round's examples, by question."""
+    """The labeled and the pseudo-labeled examples of one round.
+
+    Attributes:
+        labeled: The groups of each labeled question.
+        pseudo: The groups of each unlabeled question that has any.
+        pool_size: The number of unlabeled questions, whether the filter kept them or not.
+        margins: A margin for each token of the vocabulary, if the filter gives margins.
+    """
 
     labeled: Sequence[Sequence[ExampleGroup]]
     pseudo: Sequence[Sequence[ExampleGroup]]
-    pool_size: int  # unlabeled questions, accepted or not
-    margins: np.ndarray | None = None  # per token of the vocabulary
+    pool_size: int
+    margins: np.ndarray | None = None
 
     def pseudo_chains(self, size: int, share: float) -> int:
-        """In a batch of `size`. Each kind that there is gets a place."""
+        """Returns the number of pseudo-labeled chains in a batch of `size` chains.
+
+        If there are both labeled and pseudo-labeled chains, the batch has at least one of each.
+        """
         if self.pseudo and self.labeled:
             return min(max(1, round(size * share)), size - 1)
         return size if self.pseudo else 0
 
     def pseudo_questions(self, size: int, share: float) -> int:
+        """Returns the number of pseudo-labeled questions, one group each, in a batch of `size`."""
         return math.ceil(self.pseudo_chains(size, share) / self._group_size)
 
-    def used(self, draws: int) -> float:
-        """The share of all unlabeled questions that so many draws of kept chains reach."""
-        return min(draws, len(self.pseudo)) / max(1, self.pool_size)
+    def used(self, count: int) -> float:
+        """Returns the share of the pool that is reached by taking `count` pseudo-labeled groups."""
+        return min(count, len(self.pseudo)) / max(1, self.pool_size)
 
     def digest(self) -> str:
+        """Returns a hash of the tokens of all examples."""
         digest = hashlib.sha256()
         for group in self._groups():
             digest.update(b"".join(example.tokens.tobytes() for example in group))
@@ -99,6 +146,7 @@ class Mixture:
 
     @functools.cached_property
     def longest(self) -> int:
+        """The number of tokens that a row needs to hold any one group."""
         return max(map(_span, self._groups())) + 1
 
     @functools.cached_property
@@ -110,11 +158,12 @@ class Mixture:
 
     def batch(
         self, step: int, size: int, pseudo_share: float, pseudo_weight: float, seed: tuple[int, ...]
-    ) -> list[Drawn]:
-        """Weighted so that the loss is: mean labeled loss + weight × mean unlabeled loss.
+    ) -> list[WeightedGroup]:
+        """Returns a step's groups, with the weight of their tokens.
 
-        A rejected question counts as a loss of 0 in the second mean. It is never drawn; the
-        accepted ones are scaled by their share instead.
+        The weights make the loss the mean labeled loss + `pseudo_weight` × the mean unlabeled loss.
+        A rejected question counts as a loss of 0 in the second mean. It is never in a batch, so the
+        accepted questions are scaled by their share of the pool instead.
         """
         labeled = size - self.pseudo_chains(size, pseudo_share)
         pseudo, coverage = self.pseudo_questions(size, pseudo_share), self.used(len(self.pseudo))
@@ -124,11 +173,11 @@ class Mixture:
             (take(self.labeled, labeled, step, (*seed, 0)), 1.0, False),
             (take(self.pseudo, pseudo, step, (*seed, 1)), pseudo_weight * coverage, True),
         )
-        drawn = []
+        weighted = []
         for groups, weight, unlabeled in parts:
             learned = sum(example.learned for group in groups for example in group)
-            drawn += [Drawn(group, weight / learned, unlabeled) for group in groups]
-        return drawn
+            weighted += [WeightedGroup(group, weight / learned, unlabeled) for group in groups]
+        return weighted
 
 
 def _span(group: ExampleGroup) -> int:
@@ -136,43 +185,50 @@ def _span(group: ExampleGroup) -> int:
 
 
 def empty(shape: tuple[int, ...], with_notes: bool) -> Microbatches:
+    """Returns microbatches of the given shape that hold only padding."""
+
     def zeros(*kinds: str) -> Iterator[np.ndarray]:
         return (np.zeros(shape, kind) for kind in kinds)
 
-    notes = (
-        TokenAnnotations(*zeros("i4", "i4", "i4", "?", "?", "f4", "i4", "?", "i4"))
-        if with_notes
-        else None
-    )
-    return Microbatches(*zeros("i4", "i4", "i4", "i4", "f4"))._replace(notes=notes)
+    batch = Microbatches(*zeros("i4", "i4", "i4", "i4", "f4"))
+    notes = zeros("i4", "i4", "i4", "?", "?", "f4", "i4", "?", "i4")
+    return batch._replace(notes=TokenAnnotations(*notes)) if with_notes else batch
 
 
-def pack(drawn: Sequence[Drawn], rows: int, length: int) -> tuple[Microbatches, int]:
-    """First-fit packing, longest first. Returns room for the worst case, and the M in use."""
-    most = -(-len(drawn) // rows) * rows
-    batch, used = empty((most, length), drawn[0].group[0].notes is not None), np.zeros(most, int)
+def pack(groups: Sequence[WeightedGroup], rows: int, length: int) -> tuple[Microbatches, int]:
+    """Packs groups into rows of `length` tokens, the longest first, each in the first that fits.
+
+    Returns:
+        Microbatches of shape [M, rows, length], and how many of the M are in use. M allows for a
+        row per group, so the shape does not depend on the groups' lengths.
+    """
+    most = -(-len(groups) // rows) * rows
+    batch, used = empty((most, length), groups[0].group[0].notes is not None), np.zeros(most, int)
     segments = itertools.count(1)
-    for number, each in enumerate(sorted(drawn, key=lambda each: -_span(each.group)), 1):
+    for number, each in enumerate(sorted(groups, key=lambda each: -_span(each.group)), 1):
         row = np.flatnonzero(used + _span(each.group) <= length)[0]
         for example in each.group:
             used[row] += example.span
-            # Views of the row up to the example's end, where both of its prompts' chains end too.
+            # Both views of an example end at the same position, so their chains line up.
             line = jax.tree.map(operator.itemgetter((row, slice(used[row]))), batch)
             _place(line, example, each, next(segments), number)
     shaped = jax.tree.map(lambda array: array.reshape(-1, rows, length), batch)
     return shaped, -(-int(np.count_nonzero(used)) // rows)
 
 
-def _place(line: Microbatches, example: Example, drawn: Drawn, segment: int, group: int) -> None:
+def _place(
+    line: Microbatches, example: Example, owner: WeightedGroup, segment: int, group: int
+) -> None:
+    """Writes an example at the end of `line`, which is a view of the start of a row."""
     size, chain = len(example.tokens) - 1, slice(-example.learned, None)
     line.tokens[-size:], line.targets[-size:] = example.tokens[:-1], example.tokens[1:]
     line.positions[-size:], line.segments[-size:] = np.arange(size), segment
-    line.weights[chain] = drawn.weight * example.weight
+    line.weights[chain] = owner.weight * example.weight
     if own := example.notes:
         notes, weak = line.notes, [*own.weak_prompt, *example.tokens[example.prompt_length : -1]]
         notes.weak_tokens[-len(weak) :], notes.weak_segments[-len(weak) :] = weak, segment
         notes.weak_positions[-len(weak) :] = np.arange(len(weak))
         whole = slice(-example.span, None)
-        notes.unlabeled[whole], notes.groups[whole] = drawn.unlabeled, group
+        notes.unlabeled[whole], notes.groups[whole] = owner.unlabeled, group
         notes.learned[chain], notes.values[chain] = True, own.value
         notes.answers[chain], notes.steps[chain] = own.answer, own.steps

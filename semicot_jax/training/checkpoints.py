@@ -1,4 +1,4 @@
-"""Asynchronous Orbax checkpoints: the latest few, and the one that validated best."""
+"""Saves and restores training with Orbax, and keeps the latest and the best checkpoints."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,15 +15,26 @@ _PARTS = ("trained", "optimizer", "shadows")  # the names on disk of the fields 
 
 @dataclasses.dataclass
 class Progress:
-    """All that a run knows beside its arrays."""
+    """Everything that a checkpoint holds beside its arrays.
+
+    Attributes:
+        step: The number of finished steps.
+        best_step: The step that validated best, if any was validated.
+        best_accuracy: The validation accuracy of that step.
+        first_accuracy: The validation accuracy before any step. It is kept because a collapse may
+            come before the first checkpoint.
+        collapsed: Whether training stopped because the validation accuracy collapsed.
+        rounds: The metrics of each round's pseudo-labels.
+        history: The metrics of each step.
+    """
 
     step: int = 0
     best_step: int | None = None
     best_accuracy: float = -1.0
-    first_accuracy: float = 0.0  # before any step: a collapse may come before the first checkpoint
+    first_accuracy: float = 0.0
     collapsed: bool = False
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # a row per step
+    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
     @property
     def chosen_step(self) -> int:
@@ -33,7 +44,7 @@ class Progress:
 
 @dataclasses.dataclass
 class _Keep:
-    """An Orbax preservation policy."""
+    """An Orbax preservation policy that keeps the `latest` few checkpoints and the `best`."""
 
     latest: int
     best: int | None = None
@@ -44,7 +55,7 @@ class _Keep:
 
 
 def _items(states: Sequence[State]) -> dict[str, dict[str, Any]]:
-    """A student each, without what its method does not use."""
+    """Returns an Orbax item for each student, without the parts of its state that are empty."""
     return {
         name: {part: tree for part, tree in zip(_PARTS, state, strict=True) if tree}
         for name, state in zip(("state", "peer"), states, strict=False)
@@ -52,6 +63,8 @@ def _items(states: Sequence[State]) -> dict[str, dict[str, Any]]:
 
 
 class Checkpoints:
+    """The checkpoints of one training run in `folder`, which are saved asynchronously."""
+
     def __init__(self, folder: epath.Path, latest: int) -> None:
         self._keep = _Keep(latest)
         options = ocp.CheckpointManagerOptions(
@@ -60,9 +73,10 @@ class Checkpoints:
         self._manager = ocp.CheckpointManager(folder, options=options)
 
     def restore(self, like: list[State], step: int | None = None) -> tuple[list[State], Progress]:
-        """The latest checkpoint or that of `step`, sharded as `like`, whatever mesh saved it.
+        """Returns the states and the progress of `step`, or else of the latest checkpoint.
 
-        It frees `like` first, unless there is no checkpoint: then `like` is the state.
+        The states are sharded as `like` is, whatever mesh saved them, and the arrays of `like` are
+        freed first. If there is no checkpoint, it returns `like` itself.
         """
         step = self._manager.latest_step() if step is None else step
         if step is None:
@@ -77,7 +91,10 @@ class Checkpoints:
         return states, Progress(**restored["progress"])
 
     def save(self, states: Sequence[State], progress: Progress) -> None:
-        """Returns once the arrays are on the host. Older ones go only when this one is whole."""
+        """Starts to save a checkpoint, and returns once its arrays are copied to the host.
+
+        Older checkpoints are deleted only after this one is complete.
+        """
         self.wait()
         self._keep.best = progress.best_step
         parts = ocp.args.Composite(
@@ -87,6 +104,7 @@ class Checkpoints:
         self._manager.save(progress.step, args=parts, force=True)
 
     def wait(self) -> None:
+        """Blocks until the checkpoint that is being saved is complete."""
         self._manager.wait_until_finished()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The training loop: rounds of steps under one schedule, with fresh labels in each round."""
+"""The training loop, whose rounds share one learning rate schedule but not their pseudo-labels."""
 
 import dataclasses
 import math
@@ -18,9 +18,9 @@ from semicot_jax.runtime.progress import say
 from semicot_jax.training.batches import Mixture, pack
 from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.logits import CHUNK
-from semicot_jax.training.step import State, Trainer, anchored, train_step
+from semicot_jax.training.step import State, Trainer, reset_anchor, train_step
 
-_EXAMPLES_PER_ROW = 3  # of the longest kind: enough for rows to fill well
+_EXAMPLES_PER_ROW = 3  # a row with room for so many of the longest examples fills well
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,16 @@ def train(
     callbacks: Callbacks,
     checkpoints: Checkpoints,
 ) -> tuple[Weights, Progress]:
-    """Trains or resumes. Returns the first student's weights that validated best, or its last."""
+    """Trains the students, from the latest checkpoint if there is one.
+
+    Returns:
+        The first student's trained weights, and the run's progress. The weights are those of the
+        checkpoint that validated best or, without validation questions, of the last step.
+
+    Raises:
+        Preempted: A signal stopped the run. A checkpoint of the current step was saved first.
+        UserError: The loss or its gradient is not finite.
+    """
     settings, rounds = trainer.train, trainer.method.rounds
     states, progress = checkpoints.restore(states)
     if not progress.step and (correct := callbacks.validate(0, states[0].trained)):
@@ -66,10 +75,10 @@ def train(
         if progress.step >= end or progress.collapsed:
             continue
         mixtures, metrics = callbacks.begin_round(round_, states, progress.rounds[:round_])
-        used = statistics.fmean(_used(trainer, mixture, end - first) for mixture in mixtures)
+        used = statistics.fmean(_pool_share_used(trainer, each, len(steps)) for each in mixtures)
         progress.rounds[round_:] = [{**metrics, "unlabeled_used": used}]
         if progress.step == first:
-            states = [anchored(state) for state in states]
+            states = [reset_anchor(state) for state in states]
         name = f"{callbacks.name}, round {round_ + 1}" if rounds > 1 else callbacks.name
         with (
             show_progress(name, progress.step - first, end - first, "steps") as advance,
@@ -77,10 +86,8 @@ def train(
         ):
             while progress.step < end and not progress.collapsed:
                 rows = [
-                    _step(
-                        trainer, frozen, states, student, callbacks, mixture, progress.step, first
-                    )
-                    for student, mixture in enumerate(mixtures)
+                    _step(trainer, frozen, states, i, callbacks, mixture, progress.step, first)
+                    for i, mixture in enumerate(mixtures)
                 ]
                 row = rows[0] | ({"unlabeled_used": used} if progress.step == first else {})
                 progress.step += 1
@@ -104,13 +111,17 @@ def train(
     return states[0].trained, progress
 
 
-def _used(trainer: Trainer, mixture: Mixture, steps: int) -> float:
+def _pool_share_used(trainer: Trainer, mixture: Mixture, steps: int) -> float:
+    """Returns the share of the pool's questions that a round of `steps` steps trains on."""
     per_step = mixture.pseudo_questions(trainer.batch_size, trainer.method.pseudo_share)
     return mixture.used(steps * per_step)
 
 
 def microbatch_shape(trainer: Trainer, longest: int) -> tuple[int, int]:
-    """(Rows over all replicas, tokens per row). Rows are short, since attention is quadratic."""
+    """Returns a microbatch's number of rows over all replicas, and its tokens per row.
+
+    A row holds at least `longest` tokens. It is kept short, because attention's cost is quadratic.
+    """
     tokens, replicas = trainer.train.microbatch_tokens, num_replicas(trainer.decoder.mesh)
     per_replica = -(-trainer.batch_size // replicas)
     length = max(longest, min(tokens, longest * min(per_replica, _EXAMPLES_PER_ROW)))
@@ -129,16 +140,17 @@ def _step(
     step: int,
     first: int,
 ) -> dict[str, float]:
-    """Replaces the student's entry of `states`."""
+    """Updates `states[student]` in place by one step, and returns the step's metrics.
+
+    `first` is the first step of the round.
+    """
     method, mesh, started = trainer.method, trainer.decoder.mesh, time.time()
-    weight, seed = (
-        method.unlabeled_weight * callbacks.schedule(step),
-        callbacks.seed + (student << 31),
-    )
-    drawn = mixture.batch(
+    weight = method.unlabeled_weight * callbacks.schedule(step)
+    seed = callbacks.seed + (student << 31)
+    groups = mixture.batch(
         step - first, trainer.batch_size, method.pseudo_share, weight, (seed, first)
     )
-    batch, used = pack(drawn, *microbatch_shape(trainer, mixture.longest))
+    batch, used = pack(groups, *microbatch_shape(trainer, mixture.longest))
     scalars = put((np.int32(used), np.array([seed, step], np.uint32)), mesh)
     extras = {} if mixture.margins is None else put({"margins": mixture.margins}, mesh)
     if len(states) > 1:
@@ -162,6 +174,7 @@ def _step(
 
 
 def _validate(callbacks: Callbacks, state: State, progress: Progress) -> None:
+    """Records the validation accuracy in `progress`, with the best step and any collapse."""
     correct = callbacks.validate(progress.step, state.trained)
     if not correct:
         return
@@ -178,6 +191,9 @@ def _validate(callbacks: Callbacks, state: State, progress: Progress) -> None:
 
 
 def has_collapsed(best: float, now: float, questions: int) -> bool:
-    """A fall of ten points or more that is also three standard errors, so hardly noise."""
+    """Returns whether the accuracy on so many questions has collapsed from `best` to `now`.
+
+    It must have fallen by ten points, and also by three standard errors, which noise rarely does.
+    """
     pooled = (best + now) / 2
     return best - now >= max(0.1, 3 * math.sqrt(2 * pooled * (1 - pooled) / questions))

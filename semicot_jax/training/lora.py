@@ -1,4 +1,7 @@
-"""Low-rank adapters on every matrix of the stacked layers: W + B A (a LoRA alpha of the rank)."""
+"""LoRA (Hu et al. 2021) on every matrix of the stacked layers.
+
+A matrix W becomes W + B A, which corresponds to a LoRA alpha that equals the rank.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +12,7 @@ from semicot_jax.model.decoder import Weights
 
 
 def init(base: Weights, rank: int, key: Array) -> Weights:
-    """Float32 adapters that change nothing yet."""
+    """Returns new float32 adapters. Each B is zero, so they do not change the model yet."""
     adapters = {}
     for index, (path, matrix) in enumerate(sorted(flatten_dict(base["layers"]).items())):
         if matrix.ndim == 3:
@@ -21,12 +24,12 @@ def init(base: Weights, rank: int, key: Array) -> Weights:
 
 
 def attach(base: Weights, trained: Weights) -> Weights:
-    """One tree of both. In full training `base` is empty."""
+    """Returns the frozen and the trained weights as one tree. Without LoRA, `base` is empty."""
     return unflatten_dict(flatten_dict(base) | flatten_dict(trained))
 
 
 def merge(weights: Weights) -> Weights:
-    """Folds any adapters into their matrices."""
+    """Returns the weights with any adapters added into their matrices."""
     flat = flatten_dict(weights)
     for *module, name in list(flat):
         if name == "lora_a":

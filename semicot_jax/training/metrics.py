@@ -1,4 +1,4 @@
-"""A run's history as JSON lines and as TensorBoard events."""
+"""Encodes the training history as JSON lines and as TensorBoard events."""
 
 import io
 import json
@@ -12,7 +12,10 @@ from tensorboardX.record_writer import masked_crc32c
 
 
 class MetricFiles:
-    """The files' whole contents, since a bucket cannot append and a resumed run repeats steps."""
+    """The whole contents of the two metrics files, as the buffers `lines` and `events`.
+
+    The files are always rewritten, because a bucket cannot append and a resumed run repeats steps.
+    """
 
     def __init__(self) -> None:
         self.lines, self.events, self._rows = io.BytesIO(), io.BytesIO(), 0
@@ -31,6 +34,7 @@ class MetricFiles:
         self._rows = len(history)
 
     def _record(self, event: Event) -> None:
+        """Appends an event in the TFRecord format, as its length and data with a checksum each."""
         data = event.SerializeToString()
         for part in (struct.pack("<Q", len(data)), data):
             self.events.write(part + struct.pack("<I", masked_crc32c(part)))

@@ -1,4 +1,4 @@
-"""The training state and its one jitted, sharded step."""
+"""The training state, and the jitted, sharded step that updates it."""
 
 import dataclasses
 import functools
@@ -21,16 +21,23 @@ from semicot_jax.training.passes import OWN, Extras, Loss, Passes, cross_entropy
 
 
 class State(NamedTuple):
-    trained: Weights  # float32: all the weights, or the LoRA adapters
+    """One student's trained weights and optimizer state.
+
+    Attributes:
+        trained: All the weights, or else the LoRA adapters, in float32.
+        optimizer: The optimizer's state.
+        target_params: Copies of `trained` that get no gradient. They are the "ema" and the
+            "anchor", where the method uses them.
+    """
+
+    trained: Weights
     optimizer: optax.OptState
-    target_params: dict[
-        str, Any
-    ]  # copies of `trained` that get no gradient: its EMA, and its anchor
+    target_params: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Trainer:
-    """Everything about training that is static under `jit`."""
+    """The model, settings and loss of a training run, which are all static under `jit`."""
 
     decoder: Decoder
     train: settings.Train
@@ -39,16 +46,17 @@ class Trainer:
 
     @property
     def batch_size(self) -> int:
-        """Per student: two together train on as many chains as one."""
+        """The chains per step of one student. Two students split `train.batch_size`."""
         return self.train.batch_size // self.method.students
 
     @property
     def weight_dtype(self) -> str:
-        """Of the loaded weights: master weights are float32, frozen ones need not be."""
+        """The dtype to load the weights in, which is float32 unless LoRA keeps them frozen."""
         return self.decoder.dtype if self.train.lora_rank else "float32"
 
     @property
     def learning_rate(self) -> optax.Schedule:
+        """The schedule: a linear warmup, and then a cosine decay to a tenth of the peak."""
         peak, steps = self.train.learning_rate, self.train.steps
         warmup = min(round(self.train.warmup * steps), steps - 1)
         return optax.warmup_cosine_decay_schedule(
@@ -57,6 +65,8 @@ class Trainer:
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
+        """AdamW with gradient clipping. Norms and biases get no weight decay."""
+
         def matrices(tree: Weights) -> Weights:
             return jax.tree.map_with_path(lambda path, _: _is_matrix(path), tree)
 
@@ -66,6 +76,7 @@ class Trainer:
         )
 
     def sharded(self, tree: Any) -> Any:
+        """Returns a tree of weights, gradients or states with the sharding used in training."""
         shardings = weight_shardings(tree, self.decoder.mesh, fsdp=True)
         return jax.lax.with_sharding_constraint(tree, shardings)
 
@@ -77,28 +88,29 @@ def _is_matrix(path: Any) -> bool:
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnames="weights")
 def start(trainer: Trainer, weights: Weights, seed: int) -> tuple[Weights, list[State]]:
-    """Splits stacked weights into the frozen ones and each student's first state."""
+    """Returns the frozen weights and each student's initial state.
+
+    `weights` has its layers stacked, and is donated. Without LoRA, no weight is frozen.
+    """
     rank, method, loss, states = trainer.train.lora_rank, trainer.method, trainer.loss, []
     for student in range(method.students):
         key = jax.random.fold_in(jax.random.key(seed), student) if student else jax.random.key(seed)
         trained = lora.init(weights, rank, key) if rank else weights
         if loss.init:
-            trained = trained | {
-                OWN: loss.init(jax.random.split(key)[0], trainer.decoder.arch.width)
-            }
+            own = loss.init(jax.random.split(key)[0], trainer.decoder.arch.width)
+            trained = trained | {OWN: own}
         wanted = {"ema": method.ema_horizon, "anchor": loss.anchored}
         target_params = {name: trained for name in wanted if wanted[name]}
         states.append(State(trained, trainer.optimizer.init(trained), target_params))
     return trainer.sharded((weights if rank else {}, states))
 
 
-def anchored(state: State) -> State:
-    """At the start of a round: the anchor, if there is one, moves to the student."""
+def reset_anchor(state: State) -> State:
+    """Returns the state with its anchor, if it has one, set to the current weights."""
     if "anchor" not in state.target_params:
         return state
-    return state._replace(
-        target_params=state.target_params | {"anchor": jax.tree.map(jnp.copy, state.trained)}
-    )
+    anchor = jax.tree.map(jnp.copy, state.trained)
+    return state._replace(target_params=state.target_params | {"anchor": anchor})
 
 
 def loss_and_gradients(
@@ -110,7 +122,10 @@ def loss_and_gradients(
     used: Any,
     key: Array,
 ) -> tuple[Array, Weights]:
-    """Sums over the first `used` microbatches; their token weights make the sum a mean."""
+    """Returns the loss and its gradients, summed over the first `used` microbatches.
+
+    The tokens' weights are already normalized over the whole batch, so the sum is a mean.
+    """
 
     def microbatch_loss(trained: Weights, index: Array) -> Array:
         rows = jax.tree.map(lambda x: x[index], batch)
@@ -121,8 +136,8 @@ def loss_and_gradients(
         new = jax.value_and_grad(microbatch_loss)(trained, index)
         return trainer.sharded(jax.tree.map(jnp.add, total, new))
 
-    nothing = jnp.float32(0), jax.tree.map(jnp.zeros_like, trained)
-    return jax.lax.fori_loop(0, used, accumulate, nothing)
+    zeros = jnp.float32(0), jax.tree.map(jnp.zeros_like, trained)
+    return jax.lax.fori_loop(0, used, accumulate, zeros)
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnames="state")
@@ -135,11 +150,19 @@ def train_step(
     seed: Array,
     extras: Extras,
 ) -> tuple[State, dict[str, Array]]:
-    """One update. `seed` is the step's own key for dropout, as two uint32."""
-    key, target_params = (
-        jax.random.wrap_key_data(seed, impl="threefry2x32"),
-        dict(state.target_params),
-    )
+    """Returns the state after one update, and the step's loss and gradient norm.
+
+    Args:
+        trainer: The model, settings and loss.
+        frozen: The weights that are not trained.
+        state: The student's state, which is donated.
+        batch: The step's microbatches, with arrays of shape [M R L].
+        used: How many of the M microbatches hold examples.
+        seed: The step's random key for dropout, as two uint32.
+        extras: The "peer" and the "margins" of `Passes.extras`, where the method has them.
+    """
+    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    target_params = dict(state.target_params)
     inputs = state.trained, extras | target_params, batch, used, key
     loss, gradients = loss_and_gradients(trainer, frozen, *inputs)
     updates, optimizer = trainer.optimizer.update(gradients, state.optimizer, state.trained)
@@ -148,13 +171,13 @@ def train_step(
         rate = 1 / max(2, trainer.method.ema_horizon * trainer.train.steps)
         target_params["ema"] = optax.incremental_update(trained, target_params["ema"], rate)
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
-    return trainer.sharded(State(trained, optimizer, target_params)), constrain(
-        metrics, trainer.decoder.mesh
-    )
+    state = trainer.sharded(State(trained, optimizer, target_params))
+    return state, constrain(metrics, trainer.decoder.mesh)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _per_layer(decoder: Decoder, frozen: Weights, trained: Weights) -> Weights:
+    """Returns the weights with the adapters merged, the layers unstacked and the compute dtype."""
     merged = lora.merge(lora.attach(frozen, trained))
     merged.pop(OWN, None)
     weights = unstack_layers(jax.tree.map(lambda x: x.astype(decoder.dtype), merged))
@@ -162,7 +185,7 @@ def _per_layer(decoder: Decoder, frozen: Weights, trained: Weights) -> Weights:
 
 
 def sampling_weights(decoder: Decoder, frozen: Weights, trained: Weights, mesh: Mesh) -> Weights:
-    """The student as the sampler on `mesh` takes it. The weights never leave the devices."""
+    """Returns the student's weights for a sampler on `mesh`. They never leave the devices."""
     weights = _per_layer(decoder, frozen, trained)
     if jax.process_count() > 1 and mesh.size < jax.device_count():
         # The sampler runs on this host alone, whose devices hold whole copies already.

@@ -1,4 +1,4 @@
-"""Keeps a second run out of a workdir in use. A dead owner never blocks the next one."""
+"""Locks a workdir against a second run. A run that died never blocks the next one."""
 
 import contextlib
 import fcntl
@@ -18,34 +18,35 @@ _MISSED_BEATS = 6
 
 
 def hold(workdir: epath.Path) -> contextlib.AbstractContextManager[None]:
+    """Returns a context that locks `workdir`, and raises `UserError` if another run holds it."""
     workdir.mkdir(parents=True, exist_ok=True)
     return (lease if is_remote(workdir) else _flock)(workdir / ".lock")
 
 
 @contextlib.contextmanager
 def await_turn(folder: epath.Path) -> Iterator[None]:
-    """Holds `folder` once no other run does."""
+    """Locks `folder`, after waiting until no other run holds it."""
     with contextlib.ExitStack() as stack:
         while True:
             try:
                 stack.enter_context(hold(folder))
                 break
-            except _InUse:
+            except _InUseError:
                 time.sleep(1)
         yield
 
 
-class _InUse(UserError):
-    pass
+class _InUseError(UserError):
+    """Another run holds the lock."""
 
 
 def _in_use(path: epath.Path) -> UserError:
-    return _InUse(f"Another run is using {path.parent}. Wait for it, or use another workdir.")
+    return _InUseError(f"Another run is using {path.parent}. Wait for it, or use another workdir.")
 
 
 @contextlib.contextmanager
 def _flock(path: epath.Path) -> Iterator[None]:
-    with open(os.fspath(path), "a") as file:  # the system frees it when its owner dies
+    with open(os.fspath(path), "a") as file:  # the system frees the lock when its owner dies
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -60,9 +61,10 @@ def _flock(path: epath.Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def lease(path: epath.Path, beat: float = _BEAT_SECONDS) -> Iterator[None]:
-    """For buckets, which have no locks: the owner rewrites a file, and a newcomer watches it.
+    """Locks by means of the file `path`, for buckets, which have no file locks.
 
-    Watching for a change needs no agreement between the hosts' clocks.
+    The owner rewrites the file every `beat` seconds. Another run watches it, and takes over if it
+    does not change for six beats. Watching for a change does not need the hosts' clocks to agree.
     """
 
     def read() -> str:
@@ -78,13 +80,13 @@ def lease(path: epath.Path, beat: float = _BEAT_SECONDS) -> Iterator[None]:
             raise _in_use(path)
     mine, stop = uuid.uuid4().hex, threading.Event()
     path.write_text(mine)
-    time.sleep(beat / 2)  # of two that start together, the later writer stays
+    time.sleep(beat / 2)  # if two runs start together, the one that wrote last wins
     if read() != mine:
         raise _in_use(path)
 
     def renew() -> None:
         while not stop.wait(beat):
-            with contextlib.suppress(Exception):  # one failed write must not end the beats
+            with contextlib.suppress(Exception):  # one failed write must not end the renewals
                 path.write_text(uuid.uuid4().hex)
 
     thread = threading.Thread(target=renew, daemon=True)

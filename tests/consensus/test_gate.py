@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from semicot_jax.consensus import entropy
-from semicot_jax.consensus.gate import STRICT, Reason, gate_all
+from semicot_jax.consensus.gate import Reason, gate_all
 
+STRICT = 0.0
 POOLS = st.lists(st.lists(st.integers(-1, 3), min_size=2, max_size=40), min_size=1, max_size=5)
 
 
@@ -21,7 +22,8 @@ def test_equals_scipy_and_a_plain_count_whatever_k(pool, threshold):
         first, second, *_ = [*sorted(votes.values(), reverse=True), 0, 0]
         clear = first > max(second, 1)
         assert (verdict.reason == Reason.ACCEPTED) == (clear and expected <= threshold + 1e-9)
-        assert votes[ids[verdict.leader]] == first if votes else verdict.leader == -1
+        chain = verdict.majority_chain
+        assert votes[ids[chain]] == first if votes else chain == -1
 
 
 @pytest.mark.parametrize(

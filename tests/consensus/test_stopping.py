@@ -18,14 +18,14 @@ EVERY_VOTE = [
 def test_the_lossless_rule_stops_exactly_when_no_later_chain_can_matter(threshold):
     endings = {}
     for ids, verdict in zip(EVERY_VOTE, gate_all(EVERY_VOTE, threshold), strict=True):
-        winner = ids[verdict.leader] if verdict.reason == Reason.ACCEPTED else None
-        for drawn in range(1, K + 1):
-            endings.setdefault(ids[:drawn], set()).add(winner)
-            ahead = stopping.outlook(ids[:drawn], K - drawn)
-            assert ahead.lowest - 1e-6 <= verdict.entropy <= ahead.highest + 1e-6
+        winner = ids[verdict.majority_chain] if verdict.reason == Reason.ACCEPTED else None
+        for sampled in range(1, K + 1):
+            endings.setdefault(ids[:sampled], set()).add(winner)
+            bounds = stopping.entropy_bounds(ids[:sampled], K - sampled)
+            assert bounds.lowest - 1e-6 <= verdict.entropy <= bounds.highest + 1e-6
     for ids, winners in endings.items():
         expected = None if len(winners) > 1 else winners != {None}
-        assert stopping.outlook(ids, K - len(ids)).passes(threshold) == expected
+        assert stopping.entropy_bounds(ids, K - len(ids)).passes(threshold) == expected
 
 
 def test_adaptive_consistency_is_the_beta_posterior():

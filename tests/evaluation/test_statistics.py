@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from semicot_jax.evaluation.statistics import holm, mean_interval, paired, wilson
-from semicot_jax.evaluation.sweep_results import Trial, pool
+from semicot_jax.evaluation.statistics import UNCLEAR, holm, mean_interval, paired, verdict, wilson
+from semicot_jax.evaluation.sweep_results import TrialResult, pool
 from semicot_jax.report.summary import summary
-from semicot_jax.report.verdicts import UNCLEAR, verdict
 
 
 def test_wilson_equals_its_formula():
@@ -62,7 +61,7 @@ def test_two_arms_of_one_distribution_differ_at_most_once_in_twenty():
 
 
 def sweep_of(answers):
-    """`answers` is by point, seed, arm (semicot, supervised) and question."""
+    """Returns a pooled sweep. The axes of `answers` are point, seed, arm and question."""
     gate = dict.fromkeys(["precision_n", "precision", "certified", "coverage", "max_entropy"], 0)
     pair = {"arm": "semicot", "baseline": "supervised"}
     results = {"gate": gate, "train": None, "arms": {}, "comparisons": [pair]}
@@ -76,7 +75,7 @@ def sweep_of(answers):
 
     return pool(
         [
-            Trial("", {"x": point}, seed, results, None, rows(arms))
+            TrialResult("", {"x": point}, seed, results, None, rows(arms))
             for point, seeds in enumerate(np.array(answers).tolist())
             for seed, arms in enumerate(seeds)
         ]

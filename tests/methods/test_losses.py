@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from scipy.special import expit, rel_entr, softmax
 
-from semicot_jax.methods import losses
-from semicot_jax.presets import MethodConfig
+from semicot_jax.methods.losses import consistency, heads, preference, supervised
+from semicot_jax.presets import LOSSES, MethodConfig
 from semicot_jax.settings import Train
-from semicot_jax.training.batches import Drawn, empty, pack
+from semicot_jax.training.batches import WeightedGroup, empty, pack
 from semicot_jax.training.examples import ChainAnnotations, Example
-from semicot_jax.training.passes import OWN, Passes
+from semicot_jax.training.passes import OWN, Passes, cross_entropy
 from tests.training import sketch
 
 
@@ -38,17 +38,23 @@ MARGINS = np.float32([0, 0.4, -0.7, 0.2, 0])
 
 def passes(trained, extras, values=(1, -1), **method):
     def example(case, value):
-        marks = ChainAnnotations(
+        notes = ChainAnnotations(
             np.array(case.weak), value, np.array(case.answer, bool), np.array(case.steps)
         )
-        return Example(np.array(case.prompt + case.chain), len(case.prompt), 1.0, marks)
+        return Example(np.array(case.prompt + case.chain), len(case.prompt), 1.0, notes)
 
-    drawn = [
-        Drawn((example(LABELED, 0),), 0.5),
-        Drawn(tuple(map(example, KEPT, values)), 0.2, True),
+    groups = [
+        WeightedGroup((example(LABELED, 0),), 0.5),
+        WeightedGroup(tuple(map(example, KEPT, values)), 0.2, True),
     ]
-    batch = jax.tree.map(lambda x: jax.numpy.array(x[0]), pack(drawn, 1, 16)[0])
+    batch = jax.tree.map(lambda x: jax.numpy.array(x[0]), pack(groups, 1, 16)[0])
     return Passes(sketch.Sketch(), Train(), MethodConfig(**method), {}, trained, extras, batch, KEY)
+
+
+def named(name):
+    modules = supervised, consistency, heads, preference
+    found = (getattr(module, name) for module in modules if hasattr(module, name))
+    return cross_entropy if name == "cross_entropy" else next(found)
 
 
 def found(loss, own=None, extras=None, **others):
@@ -59,7 +65,7 @@ def found(loss, own=None, extras=None, **others):
 
 
 def states(case, model=STUDENT, weak=False, shift=0):
-    """Of the prompt's tokens but the last, and of those that predict the chain."""
+    """Returns the states of the prompt's tokens but the last, and those that predict the chain."""
     prompt = case.weak if weak else case.prompt
     x = np.array(model["table"], float)[prompt + case.chain[:-1]] + shift
     return np.split(x + (x.cumsum(0) - x) / 10, [len(prompt) - 1])
@@ -103,30 +109,30 @@ def binary(guess, truth):
 
 
 def test_cross_entropy_at_a_fixed_and_a_learned_temperature():
-    assert nll(LABELED, *KEPT) == found(losses.cross_entropy)
-    assert nll(LABELED, *KEPT, temperature=2) == found(losses.cross_entropy, loss_temperature=2)
-    learned = found(losses.learned_temperature, {"bias": 0.1}, loss_temperature=2)
+    assert nll(LABELED, *KEPT) == found(cross_entropy)
+    assert nll(LABELED, *KEPT, temperature=2) == found(cross_entropy, loss_temperature=2)
+    learned = found(supervised.learned_temperature, {"bias": 0.1}, loss_temperature=2)
     assert nll(LABELED, *KEPT, temperature=2 * np.e) == learned
 
 
 def test_margin():
     expected = with_labels(lambda c: -logs(c, logits(c) + np.outer(c.answer, MARGINS)))
-    assert expected == found(losses.margin, extras={"margins": MARGINS})
+    assert expected == found(supervised.margin, extras={"margins": MARGINS})
 
 
 def test_unlikelihood():
     against = -0.2 * np.log(1 - np.exp(logs(SECOND)[0]))
-    assert nll(LABELED, FIRST) + against == found(losses.unlikelihood)
+    assert nll(LABELED, FIRST) + against == found(supervised.unlikelihood)
 
 
 def test_sharpened():
     assert with_labels(lambda c: kl(logits(c, weak=True) / 0.4, logits(c))) == found(
-        losses.sharpened
+        consistency.sharpened
     )
 
 
 @pytest.mark.parametrize(
-    ("loss", "model"), [(losses.like_itself, STUDENT), (losses.like_ema, OTHER)]
+    ("loss", "model"), [(consistency.like_itself, STUDENT), (consistency.like_ema, OTHER)]
 )
 def test_squared_error_between_two_noisy_passes(loss, model):
     own, other = (1 + 0.5 * float(jax.random.uniform(k)) for k in (KEY, jax.random.fold_in(KEY, 1)))
@@ -144,7 +150,7 @@ def test_three_grains():
         return share * step * np.exp(sure.mean()) * squared(teacher, logits(case))
 
     assert with_labels(term) == found(
-        losses.three_grains, extras={"ema": OTHER}, values=(0.75, 0.25)
+        consistency.three_grains, extras={"ema": OTHER}, values=(0.75, 0.25)
     )
 
 
@@ -168,7 +174,7 @@ def test_adversarial():
         assert drift(scaled(slope)) > drift(start)
         return drift(scaled(slope))
 
-    assert with_labels(term) == found(losses.adversarial)
+    assert with_labels(term) == found(consistency.adversarial)
 
 
 def ratios(case):
@@ -177,21 +183,21 @@ def ratios(case):
 
 def test_preference():
     pair = -np.log(expit(0.5 * (ratios(FIRST).sum() - ratios(SECOND).sum()))) - logs(FIRST).mean()
-    assert nll(LABELED) + 0.2 * 5 * pair == found(losses.preference, extras={"anchor": OTHER})
+    assert nll(LABELED) + 0.2 * 5 * pair == found(preference.preference, extras={"anchor": OTHER})
 
 
 def test_policy_gradient():
     up, down = np.minimum(np.exp(ratios(FIRST)), 1.2), np.maximum(np.exp(ratios(SECOND)), 0.8)
     assert 1.2 in up or 0.8 in down
     expected = nll(LABELED) - 0.2 * (0.5 * up.sum() - 2 * down.sum())
-    assert expected == found(losses.policy_gradient, extras={"anchor": OTHER}, values=(0.5, -2))
+    assert expected == found(preference.policy_gradient, extras={"anchor": OTHER}, values=(0.5, -2))
 
 
 @pytest.mark.parametrize(("values", "learned"), [((0, 0), KEPT), ((0, 1), KEPT[:1])])
 def test_affinity(values, learned):
     first, second = (unit(states(case)[1].mean(0)) for case in KEPT)
     error = (first @ second - (values[0] == values[1])) ** 2
-    assert nll(LABELED, *learned) + 0.2 * 5 * error == found(losses.affinity, values=values)
+    assert nll(LABELED, *learned) + 0.2 * 5 * error == found(preference.affinity, values=values)
 
 
 def test_follow_peer():
@@ -204,7 +210,7 @@ def test_follow_peer():
     expected = with_labels(
         lambda c: follows[c.chain[0]] * kl(logits(c, OTHER, weak=True), logits(c))
     )
-    assert expected + detector == found(losses.follow_peer, PROBE, {"peer": OTHER | {OWN: PROBE}})
+    assert expected + detector == found(heads.follow_peer, PROBE, {"peer": OTHER | {OWN: PROBE}})
 
 
 def test_domain():
@@ -212,13 +218,13 @@ def test_domain():
         return probe(np.concatenate(states(case, weak=True))[: len(case.weak)].mean(0))
 
     errors = sum(c.weight * len(c.chain) * binary(guess(c), c in KEPT) for c in (LABELED, *KEPT))
-    assert nll(LABELED, *KEPT) + 0.1 * errors == found(losses.domain, PROBE)
+    assert nll(LABELED, *KEPT) + 0.1 * errors == found(heads.domain, PROBE)
 
 
-def test_the_domain_probe_learns_while_the_student_thwarts_it():
+def test_the_domain_probe_learns_while_the_student_works_against_it():
     def probe_loss(trained):
         p = passes(trained, {})
-        return losses.domain.value(p) - losses.cross_entropy.value(p)
+        return heads.domain.value(p) - cross_entropy.value(p)
 
     trained, compiled = STUDENT | {OWN: PROBE}, jax.jit(jax.value_and_grad(probe_loss))
     before, slopes = compiled(trained)
@@ -229,13 +235,11 @@ def test_the_domain_probe_learns_while_the_student_thwarts_it():
 
 def test_auxiliary_heads():
     own = dict(zip(("down", "up"), np.random.default_rng(2).normal(size=(2, 2, 3, 3)), strict=True))
-    p, draws = (
-        passes(STUDENT, {}),
-        np.array(jax.random.uniform(jax.random.fold_in(KEY, 1), (2, 1, 16, 3))),
-    )
+    p = passes(STUDENT, {})
+    uniform = np.array(jax.random.uniform(jax.random.fold_in(KEY, 1), (2, 1, 16, 3)))
 
     def term(case):
-        noise, thinning = draws[:, (p.batch.segments == 1 + KEPT.index(case)) & p.notes.learned]
+        noise, thinning = uniform[:, (p.batch.segments == 1 + KEPT.index(case)) & p.notes.learned]
         for factor, down, up in zip(
             (0.7 + 0.6 * noise, thinning >= 0.3), *own.values(), strict=True
         ):
@@ -243,11 +247,11 @@ def test_auxiliary_heads():
             scores = (seen + seen @ down @ up) @ np.array(STUDENT["lm_head"]).T
             yield (squared(logits(case), scores) - logs(case, scores)) / 2
 
-    assert with_labels(lambda case: [*term(case)]) == found(losses.auxiliary_heads, own)
+    assert with_labels(lambda case: [*term(case)]) == found(heads.auxiliary_heads, own)
 
 
 @pytest.mark.parametrize(
-    ("loss", "guide"),
+    ("loss", "target"),
     [
         ("like_ema", "ema"),
         ("three_grains", "ema"),
@@ -255,9 +259,9 @@ def test_auxiliary_heads():
         ("preference", "anchor"),
     ],
 )
-def test_a_guide_gets_no_gradient(loss, guide):
+def test_a_target_model_gets_no_gradient(loss, target):
     def value(student, other):
-        return getattr(losses, loss).value(passes(student, {guide: other}))
+        return named(loss).value(passes(student, {target: other}))
 
     slopes = jax.jit(jax.grad(value, (0, 1)))(STUDENT | {OWN: PROBE}, OTHER | {OWN: PROBE})
     assert [any(leaf.any() for leaf in jax.tree.leaves(each)) for each in slopes] == [True, False]
@@ -267,9 +271,9 @@ def test_cct_leaves_the_main_head_to_the_labels():
     def value(trained):
         p = passes(trained, {})
         only_kept = p.batch._replace(weights=p.unlabeled)
-        return losses.auxiliary_heads.value(dataclasses.replace(p, batch=only_kept))
+        return heads.auxiliary_heads.value(dataclasses.replace(p, batch=only_kept))
 
-    slopes = jax.jit(jax.grad(value))(STUDENT | {OWN: losses.auxiliary_heads.init(KEY, 3)})
+    slopes = jax.jit(jax.grad(value))(STUDENT | {OWN: heads.auxiliary_heads.init(KEY, 3)})
     assert (slopes["table"].any(), slopes[OWN]["up"].any(), slopes["lm_head"].any()) == (
         True,
         True,
@@ -289,9 +293,9 @@ def shapes(jaxpr):
             yield from shapes(inner)
 
 
-@pytest.mark.parametrize("name", losses.__all__)
+@pytest.mark.parametrize("name", LOSSES)
 def test_no_array_grows_with_the_square_of_the_row(name):
-    loss, length = getattr(losses, name), 16384
+    loss, length = named(name), 16384
     trained = STUDENT | {OWN: loss.init and loss.init(KEY, sketch.WIDTH)}
 
     def value(trained, other, batch):

@@ -1,4 +1,4 @@
-"""A model simple enough to follow by hand, in the place of the decoder."""
+"""A stand-in for the decoder, which is simple enough to compute by hand."""
 
 import types
 

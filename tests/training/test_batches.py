@@ -3,8 +3,8 @@ import collections
 import pytest
 
 from semicot_jax.model.pretrained import open_model
-from semicot_jax.training.batches import Drawn, Mixture, pack, take
-from semicot_jax.training.examples import Example, encode, marked
+from semicot_jax.training.batches import Mixture, WeightedGroup, pack, take
+from semicot_jax.training.examples import Example, annotated, encode
 
 
 def example(name, length=4):
@@ -17,7 +17,7 @@ def tokenizer(tiny_llama):
 
 
 def learned(example):
-    batch, _ = pack([Drawn((example,), 1.0)], 1, 128)
+    batch, _ = pack([WeightedGroup((example,), 1.0)], 1, 128)
     return batch.targets[batch.weights > 0].tolist()
 
 
@@ -63,30 +63,34 @@ def test_the_unlabeled_loss_is_divided_by_all_unlabeled_questions():
 
 
 def test_packing_leaves_little_padding_and_loses_nothing():
-    examples = [Drawn((example(i + 1, 20 + 7 * (i % 9)),), 1.0) for i in range(64)]
+    examples = [WeightedGroup((example(i + 1, 20 + 7 * (i % 9)),), 1.0) for i in range(64)]
     batch, used = pack(examples, 2, 256)
     tokens = sum(len(e.tokens) - 1 for (e,), *_ in examples)
     assert (batch.segments[:used] > 0).sum() == batch.weights.sum() == tokens
     assert tokens / batch.segments[:used].size > 0.9
 
 
-def test_marks_the_answer_and_the_steps(tokenizer):
+def test_annotates_the_answer_and_the_steps(tokenizer):
     plain = encode(tokenizer, "Q: x\nA:", " Half is 2.5 and 12. Then 12 it is, not 120.")
-    marks, chain = marked(tokenizer, plain, "x", "12", 0).marks, plain.tokens[plain.prompt_length :]
-    assert tokenizer.decode(chain[marks.answer]).strip() == "12"
-    assert set(marks.steps[marks.answer]) == {1}
-    assert tokenizer.decode(chain[marks.steps == 0]) == " Half is 2.5 and 12."
+    notes, chain = (
+        annotated(tokenizer, plain, "x", "12", 0).notes,
+        plain.tokens[plain.prompt_length :],
+    )
+    assert tokenizer.decode(chain[notes.answer]).strip() == "12"
+    assert set(notes.steps[notes.answer]) == {1}
+    assert tokenizer.decode(chain[notes.steps == 0]) == " Half is 2.5 and 12."
     plain = encode(tokenizer, "Q: x\nA:", " It is 1200. The answer is 1,200.")
-    marks = marked(tokenizer, plain, "x", "1200", 0).marks
-    assert tokenizer.decode(plain.tokens[plain.prompt_length :][marks.answer]).strip() == "1,200"
+    notes = annotated(tokenizer, plain, "x", "1200", 0).notes
+    assert tokenizer.decode(plain.tokens[plain.prompt_length :][notes.answer]).strip() == "1,200"
 
 
 @pytest.mark.parametrize("weak", ["x", "a much longer prompt than the other one"])
 def test_both_views_predict_a_chains_token_in_the_same_place(tokenizer, weak):
     examples = [
-        marked(tokenizer, encode(tokenizer, "Q: x y\nA:", c), weak, "", 0) for c in (" 7", " 8 9")
+        annotated(tokenizer, encode(tokenizer, "Q: x y\nA:", c), weak, "", 0)
+        for c in (" 7", " 8 9")
     ]
-    batch, _ = pack([Drawn(tuple(examples), 1.0)], 1, 128)
+    batch, _ = pack([WeightedGroup(tuple(examples), 1.0)], 1, 128)
     notes = batch.notes
     for segment, example in enumerate(examples, 1):
         chain = example.tokens[example.prompt_length :].tolist()

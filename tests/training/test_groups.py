@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from semicot_jax.training.batches import Drawn, pack
+from semicot_jax.training.batches import WeightedGroup, pack
 from semicot_jax.training.examples import ChainAnnotations, Example
 from semicot_jax.training.groups import mean, total
 
@@ -16,7 +16,7 @@ def same(*ids):
 @pytest.mark.parametrize("length", [1, 2, 16, 37])
 def test_sums_means_and_gradients_follow_runs(length):
     rng = np.random.default_rng(0)
-    # The first row is one group, and the last has ids that come back after a gap.
+    # The first row is one run, and the last has ids that come back after a gap.
     runs = np.cumsum(rng.random((3, length)) < [[0], [0.1], [0.6]], 1)
     values, slopes = rng.normal(size=(2, 3, length, 2)).astype("f4")
     where = rng.random((3, length)) < 0.5
@@ -40,13 +40,13 @@ def test_pack_lays_out_each_group_as_one_run():
     def example():
         prompt, weak, chain = rng.integers(1, 7, 3)
         steps = np.cumsum([0, *rng.integers(0, 2, chain - 1)])
-        marks = ChainAnnotations(np.ones(weak, int), 0, np.zeros(chain, bool), steps)
-        return Example(np.ones(prompt + chain, int), prompt, 1.0, marks)
+        notes = ChainAnnotations(np.ones(weak, int), 0, np.zeros(chain, bool), steps)
+        return Example(np.ones(prompt + chain, int), prompt, 1.0, notes)
 
-    drawn = [Drawn(tuple(example() for _ in range(1 + n % 3)), 1.0) for n in range(12)]
-    batch = jax.tree.map(lambda x: x[0], pack(drawn, 4, 64)[0])
+    groups = [WeightedGroup(tuple(example() for _ in range(1 + n % 3)), 1.0) for n in range(12)]
+    batch = jax.tree.map(lambda x: x[0], pack(groups, 4, 64)[0])
     notes = batch.notes
-    for ids in (batch.segments, notes.weak_segments, notes.bundles):
+    for ids in (batch.segments, notes.weak_segments, notes.groups):
         np.testing.assert_array_equal(total(ids != 0, ids), same(ids).sum(-1) * (ids != 0))
     step = batch.segments, notes.steps
     expected = (same(*step) & notes.learned[:, None, :]).sum(-1)

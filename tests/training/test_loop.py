@@ -17,19 +17,19 @@ from semicot_jax.training.checkpoints import Checkpoints
 from tests.training.test_step import EXAMPLES, begin
 
 MIXTURE = Mixture([[(e,)] for e in EXAMPLES[:4]], [[(e,)] for e in EXAMPLES[4:]], 8)
-COURSE = loop.Callbacks(
+CALLBACKS = loop.Callbacks(
     name="student",
     seed=0,
-    label=lambda round, steps, states, earlier: ([MIXTURE], {}),
+    begin_round=lambda round_, states, earlier: ([MIXTURE], {}),
     validate=lambda step, weights: [],
     schedule=lambda done: 1.0,
-    publish=lambda progress: None,
+    write_metrics=lambda progress: None,
 )
 
 
 @pytest.fixture
 def train(tiny_llama, tmp_path):
-    """Eight steps in two rounds; an epoch is two steps."""
+    """Trains for eight steps in two rounds. An epoch is two steps."""
 
     def train(folder, mesh=None, **callbacks):
         parts = begin(
@@ -42,7 +42,7 @@ def train(tiny_llama, tmp_path):
             checkpoint_every=2,
         )
         with contextlib.closing(Checkpoints(epath.Path(tmp_path / folder), 2)) as checkpoints:
-            return loop.train(*parts, dataclasses.replace(COURSE, **callbacks), checkpoints)
+            return loop.train(*parts, dataclasses.replace(CALLBACKS, **callbacks), checkpoints)
 
     return train
 

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from semicot_jax import settings
-from semicot_jax.methods.method import trainer_for
+from semicot_jax.methods.method import Method
 from semicot_jax.model.decoder import Decoder, unstack_layers
 from semicot_jax.model.loader import load_weights, tensor_name
 from semicot_jax.model.pretrained import open_model
@@ -44,11 +44,11 @@ WEIGHTED = Mixture([[(example,)] for example in EXAMPLES], [], 1).batch(0, 8, 0.
 
 
 def begin(folder, mesh=None, dtype="float32", **train):
-    source = open_model(str(folder))
-    decoder = Decoder(source.arch, mesh or tiny.one_device(), dtype)
+    pretrained = open_model(str(folder))
+    decoder = Decoder(pretrained.arch, mesh or tiny.one_device(), dtype)
     fields = {"lora_rank": 0, "steps": 4, "learning_rate": 1e-2, **train}
-    trainer = trainer_for(fields.get("method", "semicot"), decoder, settings.Train(**fields))
-    weights = load_weights(source.folder, decoder, trainer.weight_dtype, for_training=True)
+    trainer = Method.resolve("semicot", settings.Train(**fields)).trainer(decoder)
+    weights = load_weights(pretrained.folder, decoder, trainer.weight_dtype, for_training=True)
     return trainer, *start(trainer, weights, 0)
 
 
@@ -137,10 +137,9 @@ def test_the_export_loads_in_transformers_with_the_same_logits(family, rank, tmp
     state, _ = run(trainer, frozen, state)
     decoder = dataclasses.replace(trainer.decoder, mesh=make_mesh(2))
     weights = sampling_weights(trainer.decoder, frozen, state.trained, decoder.mesh)
-    source = open_model(str(tmp_path / "base"))
-    for name, content in export_files(
-        source, decoder, weights, shard_bytes=10**9 if rank else 50_000
-    ):
+    pretrained = open_model(str(tmp_path / "base"))
+    shard_bytes = 10**9 if rank else 50_000
+    for name, content in export_files(pretrained, decoder, weights, shard_bytes):
         (tmp_path / name).write_bytes(content)
 
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, attn_implementation="eager")

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from semicot_jax.consensus.calibration import GRID, certify, count, labels_short
+from semicot_jax.answers import TASKS
+from semicot_jax.consensus.certificate import GRID, certify, count, labels_short
 from semicot_jax.consensus.decision import decide
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.settings import Gate
@@ -13,7 +14,7 @@ SPLITS = 1000
 
 
 def counts(*groups):
-    """Of groups (entropy, right, wrong)."""
+    """Returns the counts for groups of questions, each given as (entropy, right, wrong)."""
     pairs = [(e, ok) for e, right, wrong in groups for ok in [True] * right + [False] * wrong]
     return count(np.array([e for e, _ in pairs]), np.array([ok for _, ok in pairs], bool))
 
@@ -73,7 +74,8 @@ def test_misses_a_simulated_target_at_most_once_in_twenty(right, size):
     ],
 )
 def test_keeps_its_promise_on_recorded_chains(shared, name, kind):
-    decisions = list(decide(read_chains(f"{shared}/data/recorded/{name}.jsonl"), kind, Gate()))
+    pool = read_chains(f"{shared}/data/recorded/{name}.jsonl")
+    decisions = list(decide(pool, TASKS[kind], Gate()))
     entropy = np.array([d.entropy if d.clear else np.inf for d in decisions])
     correct = np.array([d.is_right(d.majority) for d in decisions])
     whole, rng = count(entropy, correct), np.random.default_rng(0)
@@ -90,5 +92,5 @@ def test_keeps_its_promise_on_recorded_chains(shared, name, kind):
             assert coverage > whole.accepted[0] / len(entropy)
 
 
-def test_one_early_error_does_not_end_the_walk_at_a_large_k():
+def test_one_early_error_does_not_end_the_testing_at_a_large_k():
     assert certify(counts((0, 29, 1), (0.1, 300, 0), (0.5, 670, 0)), 0.9) == len(GRID) - 1
