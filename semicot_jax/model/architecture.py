@@ -1,4 +1,4 @@
-"""Reads a transformers config into the numbers that the decoder needs, or refuses it."""
+"""`Architecture`, and the functions that read it from a transformers config or refuse that."""
 
 import dataclasses
 import math
@@ -16,7 +16,16 @@ NO_WINDOW = 2**30
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """Hashable, so that it can be a static argument of `jit`."""
+    """The sizes and features of a decoder. It is hashable, to be a static argument of `jit`.
+
+    Attributes:
+        windows: Each layer's attention window in tokens, or `NO_WINDOW` for full attention.
+        rope_frequencies: Each layer's frequencies of the rotary position embedding (RoPE).
+        gemma: Whether the embeddings are scaled, norms are stored as their weight minus 1, and a
+            norm follows each branch.
+        score_cap: The soft cap on attention scores, if there is one.
+        logit_cap: The soft cap on the output logits, if there is one.
+    """
 
     vocab_size: int
     width: int
@@ -25,8 +34,8 @@ class Architecture:
     num_kv_heads: int
     head_size: int
     max_positions: int
-    windows: tuple[int, ...]  # per layer
-    rope_frequencies: tuple[tuple[float, ...], ...]  # per layer
+    windows: tuple[int, ...]
+    rope_frequencies: tuple[tuple[float, ...], ...]
     query_scale: float
     norm_eps: float
     activation: str
@@ -35,7 +44,7 @@ class Architecture:
     output_bias: bool
     mlp_bias: bool
     qk_norm: bool
-    gemma: bool  # scaled embeddings, norms stored as weight - 1, and a norm after each branch
+    gemma: bool
     score_cap: float | None
     logit_cap: float | None
 
@@ -45,12 +54,15 @@ class Architecture:
 
     @property
     def matrix_weights(self) -> int:
-        """Weights that every token is multiplied with: the layers' matrices and the output head."""
+        """The number of weights that multiply each token, in the layers and the output head."""
         attention = 2 * (self.num_heads + self.num_kv_heads) * self.head_size
         return self.width * (self.num_layers * (attention + 3 * self.mlp_width) + self.vocab_size)
 
     def cache_heads(self, model_axis: int) -> int:
-        """KV heads in the cache: repeated until each device of the model axis has whole ones."""
+        """Returns the number of heads in the KV cache, for a model axis of `model_axis` devices.
+
+        The model's KV heads are repeated until each of those devices has a whole number of them.
+        """
         heads = math.lcm(self.num_kv_heads, model_axis)
         if self.num_heads % heads:
             fit = [n for n in range(1, self.num_heads + 1) if self.num_heads % n == 0]
@@ -62,7 +74,7 @@ class Architecture:
 
 
 def check_family(config: Mapping[str, Any]) -> None:
-    """Refuses a raw `config.json` that names a model which the decoder would run wrongly."""
+    """Raises a `UserError` if a raw `config.json` describes a model that is not supported."""
     family = config.get("model_type")
     if family not in (*FAMILIES, "gemma3"):
         raise UserError(f"The model type {family!r} is not supported. Use {', '.join(FAMILIES)}.")
@@ -79,7 +91,7 @@ def check_family(config: Mapping[str, Any]) -> None:
 
 
 def from_config(config: Mapping[str, Any]) -> Architecture:
-    """`config` is a text config of transformers as a dict, with its defaults filled in."""
+    """Returns the architecture for a transformers text config, as a dict with its defaults."""
     family = config["model_type"]
     gemma = family.startswith("gemma")
     activation = config["hidden_activation" if gemma else "hidden_act"]
@@ -130,6 +142,7 @@ def _layer_kinds(config: Mapping[str, Any]) -> list[str]:
 
 
 def _frequencies(rope: Mapping[str, Any], head_size: int) -> tuple[float, ...]:
+    """Returns a layer's RoPE frequencies, after any scaling that its config asks for."""
     if rope.get("partial_rotary_factor", 1) != 1:
         raise UserError("The model's config sets partial_rotary_factor, which is not supported.")
     frequencies = rope["rope_theta"] ** -(np.arange(0, head_size, 2) / head_size)
@@ -137,7 +150,7 @@ def _frequencies(rope: Mapping[str, Any], head_size: int) -> tuple[float, ...]:
     if kind == "linear":
         frequencies /= rope["factor"]
     elif kind == "llama3":
-        # Slow waves are stretched by `factor`, fast ones are kept, and those between are blended.
+        # Low frequencies are divided by `factor`, high ones are kept, and the rest are blended.
         turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
         low, high = rope["low_freq_factor"], rope["high_freq_factor"]
         kept = np.clip((turns - low) / (high - low), 0, 1)

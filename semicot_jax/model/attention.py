@@ -1,4 +1,4 @@
-"""Attention over several sets of keys, joined in one float32 softmax.
+"""Plain attention over several sets of keys, which are joined in one float32 softmax.
 
 Letters: L queries, T keys, N KV heads, G query heads per KV head, H head size.
 """
@@ -15,23 +15,31 @@ from semicot_jax.model.products import product
 from semicot_jax.runtime.platforms import Platform
 
 MASKED = -1e30  # finite, so that a query that sees no key gives no NaN
-_SPARE_KEYS = 16  # only one is used, but matrix units want aligned sizes
+_SPARE_KEYS = 16  # `attend_and_join` uses only one, but matrix units need aligned sizes
 
 
 class KV(NamedTuple):
+    """The keys and values of one layer."""
+
     keys: Float[Array, "*B N T H"]
     values: Float[Array, "*B N T H"]
 
 
 class Narrow(NamedTuple):
-    """The same with short rows: the keys transposed, and the values in slices of H."""
+    """Keys and values as matrices with few columns: keys transposed, and values sliced along H."""
 
     keys: Float[Array, "*B N H T"]
     values: list[Float[Array, "*B N T slice"]]
 
 
 class Partial(NamedTuple):
-    """Attention over one set of keys, before the softmax's division."""
+    """Attention over one set of keys, before the softmax is normalized.
+
+    Attributes:
+        weighted: The sum of the values, each weighted by exp(score - `peak`).
+        peak: What was subtracted from the scores to keep their exponentials finite.
+        mass: The sum of the weights.
+    """
 
     weighted: Float[Array, "*B L N G H"]
     peak: Float[Array, "*B L N G"]
@@ -41,7 +49,7 @@ class Partial(NamedTuple):
 def visible(
     queries: Int[Array, "*B L"], keys: Int[Array, "*B T"], window: int | Array
 ) -> Bool[Array, "*B L T"]:
-    """Which key positions each query position sees. An empty slot has the position -1."""
+    """Returns which keys each query sees, given their positions. An empty slot's position is -1."""
     distance = queries[..., :, None] - keys[..., None, :]
     return (keys[..., None, :] >= 0) & (distance >= 0) & (distance < window)
 
@@ -49,7 +57,7 @@ def visible(
 def prefix_mask(
     positions: Int[Array, "*B L"], shared: Int[Array, "*B L"], length: int, window: int | Array
 ) -> Bool[Array, "*B L length"]:
-    """Which keys of the prefix each query sees, when its prompt begins with `shared` of them."""
+    """Returns which prefix keys each query sees, if its prompt begins with `shared` of them."""
     keys = jnp.arange(length)
     return visible(positions, keys, window) & (keys < shared[..., None])
 
@@ -61,7 +69,10 @@ def score(
     cap: float | None,
     platform: Platform,
 ) -> Float[Array, "*B N L G T"]:
-    """Scores are large, so they stay as the product leaves them: N where the keys have it."""
+    """Returns the soft-capped and masked attention scores.
+
+    Scores are too large to transpose cheaply, so the axis N stays where the keys have it.
+    """
     heads = kv.keys.ndim - 3
     queries = jnp.moveaxis(queries, -3, heads)
     scores = product(queries, kv.keys, platform, isinstance(kv, KV), jnp.float32)
@@ -76,6 +87,7 @@ def weigh(
     kv: KV | Narrow,
     platform: Platform,
 ) -> Partial:
+    """Returns the partial attention that weights the values by exp(`scores` - `peak`)."""
     heads, weights = kv.keys.ndim - 3, jnp.exp(scores - peak[..., None])
     parts = [
         product(weights.astype(values.dtype), values, platform, dtype=jnp.float32)
@@ -92,7 +104,10 @@ def attend(
     cap: float | None,
     platform: Platform,
 ) -> Partial:
-    """Keys that lack the leading axes of `queries` are shared, and read once for all of them."""
+    """Returns the partial attention of `queries` over one set of keys.
+
+    Keys that lack the leading axes of `queries` are shared, and are read once for all queries.
+    """
     scores = score(queries, kv, mask, cap, platform)
     return weigh(scores, jax.lax.stop_gradient(scores.max(-1)), kv, platform)
 
@@ -106,12 +121,12 @@ def _shares(parts: Sequence[Partial]) -> tuple[list[Array], Array]:
 
 
 def join(*parts: Partial) -> Float[Array, "*B L N G H"]:
-    """Equals one softmax over the keys of all parts."""
+    """Returns the attention output that one softmax over the keys of all `parts` would give."""
     pairs = zip(parts, _shares(parts)[0], strict=True)
     return sum(part.weighted * share[..., None] for part, share in pairs)  # type: ignore
 
 
-def attend_beside(
+def attend_and_join(
     others: Sequence[Partial],
     queries: Float[Array, "*B L N G H"],
     kv: KV,
@@ -119,18 +134,18 @@ def attend_beside(
     cap: float | None,
     platform: Platform,
 ) -> Float[Array, "*B L N G H"]:
-    """Equals `join(attend(queries, kv, ...), *others)` for keys [N T H] that all queries share.
+    """Returns `join(attend(queries, kv, ...), *others)` for keys [N T H] that all queries share.
 
-    On a GPU, XLA runs a whole softmax in one pass over the scores, but needs two if the peak must
-    come out too. So the other parts go in instead, as one further key that has their log-sum-exp
-    as its score and their output as its value.
+    On a GPU, XLA runs a whole softmax in one pass over the scores, but needs two passes if it must
+    also return the peak. So the other parts enter this softmax as one more key, whose score is
+    their log-sum-exp and whose value is their output.
     """
     length = kv.keys.shape[1]
     kv = jax.tree.map(lambda x: jnp.pad(x, ((0, 0), (0, _SPARE_KEYS), (0, 0))), kv)
     mask = jnp.pad(mask, (*[(0, 0)] * (mask.ndim - 1), (0, _SPARE_KEYS)))
     scores = score(queries, kv, mask, cap, platform)
-    theirs = jnp.moveaxis(_shares(others)[1], -2, 0)[..., None]
-    scores = jnp.where(jnp.arange(scores.shape[-1]) == length, theirs, scores)
+    others_score = jnp.moveaxis(_shares(others)[1], -2, 0)[..., None]
+    scores = jnp.where(jnp.arange(scores.shape[-1]) == length, others_score, scores)
     weights = jax.lax.optimization_barrier(jax.nn.softmax(scores).astype(kv.values.dtype))
     own = product(weights, kv.values, platform, dtype=jnp.float32)
     return jnp.moveaxis(own, 0, -3) + jnp.moveaxis(weights[..., length, None], 0, -3) * join(

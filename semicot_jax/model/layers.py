@@ -16,8 +16,8 @@ from semicot_jax.model.architecture import Architecture
 from semicot_jax.model.products import multiply
 from semicot_jax.runtime.platforms import Platform
 
-# Scaled queries [B L N G H] and the tokens' own keys and values [B L N H] in; the attention's
-# output, and whatever the caller keeps of the keys and values, out.
+# Takes the scaled queries [B L N G H] and the tokens' own keys and values [B L N H]. Returns the
+# attention's output, and whatever the caller keeps of the keys and values.
 Attend = Callable[[Array, Array, Array], tuple[Array, Any]]
 Rotation = tuple[Float[Array, "B L H/2"], Float[Array, "B L H/2"]]  # cosines, sines
 
@@ -29,7 +29,7 @@ _ACTIVATIONS = {
 
 
 class Linear(nn.Module):
-    """y = x Wᵀ + b, plus x Aᵀ Bᵀ where the parameters hold a LoRA pair."""
+    """A linear layer, y = x Wᵀ + b. It adds x Aᵀ Bᵀ if its parameters include LoRA's A and B."""
 
     features: int
     bias: bool
@@ -49,6 +49,8 @@ class Linear(nn.Module):
 
 
 class Norm(nn.Module):
+    """RMS normalization, computed in float32."""
+
     arch: Architecture
 
     @nn.compact
@@ -61,12 +63,15 @@ class Norm(nn.Module):
 
 
 def rotate(x: Float[Array, "B L heads H"], rotation: Rotation) -> Float[Array, "B L heads H"]:
+    """Applies the rotary position embedding to queries or keys."""
     cos, sin = (part[..., None, :] for part in rotation)
     first, second = jnp.split(x, 2, axis=-1)
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
 
 
 class SelfAttention(nn.Module):
+    """The projections of grouped-query attention. The caller's `attend` computes the attention."""
+
     arch: Architecture
     cache_heads: int
     platform: Platform
@@ -92,6 +97,8 @@ class SelfAttention(nn.Module):
 
 
 class Mlp(nn.Module):
+    """The gated feed-forward block."""
+
     arch: Architecture
     platform: Platform
 
@@ -105,7 +112,7 @@ class Mlp(nn.Module):
 
 
 class Layer(nn.Module):
-    """One layer. The caller owns the cache and the mask, and brings them in through `attend`."""
+    """One decoder layer. The caller supplies the KV cache and the mask through `attend`."""
 
     arch: Architecture
     cache_heads: int

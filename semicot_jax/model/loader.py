@@ -1,4 +1,4 @@
-"""Reads safetensors files straight into shards: a host holds one tensor at a time."""
+"""Loads safetensors files directly into sharded arrays, so a host holds one tensor at a time."""
 
 import dataclasses
 import functools
@@ -23,7 +23,9 @@ _UNUSED = re.compile(r"vision_tower\.|multi_modal_projector\.|rotary_emb\.inv_fr
 
 
 @dataclasses.dataclass(frozen=True)
-class _Stored:
+class _StoredTensor:
+    """The location of a tensor in a safetensors file, from which a range of rows can be read."""
+
     path: epath.Path
     offset: int
     dtype: str
@@ -40,12 +42,15 @@ class _Stored:
 
 
 def tensor_name(path: Any) -> str:
-    """Hugging Face's name for a leaf of the weights, without its `model.`."""
+    """Returns Hugging Face's name for a leaf of the weights, without the leading `model.`."""
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def abstract_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False) -> Weights:
-    """Shapes, types and shardings of the weights: per layer, or stacked and split by fsdp too."""
+    """Returns the shapes, types and shardings of the weights.
+
+    There is a tree per layer. With `for_training`, the layers are stacked and split by fsdp too.
+    """
     shapes = jax.eval_shape(decoder.init, jax.random.key(0))
     if for_training:
         shapes = jax.eval_shape(stack_layers, shapes)
@@ -57,7 +62,7 @@ def abstract_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False
 
 
 def random_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False) -> Weights:
-    """Made on the devices, a tensor at a time."""
+    """Returns random weights, which are created on the devices one tensor at a time."""
 
     @functools.cache
     def maker(like: jax.ShapeDtypeStruct, norm: bool) -> Any:
@@ -76,6 +81,7 @@ def random_weights(decoder: Decoder, dtype: Any, *, for_training: bool = False) 
 def load_weights(
     folder: epath.Path, decoder: Decoder, dtype: Any, *, for_training: bool = False
 ) -> Weights:
+    """Returns the weights in a model's folder, laid out as `abstract_weights` describes."""
     stored = _index(folder)
     _check(folder, stored, abstract_weights(decoder, dtype))
 
@@ -85,7 +91,7 @@ def load_weights(
         layers = range(decoder.arch.num_layers)
         names = [name.replace(".", f".{i}.", 1) for i in layers] if stacked else [name]
 
-        @functools.cache  # replicas, and devices with other columns, ask for the same rows
+        @functools.cache  # replicas, and devices that hold other columns, read the same rows
         def read(name: str, start: int | None, stop: int | None) -> np.ndarray:
             return stored[name].read(slice(start, stop))
 
@@ -103,7 +109,8 @@ def load_weights(
     return jax.tree.map_with_path(load, abstract_weights(decoder, dtype, for_training=for_training))
 
 
-def _index(folder: epath.Path) -> dict[str, _Stored]:
+def _index(folder: epath.Path) -> dict[str, _StoredTensor]:
+    """Returns the location of each tensor by name, reading only the files' headers."""
     listing = folder / "model.safetensors.index.json"
     files = ["model.safetensors"]
     if not (folder / files[0]).exists() and listing.exists():
@@ -120,13 +127,14 @@ def _index(folder: epath.Path) -> dict[str, _Stored]:
         if not header or max(t["data_offsets"][1] for t in header.values()) + 8 + size > length:
             raise UserError(f"{path} is cut short or is no safetensors file. Download it again.")
         for name, tensor in header.items():
-            stored[_WRAPPERS.sub("", name)] = _Stored(
+            stored[_WRAPPERS.sub("", name)] = _StoredTensor(
                 path, 8 + size + tensor["data_offsets"][0], tensor["dtype"], tuple(tensor["shape"])
             )
     return stored
 
 
-def _check(folder: epath.Path, stored: dict[str, _Stored], expected: Weights) -> None:
+def _check(folder: epath.Path, stored: dict[str, _StoredTensor], expected: Weights) -> None:
+    """Raises a `UserError` unless the stored tensors are those that the architecture needs."""
     shapes = {tensor_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(expected)}
     for name, shape in shapes.items():
         if name not in stored or stored[name].shape != shape:

@@ -43,18 +43,27 @@ _NO_NETWORK = (
 
 @dataclasses.dataclass(frozen=True)
 class PretrainedModel:
-    """A Hugging Face model's folder, config and tokenizer. The weights are loaded separately."""
+    """A Hugging Face model's folder, config and tokenizer. The weights are loaded separately.
+
+    Attributes:
+        name: The model's name on the hub, or its folder, as the user gave it.
+        folder: The folder that holds its files.
+        revision: The commit on the hub, or a hash of a folder's files.
+        config: The transformers config of the text model.
+        arch: The architecture that the config describes.
+        tokenizer: Its tokenizer.
+    """
 
     name: str
     folder: epath.Path
-    revision: str  # the hub commit, or a digest of a folder's files
-    config: Any  # transformers' config of the text model
+    revision: str
+    config: Any
     arch: architecture.Architecture
     tokenizer: Tokenizer
 
 
 def read_config(name: str, revision: str = "main") -> Any:
-    """The transformers config of the text model. Downloads that one file at most."""
+    """Returns the transformers config of the text model. It downloads at most that one file."""
     return _config(name, _folder(name, revision, ("config.json",)))
 
 
@@ -76,7 +85,7 @@ def open_model(name: str, revision: str = "main", weights: bool = True) -> Pretr
 
 
 def download_weights(model: PretrainedModel) -> epath.Path:
-    """Completes a model that was opened without its weights, and returns its folder."""
+    """Downloads the weights of a model that was opened without them, and returns its folder."""
     return _folder(model.name, model.revision, _WEIGHT_FILES)
 
 
@@ -85,6 +94,7 @@ def _is_folder(name: str) -> bool:
 
 
 def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
+    """Returns the model's folder. For a hub model, it first downloads the files that match."""
     if _is_folder(name):
         buckets.connect(name)
         return epath.Path(name).expanduser()
@@ -92,10 +102,10 @@ def _folder(name: str, revision: str, patterns: tuple[str, ...]) -> epath.Path:
         return epath.Path(
             huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[*patterns])
         )
-    except Exception as error:  # the hub's, and those of its HTTP and transfer libraries
+    except Exception as error:  # the hub and its HTTP and transfer libraries each have their own
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EACCES):
             raise
-        # Not the error's own words, which may quote a signed address.
+        # The error's own message is left out, because it may quote a signed URL.
         advice = next((text for kind, text in _ADVICE if isinstance(error, kind)), _NO_NETWORK)
         raise UserError(f"The model {name!r} is no folder, and {advice}") from None
 
@@ -119,11 +129,12 @@ def _files(folder: epath.Path, patterns: tuple[str, ...]) -> list[epath.Path]:
 
 
 def _digest(folder: epath.Path) -> str:
+    """Returns a hash of a model folder's files, which serves as its revision."""
     digest = hashlib.sha256()
     for path in _files(folder, (*_SMALL_FILES, *_WEIGHT_FILES)):
         digest.update(path.name.encode())
         if "://" in str(path) and path.suffix == ".safetensors":
-            # Objects in a bucket cannot change without a new time, and are slow to read twice.
+            # Weights in a bucket are slow to read twice, and any change updates their mtime.
             digest.update(f"{path.stat().length} {path.stat().mtime}".encode())
             continue
         with path.open("rb") as file:

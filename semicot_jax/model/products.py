@@ -1,5 +1,6 @@
-"""Matrix products, arranged as the platform multiplies them fastest. The barriers keep XLA from
-folding the transposes back in.
+"""Matrix products, arranged in the way that the platform multiplies fastest.
+
+The optimization barriers keep XLA from folding the transposes back into the products.
 """
 
 import functools
@@ -11,16 +12,16 @@ from jaxtyping import Array, Float
 
 from semicot_jax.runtime.platforms import Platform
 
-_apart = jax.lax.optimization_barrier
+_barrier = jax.lax.optimization_barrier
 
 
 def multiply(
     x: Float[Array, "*B I"], matrix: Float[Array, "O I"], platform: Platform, dtype: Any = None
 ) -> Float[Array, "*B O"]:
-    """x Wᵀ."""
+    """Returns x Wᵀ, where W is `matrix`."""
     matrix, flat = matrix.astype(x.dtype), x.reshape(-1, x.shape[-1])
     if len(flat) <= platform.few_tokens:
-        y = _apart(jnp.dot(matrix, _apart(flat.T), preferred_element_type=dtype)).T
+        y = _barrier(jnp.dot(matrix, _barrier(flat.T), preferred_element_type=dtype)).T
         return y.reshape(*x.shape[:-1], -1)
     return product(x, matrix, platform, transposed=True, dtype=dtype)
 
@@ -32,7 +33,10 @@ def product(
     transposed: bool = False,
     dtype: Any = None,
 ) -> Float[Array, "... N"]:
-    """x y, or x yᵀ. Unlike `einsum`, it never moves y's axes, so it never copies a cache."""
+    """Returns x y, or x yᵀ if `transposed`.
+
+    Unlike `einsum`, it never moves the axes of y, so it never copies a KV cache.
+    """
     return (_with_own_gradient if platform.copies_transposes else _dot)(x, y, transposed, dtype)
 
 
@@ -63,10 +67,10 @@ def _backward(
 
 
 def _transposed_product(a: Float[Array, "*B M I"], b: Float[Array, "*B M J"]) -> Array:
-    """aᵀ b, copying only the narrower of the two."""
+    """Returns aᵀ b, and transposes only the narrower of the two, because that makes a copy."""
     if a.shape[-1] > b.shape[-1]:
-        return _apart(_apart(_transposed_product(b, a)).mT)
-    return _apart(_apart(a).mT) @ b
+        return _barrier(_barrier(_transposed_product(b, a)).mT)
+    return _barrier(_barrier(a).mT) @ b
 
 
 _with_own_gradient.defvjp(_forward, _backward)

@@ -1,7 +1,8 @@
 """Attention of whole sequences, for prefill and training.
 
-Queries are taken a block at a time, and a block's mask is made when its turn comes. Memory
-therefore grows with the length of a row, and not with its square.
+Queries are processed a block at a time, and each block's mask is built only when it is needed.
+Memory therefore grows with the length of a row, and not with its square. Consecutive blocks form a
+stripe. Each stripe is compiled separately, so that it skips the keys after its end.
 
 Letters: B batch, L queries, T keys, N KV heads, G query heads per KV head, H head size.
 """
@@ -19,20 +20,27 @@ from semicot_jax.model.attention import KV, attend, join, prefix_mask, visible
 from semicot_jax.model.kernels import masked
 from semicot_jax.runtime.platforms import Platform
 
-_STRIPES = 4  # runs of blocks that are compiled apart, so that each skips the keys after it
-_FUSED_BLOCK = 1024  # queries that a kernel takes at once
+_STRIPES = 4  # the number of stripes that a row's whole blocks are divided into, at most
+_FUSED_BLOCK = 1024  # the most queries that a fused kernel takes at once
 
 
 class Mask(NamedTuple):
-    """Describes which keys each token sees: the start of a prefix, and its segment up to itself."""
+    """Describes which keys each token sees: the start of a prefix, and its segment up to itself.
+
+    Attributes:
+        positions: Each token's position in its sequence, or -1 for padding.
+        segments: Which of the row's packed sequences each token belongs to.
+        shared: How many tokens of the prefix come before the token's segment.
+        window: The layer's attention window, in tokens.
+    """
 
     positions: Int[Array, "B L"]
     segments: Int[Array, "B L"]
-    shared: Int[Array, "B L"]  # how many tokens of the prefix come before the token's segment
+    shared: Int[Array, "B L"]
     window: Any
 
     def rows(self, start: Array | int, size: int, prefix: int, end: int) -> Bool[Array, "B size T"]:
-        """The mask of `size` queries from `start`, over the prefix and the first `end` tokens."""
+        """Returns the mask of `size` queries from `start`, over the prefix and `end` tokens."""
         positions, segments, shared = (
             jax.lax.dynamic_slice_in_dim(each, start, size, axis=1) for each in self[:3]
         )
@@ -53,7 +61,7 @@ def scores_at_once(length: int, keys: int, platform: Platform) -> int:
 
 
 def kept_scores(length: int, platform: Platform) -> int:
-    """Returns how many of them a layer keeps for its gradient. Long rows keep none."""
+    """Returns how many scores per head a layer keeps for a row's gradient. Long rows keep none."""
     block = _block_size(length, platform)
     return length * (length + block) // 2 if length <= _STRIPES * block else 0
 
@@ -67,7 +75,10 @@ def attend_in_blocks(
     platform: Platform,
     kernel: masked.Kernel | None,
 ) -> Float[Array, "B L N G H"]:
-    """The queries' own keys are the last L of `kv`. Any keys before those are the prefix."""
+    """Returns the attention output, computed by `kernel` if one is given and the shapes suit it.
+
+    The queries' own keys are the last L of `kv`. Any keys before those are the prefix.
+    """
     length, prefix = queries.shape[1], kv.keys.shape[2] - queries.shape[1]
     if length % masked.SMALLEST_BLOCK or prefix % platform.page:
         kernel = None
@@ -97,7 +108,7 @@ def attend_in_blocks(
 def _map_blocks(
     of_block: Callable[[Array, Array], Array], queries: Array, start: int, block: int
 ) -> Array:
-    """Runs the blocks in turn. The gradient computes each again, so that none keeps its scores."""
+    """Runs the blocks in a loop. The gradient recomputes each, so that none keeps its scores."""
     blocks = queries.reshape(len(queries), -1, block, *queries.shape[2:]).swapaxes(0, 1)
     firsts = start + block * jnp.arange(len(blocks))
     out = jax.lax.map(jax.checkpoint(lambda pair: of_block(*pair)), (blocks, firsts))

@@ -1,4 +1,4 @@
-"""Where each weight lives on the mesh."""
+"""The rules by which each weight is sharded over the mesh."""
 
 from typing import Any
 
@@ -20,7 +20,11 @@ RULES = {
 
 
 def weight_shardings(tree: Any, mesh: Mesh, *, fsdp: bool = False) -> Any:
-    """A sharding per leaf of any tree that ends in weights' names: stacked, LoRA or optimizer."""
+    """Returns a sharding for each leaf of a tree whose paths end in the names of weights.
+
+    The tree may hold per-layer or stacked weights, LoRA matrices or an optimizer's state. The axis
+    `fsdp` is used only if `fsdp` is set.
+    """
 
     def sharding(path: Any, leaf: Any) -> NamedSharding:
         names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")

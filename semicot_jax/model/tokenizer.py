@@ -1,4 +1,4 @@
-"""A transformers tokenizer, with what the sampler and the trainer need to know about turns."""
+"""`Tokenizer`, which adds chat turns and stop tokens to a transformers tokenizer."""
 
 import dataclasses
 import datetime
@@ -23,16 +23,24 @@ _TURN_TOKENS = (
 # Some templates print today's date, which would make a resumed run's prompts differ.
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _TEMPLATE_DATE = datetime.date(2025, 1, 1)
-_ANCHOR = "a"  # text after a token keeps the leading space that text at the start may lose
+_ANCHOR = "a"  # put before a text, whose leading space a tokenizer might otherwise drop
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Tokenizer:
+    """Converts prompts and chains to tokens and back, for the sampler and the trainer.
+
+    Attributes:
+        inner: The transformers tokenizer.
+        declared_stops: The end-of-text tokens that the tokenizer and the model's configs name.
+    """
+
     inner: Any
     declared_stops: frozenset[int]
 
     @classmethod
     def load(cls, folder: str, config: Any) -> "Tokenizer":
+        """Loads the tokenizer in a local folder. `config` is the model's transformers config."""
         inner = transformers.AutoTokenizer.from_pretrained(
             folder, trust_remote_code=False, local_files_only=True
         )
@@ -46,6 +54,7 @@ class Tokenizer:
 
     @functools.cached_property
     def size(self) -> int:
+        """The largest token id plus one. The model's embedding table may have more rows."""
         return max(self.inner.get_vocab().values()) + 1
 
     @property
@@ -54,13 +63,14 @@ class Tokenizer:
 
     @functools.cached_property
     def stop_tokens(self) -> frozenset[int]:
+        """The tokens that end a chain, which are all those that end a text or delimit a turn."""
         added = self.inner.get_added_vocab()
         known = {added[token] for token in _TURN_TOKENS if token in added}
         ends = {self.end_token(chat) for chat in (False, self.has_chat_template)}
         return self.declared_stops | known | ends
 
     def end_token(self, chat: bool) -> int:
-        """The token with which the model ends a reply."""
+        """Returns the token with which the model ends a chat reply, or else a plain text."""
         if chat:
             turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
             after = self._template(turns, add_generation_prompt=False).rpartition("@@")[2]
@@ -73,16 +83,21 @@ class Tokenizer:
         return min(self.declared_stops) if eos is None else eos
 
     def render(self, prompt: Prompt) -> str:
+        """Returns a prompt as text. Chat turns go through the model's chat template."""
         return prompt if isinstance(prompt, str) else self._template(prompt, True)
 
     def encode_prompt(self, prompt: Prompt) -> list[int]:
+        """Returns a prompt's tokens, without any end-of-text token that the tokenizer appends."""
         # A chat template writes its own start token; adding another would double it.
         plain = isinstance(prompt, str)
         tokens = self.inner.encode(self.render(prompt), add_special_tokens=plain, verbose=False)
         return tokens[:-1] if plain and tokens[-1] == self.inner.eos_token_id else tokens
 
     def encode_continuation(self, text: str) -> list[int]:
-        """Tokens of text that follows other tokens. Special tokens' names in it stay text."""
+        """Returns the tokens of a text that follows other tokens.
+
+        The name of a special token in the text is encoded as ordinary text.
+        """
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         tokens = self.inner.encode(text, **options)
         if not text[:1].isspace():
@@ -92,13 +107,14 @@ class Tokenizer:
         return anchored[len(anchor) :] if anchored[: len(anchor)] == anchor else tokens
 
     def decode(self, tokens: Sequence[int], special: bool = False) -> str:
+        """Returns the text of `tokens`. It leaves out special tokens unless `special` is set."""
         return self.inner.decode(
             list(tokens), skip_special_tokens=not special, clean_up_tokenization_spaces=False
         )
 
     @functools.cached_property
     def pieces(self) -> list[str]:
-        """The text that each token adds."""
+        """The text that each token adds after other tokens, indexed by token id."""
         anchor = self.inner.encode(_ANCHOR, add_special_tokens=False)
         start = len(self.decode(anchor))
         texts = self.inner.backend_tokenizer.decode_batch([[*anchor, i] for i in range(self.size)])

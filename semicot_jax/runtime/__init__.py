@@ -1,1 +1,1 @@
-"""Devices, hosts and progress output."""
+"""Manages the devices, the hosts, worker processes and progress output."""

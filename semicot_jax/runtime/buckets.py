@@ -4,7 +4,10 @@ from semicot_jax.errors import UserError
 
 
 def connect(name: str) -> None:
-    """Call it before the first use of a path that may be in a bucket. Other paths need nothing."""
+    """Sets up access to a `gs://` path and checks that it can be listed. Ignores other paths.
+
+    Call it before the first use of any path that may be in a bucket.
+    """
     if not name.startswith("gs://"):
         return
     try:
@@ -19,7 +22,7 @@ def connect(name: str) -> None:
     if not bucket:
         raise UserError(f"{name} names no bucket. Write gs://BUCKET/FOLDER.")
     try:
-        # `exists` would answer False alike for a new folder, a missing bucket and a refusal.
+        # `exists` would return False alike for a new folder, a missing bucket and denied access.
         fsspec.filesystem("gcs").ls(
             bucket, prefix=folder and f"{folder.rstrip('/')}/", max_results=1
         )

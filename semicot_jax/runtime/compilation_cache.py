@@ -37,7 +37,7 @@ def configure(folder: str) -> None:
         has_chip_0 = any(device.id == 0 for device in jax.local_devices())
         _turn_on(f"{folder.rstrip('/')}/multi_host", write=has_chip_0)
     else:
-        # Little is lost with a folder on each host: all wait for those that have no entries.
+        # A folder on each host would save little, since all hosts wait for any that must compile.
         _use(None)  # This overrides JAX_COMPILATION_CACHE_DIR too.
         if folder:
             unless = " unless compilation_cache is a gs:// path" if platform == "tpu" else ""

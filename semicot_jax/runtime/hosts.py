@@ -1,4 +1,4 @@
-"""Joining the other hosts, and the few things that all hosts must agree on."""
+"""Connects the hosts of a distributed run, synchronizes them and divides sampling among them."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from semicot_jax import settings
 from semicot_jax.errors import UserError
 from semicot_jax.runtime.mesh import make_mesh
 
-_HEARTBEAT_SECONDS = 60  # after which the others take a silent host for dead, and exit
+_HEARTBEAT_SECONDS = 60  # if a host is silent for this long, the others assume it died and exit
 
 
 def join() -> None:
@@ -41,11 +41,11 @@ def join() -> None:
     # JAX's own SIGTERM handler would swallow the signal outside training.
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(**options, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
-    barrier("start")  # while all hosts are in step: a first collective does not wait long
+    barrier("start")  # the first collective times out quickly, so it runs while hosts are in step
 
 
 def _alone_on_node() -> bool:
-    """Whether Open MPI or Slurm started one process per node, rather than one per GPU."""
+    """Returns whether Open MPI or Slurm started one process per node, rather than one per GPU."""
     # Open MPI comes first: inside a Slurm job, the step's tasks are mpirun's daemons.
     if processes := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
         return processes == "1"
@@ -54,11 +54,13 @@ def _alone_on_node() -> bool:
 
 
 def refuse_multislice(devices: list[Any]) -> None:
+    """Raises a `UserError` if the devices belong to more than one TPU slice."""
     if len({getattr(d, "slice_index", 0) for d in devices if d.platform == "tpu"}) > 1:
         raise UserError("Multislice TPU jobs are not supported. Run on one slice.")
 
 
 def is_leader() -> bool:
+    """Returns whether this is host 0, which writes the outputs."""
     return jax.process_index() == 0
 
 
@@ -69,36 +71,43 @@ def barrier(name: str) -> None:
 
 
 def total(*counts: int) -> list[int]:
-    """Each count summed over the hosts."""
+    """Returns each count summed over the hosts, which must all call it."""
     if jax.process_count() == 1:
         return list(counts)
-    # As bytes, because JAX would cut 64-bit integers to 32.
+    # The counts are sent as bytes, because JAX would truncate 64-bit integers to 32 bits.
     gathered = multihost_utils.process_allgather(np.array(counts, np.int64).view(np.uint8))
     return gathered.view(np.int64).sum(0).tolist()
 
 
 def require(passed: bool, failure: str) -> None:
-    """Fails on every host if it failed on any."""
+    """Raises a `UserError` with the message `failure` on all hosts, unless all of them passed."""
     if total(not passed)[0]:
         raise UserError(failure)
 
 
 def sample_in_step(axes: settings.Mesh) -> bool:
-    """Whether several hosts sample as one: by choice, or because a copy of the model spans them."""
+    """Returns whether several hosts sample together on one mesh.
+
+    They do so if `mesh.lockstep` is set, or if a replica spans hosts.
+    """
     return jax.process_count() > 1 and (axes.lockstep or jax.local_device_count() % axes.model != 0)
 
 
 def sampling_mesh(axes: settings.Mesh) -> Mesh:
-    """This host's devices, so that decoding stays on it, or all if the hosts sample in step."""
+    """Returns the mesh that this host samples on.
+
+    It has only this host's devices, so that decoding needs no other host. If the hosts sample in
+    step, it has all devices.
+    """
     devices = jax.devices() if sample_in_step(axes) else jax.local_devices()
     return make_mesh(axes.model, devices=devices)
 
 
 def share_of(mesh: Mesh) -> tuple[int, int]:
-    """(This mesh's number, how many sample side by side)."""
+    """Returns the index of this host's sampling mesh, and how many meshes share the questions."""
     return (0, 1) if mesh.size == jax.device_count() else (jax.process_index(), jax.process_count())
 
 
 def speaks_for(mesh: Mesh) -> bool:
-    """Whether this host is the one that writes and counts what `mesh` computes."""
+    """Returns whether this host is the one that writes and counts what `mesh` computes."""
     return mesh.devices.flat[0].process_index == jax.process_index()

@@ -1,4 +1,4 @@
-"""How much memory the devices have left, and how much they use."""
+"""Measures the free and the used memory of the devices."""
 
 import contextlib
 import threading
@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.05
 
 
 def free_bytes(mesh: Mesh) -> int:
-    """On the fullest device of `mesh`. Every host of the mesh gets the same figure."""
+    """Returns the free bytes on the fullest device of `mesh`. All its hosts get the same number."""
     free = min(map(_free, mesh.local_devices)) // _MIB
     if mesh.size > len(mesh.local_devices):
         free = multihost_utils.process_allgather(np.int32(free)).min()
@@ -40,9 +40,10 @@ def _used() -> int:
 
 @contextlib.contextmanager
 def watch_peak() -> Iterator[Callable[[], int]]:
-    """The most bytes seen in use on a local device; on CPUs, in this process.
+    """Yields a function that returns the most bytes seen in use on any local device.
 
-    It is polled, because a device's own peak counter cannot be reset.
+    On CPUs, it measures this process. Memory is polled, because a device's own peak counter cannot
+    be reset.
     """
     peak, done = _used(), threading.Event()
 

@@ -1,4 +1,4 @@
-"""The device mesh, and moving host arrays onto it."""
+"""Builds the device mesh, and moves host arrays onto it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,7 @@ BATCH = ("data", "fsdp")  # both split a batch; fsdp also splits the weights of 
 
 
 def mesh_shape(devices: int, model: int, fsdp: int) -> tuple[int, int, int]:
+    """Returns the sizes of the mesh's axes. The data axis takes the devices that are left."""
     if devices % (model * fsdp):
         named = f"mesh.model={model}" + (f" times mesh.fsdp={fsdp}" if fsdp > 1 else "")
         raise UserError(f"{named} does not divide the {devices} devices. Choose a divisor.")
@@ -22,7 +23,7 @@ def mesh_shape(devices: int, model: int, fsdp: int) -> tuple[int, int, int]:
 
 
 def make_mesh(model: int = 1, fsdp: int = 1, devices: Sequence[Any] | None = None) -> Mesh:
-    """A data × fsdp × model mesh; the data axis takes the devices that are left."""
+    """Returns a data × fsdp × model mesh of `devices`, which are all devices by default."""
     devices = sorted(devices or jax.devices(), key=lambda device: (device.process_index, device.id))
     shape = mesh_shape(len(devices), model, fsdp)
     if len({device.process_index for device in devices}) > 1:
@@ -32,17 +33,17 @@ def make_mesh(model: int = 1, fsdp: int = 1, devices: Sequence[Any] | None = Non
 
 
 def abstract_mesh(devices: int, model: int, fsdp: int) -> Any:
-    """The mesh of devices that are not here, for planning and lowering."""
+    """Returns a mesh that needs no real devices, for planning and for lowering programs."""
     return AbstractMesh(mesh_shape(devices, model, fsdp), AXES, (AxisType.Auto,) * len(AXES))
 
 
 def num_replicas(mesh: Mesh) -> int:
-    """How many ways the mesh splits a batch."""
+    """Returns the number of parts into which the mesh splits a batch."""
     return mesh.shape["data"] * mesh.shape["fsdp"]
 
 
 def put(tree: Any, mesh: Mesh, *spec: Any) -> Any:
-    """Shards host arrays of which every host of the mesh has the same copy."""
+    """Shards a tree of host arrays by `spec`. Every host of the mesh must pass the same arrays."""
     sharding = NamedSharding(mesh, PartitionSpec(*spec))
 
     def one(leaf: Any) -> jax.Array:
@@ -53,4 +54,5 @@ def put(tree: Any, mesh: Mesh, *spec: Any) -> Any:
 
 
 def constrain(tree: Any, mesh: Mesh, *spec: Any) -> Any:
+    """Constrains a tree of arrays to the partition spec `spec`. With none, they are replicated."""
     return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec(*spec)))

@@ -1,6 +1,7 @@
-"""Every choice that differs between CPUs, GPUs and TPUs. None changes a result beyond rounding.
+"""`Platform`, which holds every choice that differs between CPUs, GPUs and TPUs.
 
-The CPU's values are measured. The others follow from how those devices work.
+No choice changes a result beyond rounding. The CPU's values are measured, and the others follow
+from how those devices work.
 """
 
 import contextlib
@@ -15,22 +16,46 @@ from semicot_jax import settings
 
 @dataclasses.dataclass(frozen=True)
 class Platform:
+    """The sizes and array layouts that suit one kind of device.
+
+    Attributes:
+        name: "cpu", "gpu" or "tpu".
+        dtype: The type that `model.dtype=auto` selects.
+        page: The number of tokens in a page of the KV cache.
+        prefill_tokens: The number of tokens that a replica prefills at once.
+        most_rows: The batch size beyond which a larger batch has no more throughput.
+        fewest_rows: The batch size below which a step is no faster, since it reads all weights.
+        compile_steps: How many decode steps must remain for a smaller batch to be worth compiling.
+        patience: How long rows whose chains have ended may idle before the host refills them. Their
+            idle steps are summed, and divided by the number of rows in the batch.
+        matrix_side: The side of square matrices that are multiplied at the device's full rate.
+        narrow: If not 0, pages hold matrices of this many columns, which XLA:CPU need not repack.
+        scatter: Whether a row's pages are summed by a scatter. On GPUs, its order would vary.
+        few_tokens: Up to this many tokens, a linear layer computes W xᵀ instead of x Wᵀ, because
+            XLA:CPU repacks the right-hand matrix.
+        fuses_softmax: Whether XLA runs a whole softmax as one kernel, but not its separate parts.
+        query_block: The number of queries that the plain attention of a sequence takes at once.
+        search_bits: How many bits of the top-k or top-p cutoff each pass over the logits finds.
+        copies_transposes: Whether a transpose is a copy, so that a product's gradient should
+            transpose its narrower factor.
+    """
+
     name: str
-    dtype: str  # what `model.dtype=auto` means
-    page: int  # tokens per page of the cache
-    prefill_tokens: int  # per replica at once
-    most_rows: int  # beyond which a larger batch is no faster
-    fewest_rows: int  # below which a step takes as long, since it reads all weights
-    compile_steps: int  # the decode steps that make a smaller batch worth compiling
-    patience: float  # batch-steps that ended chains may idle before the host refills their rows
-    matrix_side: int  # of square matrices that are multiplied at the full rate
-    narrow: int = 0  # pages hold matrices of so many columns, which XLA:CPU need not repack
-    scatter: bool = False  # sum a row's pages by scatter, whose order varies on GPUs
-    few_tokens: int = 0  # up to so many, compute W xᵀ: XLA:CPU repacks the right-hand matrix
-    fuses_softmax: bool = False  # XLA runs a whole softmax as one kernel, but not its parts
-    query_block: int = 256  # queries that the plain attention of a sequence takes at once
-    search_bits: int = 3  # of the top-k or top-p cutoff, found in each pass over the logits
-    copies_transposes: bool = False  # so a gradient should transpose its narrower factor
+    dtype: str
+    page: int
+    prefill_tokens: int
+    most_rows: int
+    fewest_rows: int
+    compile_steps: int
+    patience: float
+    matrix_side: int
+    narrow: int = 0
+    scatter: bool = False
+    few_tokens: int = 0
+    fuses_softmax: bool = False
+    query_block: int = 256
+    search_bits: int = 3
+    copies_transposes: bool = False
 
 
 CPU = Platform(
@@ -82,6 +107,9 @@ def compute_dtype(model: settings.Model, platform: Platform | None = None) -> st
 
 
 def matmul_precision(model: settings.Model) -> contextlib.AbstractContextManager[Any]:
-    """Makes `model.dtype=float32` exact. By default, accelerators multiply it in fewer bits."""
+    """Returns a context that gives matrix products full precision if `model.dtype` is float32.
+
+    By default, accelerators multiply float32 matrices in fewer bits.
+    """
     exact = model.dtype == "float32"
     return jax.default_matmul_precision("highest") if exact else contextlib.nullcontext()

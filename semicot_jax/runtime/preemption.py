@@ -12,15 +12,19 @@ from semicot_jax.runtime import hosts
 
 @contextlib.contextmanager
 def watch() -> Iterator[Callable[[], bool]]:
-    """Yields a question for all hosts to ask in step: did any of us get a signal?"""
+    """Defers the signals, and yields a function that returns whether any host has received one.
+
+    All hosts must call that function together. A signal that the block has not answered by raising
+    `Preempted` takes effect when the block ends, as Ctrl-C always does.
+    """
     received: set[int] = set()
 
     def note(number: int, frame: Any) -> None:
-        if number in received and number == signal.SIGINT:  # the user will not wait
+        if number in received and number == signal.SIGINT:  # a second Ctrl-C stops at once
             raise KeyboardInterrupt
         received.add(number)
 
-    main = threading.current_thread() is threading.main_thread()  # which alone gets signals
+    main = threading.current_thread() is threading.main_thread()  # no other thread gets signals
     previous = {each: signal.signal(each, note) for each in (signal.SIGTERM, signal.SIGINT) if main}
     try:
         yield lambda: hosts.total(bool(received))[0] > 0
@@ -32,5 +36,5 @@ def watch() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
     if signal.SIGINT in received:
         raise KeyboardInterrupt
-    if received:  # after the last question
+    if received:  # the signal came after the block's last check
         signal.raise_signal(signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Host 0's output while it works: bars on a terminal, plain lines elsewhere."""
+"""Prints host 0's messages and progress, as bars on a terminal and as plain lines elsewhere."""
 
 import contextlib
 import sys
@@ -13,6 +13,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def say(message: str) -> None:
+    """Prints a message to stderr on host 0, without disturbing a progress bar."""
     if is_leader():
         tqdm.tqdm.write(message, file=sys.stderr)
         sys.stderr.flush()
@@ -20,7 +21,7 @@ def say(message: str) -> None:
 
 @contextlib.contextmanager
 def progress(name: str, done: int, total: int, unit: str) -> Iterator[Callable[[int], object]]:
-    """Yields a function that takes how many more units are done."""
+    """Shows the progress of some work, and yields a function to call with the units newly done."""
     if is_leader() and sys.stderr.isatty():
         with tqdm.tqdm(desc=name, initial=done, total=total, unit=f" {unit}") as bar:
             yield bar.update

@@ -14,26 +14,30 @@ from typing import TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_MOST_WORKERS = 8  # more would wait for the process that feeds them
+_MOST_WORKERS = 8  # more workers would only wait for the process that sends them jobs
 
 
 def cores() -> int:
-    """Those that this process may use, which is also how XLA sizes its thread pool."""
+    """Returns the number of cores that this process may use. XLA's thread pool has that size."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parallel_map(
-    function: Callable[[Job], Result], jobs: Iterable[Job], alone: int
+    function: Callable[[Job], Result], jobs: Iterable[Job], local: int
 ) -> Iterator[tuple[Job, Result]]:
-    """Each job with its result, in order. Workers start after `alone` jobs, and run a few ahead."""
+    """Yields each job with its result, in order.
+
+    The first `local` jobs run in this process. The rest run in worker processes where that is safe,
+    and the workers stay only a few jobs ahead of the caller.
+    """
     jobs, count = iter(jobs), min(cores(), _MOST_WORKERS) if _may_spawn() else 1
     yield from (
-        (job, function(job)) for job in itertools.islice(jobs, alone if count > 1 else None)
+        (job, function(job)) for job in itertools.islice(jobs, local if count > 1 else None)
     )
     if not (following := list(itertools.islice(jobs, 1))):
         return
     context = multiprocessing.get_context("spawn")  # a fork would copy the locks of JAX's threads
-    with concurrent.futures.ProcessPoolExecutor(count, context, _follow_parent) as workers:
+    with concurrent.futures.ProcessPoolExecutor(count, context, _start_worker) as workers:
         started = ((job, workers.submit(function, job)) for job in itertools.chain(following, jobs))
         running = collections.deque(itertools.islice(started, 2 * count))
         while running:
@@ -43,13 +47,17 @@ def parallel_map(
 
 
 def _may_spawn() -> bool:
-    """A worker imports the main script again, which would run a user's unguarded one anew."""
+    """Returns whether worker processes can be started safely.
+
+    A worker imports the main script again, which would rerun a user's script that has no `__main__`
+    guard.
+    """
     main = sys.modules["__main__"]
     return not hasattr(main, "__file__") or getattr(main.__spec__, "name", "") == "semicot_jax.main"
 
 
-def _follow_parent() -> None:
-    """The parent answers Ctrl-C, and no worker outlives it."""
+def _start_worker() -> None:
+    """Makes this worker exit when its parent does, and leave Ctrl-C to the parent."""
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

@@ -1,1 +1,1 @@
-"""Draws K chains per question, reading each shared prompt once."""
+"""Samples K chains per question, and computes the KV cache of each shared prompt only once."""

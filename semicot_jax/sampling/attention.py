@@ -1,12 +1,14 @@
-"""Attention of each row's new token over the three levels of the cache.
+"""Plain attention of each row's new token over the KV cache.
 
-The prefix is one block that all rows read at once. Questions and chains lie in pages, and each
-page is multiplied with the queries of its readers, so no key or value is ever gathered or copied.
-A chain's newest page is apart, so that all rows write at one index: per-row writes are slow on TPU.
+The KV cache has three levels: the prefix, the questions and the chains. The prefix is one block
+that all rows read at once. Questions and chains are stored in pages. Each page is multiplied with
+the queries of its readers, the rows that attend to it, so no key or value is ever gathered or
+copied. Each chain's newest page is stored separately, so that all rows write at the same index,
+because per-row writes are slow on TPUs.
 
-Letters: A replicas, R rows and P pages per replica, B tokens per page, W readers per page,
-N KV heads, G query heads per KV head, H head size. In the cache, A shares an axis with P or R:
-XLA reshapes an axis of size 1 away, and then copies the array at every step.
+Letters: A replicas, R rows and P pages per replica, B tokens per page, W readers per page, N KV
+heads, G query heads per KV head, H head size. In the KV cache, A shares an axis with P or R,
+because XLA would reshape an axis of size 1 away and then copy the array at every step.
 """
 
 import functools
@@ -22,7 +24,7 @@ from semicot_jax.model.attention import (
     Narrow,
     Partial,
     attend,
-    attend_beside,
+    attend_and_join,
     join,
     prefix_mask,
     score,
@@ -36,7 +38,7 @@ Page = KV | Narrow
 
 
 class Levels(NamedTuple):
-    """One layer's cache."""
+    """One layer's KV cache."""
 
     prefix: KV  # [N T H]
     questions: Page  # [A*P N B H]
@@ -45,14 +47,28 @@ class Levels(NamedTuple):
 
 
 class Directory(NamedTuple):
-    """What a level's pages hold, and for whom."""
+    """Says which tokens the pages of one level hold, and which rows read them.
 
-    positions: Int[Array, "A P B"]  # -1 in an empty slot
-    readers: Int[Array, "A P W"]  # rows; R for none
+    Attributes:
+        positions: The position of the token in each slot of a page, or -1 for an empty slot.
+        readers: The rows that read each page, padded with R.
+    """
+
+    positions: Int[Array, "A P B"]
+    readers: Int[Array, "A P W"]
 
 
 class Layout(NamedTuple):
-    """What one step's attention needs beside the keys and values."""
+    """What one step's attention needs besides the keys and values.
+
+    Attributes:
+        positions: The position of each row's new token.
+        shared: How many tokens of the prefix each row's prompt begins with.
+        cached: The position of the token in each slot of a row's newest page, or -1.
+        slot: The slot of the newest pages that this step writes.
+        questions: The directory of the questions' pages.
+        chains: The directory of the chains' pages.
+    """
 
     positions: Int[Array, "A R"]
     shared: Int[Array, "A R"]
@@ -62,11 +78,12 @@ class Layout(NamedTuple):
     chains: Directory
 
 
-# Within each replica: nothing moves between them.
+# Gathers within each replica, so that no data moves between replicas.
 take = jax.vmap(lambda array, indices: jnp.take(array, indices, axis=0, mode="clip"))
 
 
 def as_pages(decoder: Decoder, kv: KV) -> Page:
+    """Returns keys and values in the layout that the decoder's platform uses for pages."""
     if not (width := decoder.platform.narrow):
         return kv
     cuts = list(range(width, kv.values.shape[-1], width))
@@ -113,13 +130,14 @@ def shared_attention(
         jax.tree.map(lambda x: x.reshape(*q.shape[:2], *x.shape[2:]), on_newest),
     )
     if platform.fuses_softmax:
-        return attend_beside(others, q, levels.prefix, mask, cap, platform), newest
+        return attend_and_join(others, q, levels.prefix, mask, cap, platform), newest
     return join(attend(q, levels.prefix, mask, cap, platform), *others), newest
 
 
 def _over_pages(
     decoder: Decoder, window: int, pages: Page, directory: Directory, q: Array, positions: Array
 ) -> Partial:
+    """Returns each row's partial attention over the pages that it reads in one level."""
     (replicas, rows), platform = positions.shape, decoder.platform
     readers = directory.readers.reshape(replicas, -1)
 
@@ -136,14 +154,14 @@ def _over_pages(
     scores = score(to_pages(q), pages, mask, decoder.arch.score_cap, platform)
     peak = to_rows(scores.max(-1).swapaxes(1, 2), largest=True)
     weighted, _, mass = weigh(scores, to_pages(peak).swapaxes(1, 2), pages, platform)
-    # A page's part is rounded like the weights in it, which halves its bytes. The sum is float32.
+    # A page's output is rounded like its weights, which halves its bytes. The sum is in float32.
     return Partial(to_rows(weighted.astype(q.dtype)), peak, to_rows(mass))
 
 
 def _by_scatter(
     x: Float[Array, "X ..."], readers: Int[Array, " X"], rows: int, largest: bool
 ) -> Float[Array, "R ..."]:
-    """The sum, or the maximum, of each row's entries."""
+    """Returns the sum of the entries of `x` that each row reads, or their maximum if `largest`."""
     result = jnp.full((rows, *x.shape[1:]), MASKED if largest else 0, jnp.float32).at[readers]
     return result.max(x, mode="drop") if largest else result.add(x, mode="drop")
 
@@ -151,7 +169,7 @@ def _by_scatter(
 def _by_product(
     x: Float[Array, "X ..."], readers: Int[Array, " X"], rows: int, largest: bool
 ) -> Float[Array, "R ..."]:
-    """The same in a fixed order. A GPU's scatter adds in an order that varies from run to run."""
+    """Returns what `_by_scatter` does, but adds in a fixed order, which a GPU's scatter doesn't."""
     reads = readers == jnp.arange(rows)[:, None]
     if x.ndim == 4:  # the pages' outputs, which are large enough to need the matrix units
         return jnp.tensordot(reads.astype(x.dtype), x, 1, preferred_element_type=jnp.float32)

@@ -1,4 +1,7 @@
-"""The rows on the devices, with their cache. Between calls of the loop, the host reseats them.
+"""`Batch`, which holds the rows that are being decoded and their KV cache.
+
+Between calls of the decode loop, the host frees the rows whose chains have ended and assigns new
+chains to them.
 
 Letters: A replicas, R rows per replica.
 """
@@ -14,8 +17,8 @@ from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.runtime.mesh import BATCH, num_replicas, put
 from semicot_jax.sampling import pages, shapes
 from semicot_jax.sampling.decode import Controls, decode
-from semicot_jax.sampling.pages import NOBODY, Pages
-from semicot_jax.sampling.prefill import Piece, pack, prefill, prefill_prefix
+from semicot_jax.sampling.pages import NO_OWNER, Pages
+from semicot_jax.sampling.prefill import Segment, pack, prefill, prefill_prefix
 from semicot_jax.sampling.rows import Rows, Status, columns, empty_table
 from semicot_jax.sampling.shapes import Shape
 
@@ -23,7 +26,15 @@ Place = tuple[int, int]  # replica, row
 
 
 class Ending(NamedTuple):
-    """A chain, or the reply to its follow-up, as it ended."""
+    """What a row sampled for a chain, or for the reply to its follow-up, once that has ended.
+
+    Attributes:
+        question: The number of the question's `Segment`.
+        chain: The chain's number within the question.
+        status: Why it ended.
+        tokens: The sampled tokens, including any stop token.
+        logprobs: Their log-probabilities.
+    """
 
     question: int
     chain: int
@@ -32,21 +43,31 @@ class Ending(NamedTuple):
     logprobs: np.ndarray
 
 
-class Seats(NamedTuple):
-    """What only the host knows of each row, [A R ...]."""
+class RowInfo(NamedTuple):
+    """The state of each row that stays on the host, as arrays [A R ...].
+
+    Attributes:
+        question: The number of the question's `Segment`, or `NO_OWNER` in a free row.
+        chain: The chain's number within the question.
+        owner: The number under which the chain owns its pages.
+        tokens: The tokens that have been sampled so far.
+        logprobs: Their log-probabilities.
+    """
 
     question: np.ndarray
-    chain: np.ndarray  # its number within the question
-    owner: np.ndarray  # of its pages
+    chain: np.ndarray
+    owner: np.ndarray
     tokens: np.ndarray
     logprobs: np.ndarray
 
 
 class Batch:
+    """The rows of all replicas and their KV cache. `start` and `wait` run the decode loop once."""
+
     def __init__(
         self, decoder: Decoder, weights: Weights, prefix: np.ndarray, shape: Shape, longest: int
     ) -> None:
-        """`longest` bounds the tokens of a chain with its follow-up."""
+        """Prefills `prefix`. `longest` is the most tokens that a chain with its follow-up has."""
         self.decoder, self.weights, self.shape, self.longest = decoder, weights, shape, longest
         self.prefix = prefill_prefix(decoder, weights, prefix, shape)
         self.questions = Pages(decoder, shape.question_pages)
@@ -54,10 +75,10 @@ class Batch:
         self.newest = pages.zeros(pages.abstract_pages(decoder, shape.rows))
         size = (num_replicas(decoder.mesh), shape.rows)
         self.table, self.slot = empty_table(*size, decoder.platform.page), 0
-        self.seats = Seats(
-            np.full(size, NOBODY),
+        self.info = RowInfo(
+            np.full(size, NO_OWNER),
             np.zeros(size, int),
-            np.full(size, NOBODY),
+            np.full(size, NO_OWNER),
             np.zeros((*size, longest), np.int32),
             np.zeros((*size, longest), np.float32),
         )
@@ -65,39 +86,45 @@ class Batch:
 
     @property
     def rows(self) -> Rows:
+        """The columns of the row table, as views that can be written to."""
         return columns(self.table)
 
-    def add_questions(self, pieces: Sequence[Sequence[Piece]], length: int) -> None:
+    def add_questions(self, segments: Sequence[Sequence[Segment]], length: int) -> None:
         """Prefills each replica's questions, which together fit `length` tokens."""
         decoder, page = self.decoder, self.decoder.platform.page
-        packed = pack(pieces, length, page)
+        packed = pack(segments, length, page)
         owners = packed.segments[:, ::page]
-        if not (wanted := (owners != NOBODY).sum(1)).any():
+        if not (wanted := (owners != NO_OWNER).sum(1)).any():
             return
         if (needed := (self.questions.used + wanted).max()) > self.questions.count:
             self.questions.resize(shapes.power_of_two(int(needed)))
         layers = prefill(decoder, self.weights, self.prefix, put(packed, decoder.mesh, BATCH))
         layers = [pages.from_prefill(decoder, layer) for layer in layers]
-        self.questions.add(layers, owners, packed.positions.reshape(len(pieces), -1, page))
+        self.questions.add(layers, owners, packed.positions.reshape(len(segments), -1, page))
 
-    def seat(self, place: Place, question: Piece, last: int, chain: int, key: np.ndarray) -> None:
-        """Begins a chain. `last` is the prompt's last token, so that prefill needs no logits."""
-        rows, seats = self.rows, self.seats
-        seats.question[place], seats.chain[place] = question.name, chain
-        seats.owner[place] = next(self._owners)
+    def assign_row(
+        self, place: Place, question: Segment, last: int, chain: int, key: np.ndarray
+    ) -> None:
+        """Begins a chain of a prefilled question in the free row at `place`.
+
+        `last` is the prompt's last token. It is the row's first input, so prefill needs no logits.
+        """
+        rows, info = self.rows, self.info
+        info.question[place], info.chain[place] = question.number, chain
+        info.owner[place] = next(self._owners)
         rows.shared[place], rows.key[place] = question.shared, key.view(np.int32)
         self._begin(place, last, question.shared + len(question.tokens), cue_step=-1)
 
     def _place(self, ending: Ending) -> Place:
-        found = (self.seats.question == ending.question) & (self.seats.chain == ending.chain)
+        found = (self.info.question == ending.question) & (self.info.chain == ending.chain)
         return tuple(np.argwhere(found)[0])
 
     def follow_up(self, ending: Ending, kept: int, first_token: int) -> None:
-        """Hides the chain's cache after its first `kept` tokens, and begins the cue there."""
+        """Begins a chain's follow-up after its first `kept` tokens, and masks its later tokens."""
         rows, chains, place = self.rows, self.chains, self._place(ending)
-        position = rows.position[place] - rows.drawn[place] + 1 + kept
+        position = rows.position[place] - rows.length[place] + 1 + kept
         rows.cached[place][rows.cached[place] >= position] = -1
-        own = chains.owners == self.seats.owner[place]
+        own = chains.owners == self.info.owner[place]
         chains.positions[own] = np.where(
             chains.positions[own] < position, chains.positions[own], -1
         )
@@ -106,34 +133,35 @@ class Batch:
     def _begin(self, place: Place, token: int, position: int, cue_step: int) -> None:
         rows = self.rows
         rows.status[place], rows.token[place], rows.position[place] = Status.LIVE, token, position
-        rows.drawn[place], rows.stop_state[place], rows.cue_step[place] = 0, 0, cue_step
+        rows.length[place], rows.stop_state[place], rows.cue_step[place] = 0, 0, cue_step
 
     def release(self, ending: Ending) -> None:
+        """Frees the row and the pages of a chain that has ended."""
         self._free(self._place(ending))
 
-    def remove_question(self, name: int) -> None:
-        """With any chains that it still has running."""
-        for place in np.argwhere(self.seats.question == name):
+    def remove_question(self, number: int) -> None:
+        """Frees a question's pages, and the rows of any of its chains that are still running."""
+        for place in np.argwhere(self.info.question == number):
             self._free(tuple(place))
-        self.questions.release(name)
+        self.questions.release(number)
 
     def _free(self, place: Place) -> None:
-        self.chains.release(self.seats.owner[place])
+        self.chains.release(self.info.owner[place])
         self.rows.status[place], self.rows.cached[place] = Status.FREE, -1
-        self.seats.question[place] = self.seats.owner[place] = NOBODY
+        self.info.question[place] = self.info.owner[place] = NO_OWNER
 
     def start(self, controls: Controls) -> None:
-        """Sets the devices decoding, and returns at once. Nothing may change until `wait`."""
+        """Starts the decode loop and returns at once. The batch must not change until `wait`."""
         mesh, rows = self.decoder.mesh, self.rows
         if self.slot == self.decoder.platform.page or (rows.cached < 0).all():
-            self._turn_page()
+            self._store_newest()
         rows.tokens[:] = -1
         self.newest, *self._running = decode(
             self.decoder,
             self.weights,
             self.prefix,
-            self.questions.read_by(self.seats.question, self.shape.lanes),
-            self.chains.read_by(self.seats.owner, 1),
+            self.questions.read_by(self.info.question, self.shape.lanes),
+            self.chains.read_by(self.info.owner, 1),
             self.newest,
             put(self.table, mesh, BATCH),
             put(np.int32(self.slot), mesh),
@@ -141,28 +169,32 @@ class Batch:
         )
 
     def wait(self) -> tuple[int, list[Ending]]:
-        """The steps taken, and the rows that ended in them, which are now held."""
+        """Waits for the decode loop, and returns its number of steps and the rows that ended.
+
+        Those rows are now `HELD`, until they are released or followed up.
+        """
         table, slot = jax.device_get(self._running)
         self.table, steps, self.slot = table.copy(), int(slot) - self.slot, int(slot)
-        rows, seats = self.rows, self.seats
-        drew = rows.tokens >= 0
-        replica, row, _ = np.nonzero(drew)
-        index = (rows.drawn - drew.sum(-1) - 1)[..., None] + drew.cumsum(-1)
-        seats.tokens[replica, row, index[drew]] = rows.tokens[drew]
-        seats.logprobs[replica, row, index[drew]] = rows.logprobs[drew].view(np.float32)
+        rows, info = self.rows, self.info
+        sampled = rows.tokens >= 0
+        replica, row, _ = np.nonzero(sampled)
+        index = (rows.length - sampled.sum(-1) - 1)[..., None] + sampled.cumsum(-1)
+        info.tokens[replica, row, index[sampled]] = rows.tokens[sampled]
+        info.logprobs[replica, row, index[sampled]] = rows.logprobs[sampled].view(np.float32)
         endings = []
         for a, r in np.argwhere((rows.status > Status.LIVE) & (rows.status != Status.HELD)):
-            own = a, r, slice(rows.drawn[a, r])
-            tokens, logprobs = seats.tokens[own].tolist(), seats.logprobs[own].copy()
-            names = int(seats.question[a, r]), int(seats.chain[a, r])
-            endings.append(Ending(*names, Status(rows.status[a, r]), tokens, logprobs))
+            own = a, r, slice(rows.length[a, r])
+            tokens, logprobs = info.tokens[own].tolist(), info.logprobs[own].copy()
+            numbers = int(info.question[a, r]), int(info.chain[a, r])
+            endings.append(Ending(*numbers, Status(rows.status[a, r]), tokens, logprobs))
             rows.status[a, r] = Status.HELD
         return steps, endings
 
-    def _turn_page(self) -> None:
+    def _store_newest(self) -> None:
+        """Moves each row's newest page in among the chains' pages, and begins an empty one."""
         rows, chains, self.slot = self.rows, self.chains, 0
-        owners = np.where((rows.cached >= 0).any(-1), self.seats.owner, NOBODY)
-        if not (wanted := (owners != NOBODY).sum(1)).any():
+        owners = np.where((rows.cached >= 0).any(-1), self.info.owner, NO_OWNER)
+        if not (wanted := (owners != NO_OWNER).sum(1)).any():
             return
         if (needed := int((chains.used + wanted).max())) > chains.count:
             per_chain = shapes.pages_per_chain(self.longest, self.decoder.platform.page)
@@ -171,12 +203,10 @@ class Batch:
         rows.cached[:] = -1
 
     def shrink(self, count: int) -> None:
-        """Moves the seated rows into a batch of `count`, and gives up the pages it cannot need."""
+        """Moves the rows in use into a batch of `count` rows, and frees the surplus pages."""
         picked = np.argsort(self.rows.status == Status.FREE, axis=1, kind="stable")[:, :count]
         replica = np.arange(len(picked))[:, None]
-        self.table, self.seats = jax.tree.map(
-            lambda x: x[replica, picked], (self.table, self.seats)
-        )
+        self.table, self.info = jax.tree.map(lambda x: x[replica, picked], (self.table, self.info))
         pages.pick(self.decoder, self.newest, picked)
         for level, spare in ((self.questions, 0), (self.chains, 2 * count)):
             level.resize(min(level.count, shapes.power_of_two(int(level.used.max()) + spare)))

@@ -17,31 +17,42 @@ _FIRST_LINE = re.compile(r"\W*\w.*\n")
 
 @dataclasses.dataclass(frozen=True)
 class Collector:
+    """Decodes the tokens of ended rows, and cuts the text where it should end.
+
+    Attributes:
+        tokenizer: The model's tokenizer.
+        stop_texts: A chain's text ends before the first of these.
+        cue: The tokens of the follow-up.
+    """
+
     tokenizer: Tokenizer
     stop_texts: Sequence[str]
     cue: Sequence[int]
 
     def chain(self, ending: Ending) -> Chain:
+        """Returns the chain that a row sampled, before any follow-up."""
         logprobs = tuple(ending.logprobs.astype(float).round(4).tolist())
-        return Chain(self._text(self._said(ending)).strip(), ending.status.name.lower(), logprobs)
+        return Chain(self._text(self._body(ending)).strip(), ending.status.name.lower(), logprobs)
 
     def cached_tokens(self, ending: Ending) -> int:
-        """The tokens that a follow-up keeps: those of the chain's text that are in the cache."""
-        tokens = self._said(ending)
+        """Returns how many tokens a follow-up keeps: those of the chain's text in the KV cache."""
+        tokens = self._body(ending)
         text, kept = self._text(tokens).rstrip(), len(ending.tokens) - 1
         while kept and self.tokenizer.decode(tokens[: kept - 1]).startswith(text):
             kept -= 1
         return kept
 
     def with_reply(self, chain: Chain, ending: Ending) -> Chain:
-        reply = self._text([*self.cue, *self._said(ending)])
+        """Returns `chain` with the follow-up and the first line of the reply in `ending` added."""
+        reply = self._text([*self.cue, *self._body(ending)])
         if line := _FIRST_LINE.match(reply, len(self.tokenizer.decode(self.cue))):
             reply = reply[: line.end()]
         elif ending.status == Status.LENGTH:
             reply = reply.rpartition(" ")[0]  # the last word may be half a number
         return dataclasses.replace(chain, text=chain.text + reply.rstrip(), followed_up=True)
 
-    def _said(self, ending: Ending) -> list[int]:
+    def _body(self, ending: Ending) -> list[int]:
+        """Returns the tokens without a final stop token, after checking their log-probabilities."""
         if not np.isfinite(ending.logprobs).all():
             raise UserError("The model's logits are not finite. Check its weights and dtype.")
         return ending.tokens[: -1 if ending.tokens[-1] in self.tokenizer.stop_tokens else None]

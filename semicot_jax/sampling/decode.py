@@ -1,4 +1,4 @@
-"""The jitted decode loop. Each row is one chain.
+"""The jitted decode loop, in which each row samples one chain.
 
 Letters: A replicas, R rows and P pages per replica, B tokens per page, W readers per page.
 """
@@ -23,18 +23,30 @@ _SHORTEST_REPLY = 3  # a line break this early only opens the reply, as in ":\n\
 
 
 class Controls(NamedTuple):
-    """Traced, so that changing one compiles nothing."""
+    """The settings of the decode loop. They are traced, so that a new value compiles nothing.
+
+    Attributes:
+        limits: Top-k and top-p, or None if neither applies.
+        cue: The tokens of the follow-up.
+    """
 
     temperature: Any
-    limits: tuple[Any, Any] | None  # top-k and top-p
+    limits: tuple[Any, Any] | None
     max_new_tokens: Any
-    cue: Any  # the tokens of the follow-up
+    cue: Any
     stops: StopTables
 
 
 class Paged(NamedTuple):
+    """One level of the KV cache, as the decode loop takes it.
+
+    Attributes:
+        layers: Each layer's pages.
+        directory: Each page's positions and then its readers, as `Directory` describes them.
+    """
+
     layers: list[Page]
-    directory: Int[Array, "A P B+W"]  # each page's positions, then its readers
+    directory: Int[Array, "A P B+W"]
 
 
 def _write(buffer: Array, values: Array, slot: Array) -> Array:
@@ -42,29 +54,32 @@ def _write(buffer: Array, values: Array, slot: Array) -> Array:
 
 
 def _advance(rows: Rows, logits: Array, slot: Array, controls: Controls, search_bits: int) -> Rows:
-    """Draws each live row's next token, and notes why a row ends."""
+    """Samples each live row's next token, and records the reason if that ends the row.
+
+    A row that is being followed up is fed the tokens of the cue, and then replies greedily.
+    """
     stops, live, replying = controls.stops, rows.status == Status.LIVE, rows.cue_step >= 0
 
-    def choose_one(key: Array, drawn: Array, logits: Array, greedy: Array) -> tuple[Array, Array]:
+    def choose_one(key: Array, length: Array, logits: Array, greedy: Array) -> tuple[Array, Array]:
         key = jax.random.wrap_key_data(key.view(jnp.uint32), impl="threefry2x32")
         if stops.known is not None:
             logits = jnp.where(stops.known, logits, -jnp.inf)
-        key = jax.random.fold_in(key, drawn)
+        key = jax.random.fold_in(key, length)
         return choose(key, logits, greedy, controls.temperature, controls.limits, search_bits)
 
-    token, logprob = jax.vmap(jax.vmap(choose_one))(rows.key, rows.drawn, logits, replying)
+    token, logprob = jax.vmap(jax.vmap(choose_one))(rows.key, rows.length, logits, replying)
     cue_step = rows.cue_step + (live & replying)
     forced = replying & (cue_step < controls.cue.size)
-    drew = live & ~forced
-    drawn = rows.drawn + drew
+    sampled = live & ~forced
+    length = rows.length + sampled
     stop_state = stops.transitions[rows.stop_state, token]
-    reply_ended = replying & stops.ends_line[token] & (drawn > _SHORTEST_REPLY)
+    reply_ended = replying & stops.ends_line[token] & (length > _SHORTEST_REPLY)
     status = jnp.select(
         [
-            ~drew,
+            ~sampled,
             stops.ends_turn[token] | reply_ended,
             stop_state == MATCHED,
-            drawn >= jnp.where(replying, REPLY_TOKENS, controls.max_new_tokens),
+            length >= jnp.where(replying, REPLY_TOKENS, controls.max_new_tokens),
         ],
         [rows.status, Status.STOP.value, Status.NEW_QUESTION.value, Status.LENGTH.value],
         Status.LIVE.value,
@@ -73,10 +88,10 @@ def _advance(rows: Rows, logits: Array, slot: Array, controls: Controls, search_
         status=status,
         token=jnp.where(forced, controls.cue[cue_step], token),
         position=rows.position + live,
-        drawn=drawn,
+        length=length,
         cue_step=cue_step,
-        stop_state=jnp.where(drew, stop_state, rows.stop_state),
-        tokens=_write(rows.tokens, jnp.where(drew, token, -1), slot),
+        stop_state=jnp.where(sampled, stop_state, rows.stop_state),
+        tokens=_write(rows.tokens, jnp.where(sampled, token, -1), slot),
         logprobs=_write(rows.logprobs, logprob.view(jnp.int32), slot),
     )
 
@@ -93,7 +108,10 @@ def decode(
     slot: Int[Array, ""],
     controls: Controls,
 ) -> tuple[list[Page], Array, Array]:
-    """Decodes until the newest pages are full, or ended rows have waited long enough."""
+    """Decodes until the newest pages are full, no row is live, or ended rows have idled too long.
+
+    Returns the newest pages, the row table and the next slot to write.
+    """
     State = tuple[list[Page], Array, Array, Array]
     page, patience = decoder.platform.page, decoder.platform.patience * table[..., 0].size
     attention: Any = shared_attention
@@ -129,5 +147,5 @@ def decode(
 
     first = newest, table, slot, jnp.int32(0)
     newest, table, slot, _ = jax.lax.while_loop(unfinished, step, first)
-    # Replicated, so that each host of a model that spans hosts can read them and decide alike.
+    # These are replicated, so that all hosts of a mesh can read them and make the same choices.
     return newest, constrain(table, decoder.mesh), constrain(slot, decoder.mesh)

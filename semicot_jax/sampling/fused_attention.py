@@ -1,4 +1,4 @@
-"""Attention over the levels of the cache by a paged kernel, which writes no scores to memory.
+"""Attention over the levels of the KV cache by a paged kernel, which writes no scores to memory.
 
 The plain attention multiplies every page that is allocated. Here each level gets a page table, and
 the kernel fetches only the pages that a live row sees.
@@ -24,21 +24,31 @@ from semicot_jax.sampling.attention import Directory, Layout, Levels, Page, pagi
 
 
 class PageTable(NamedTuple):
-    """A level's pages, sorted by their owner and then by position, within one replica."""
+    """A level's pages within one replica, sorted by their owner and then by position.
+
+    Attributes:
+        directory: The level's directory.
+        pages: The sorted page numbers. An index into them is called an entry.
+        last: The last position that each entry holds.
+        first: Each row's first entry. A row reads the entries first ≤ e < end.
+        end: The entry after each row's last.
+        order: The rows, ordered so that those which read the same pages are adjacent.
+        rank: Each row's index in that order.
+    """
 
     directory: Directory
-    pages: Int[Array, "*A P"]  # page numbers; an entry is an index into them
-    last: Int[Array, "*A P"]  # the last position that each entry holds
-    first: Int[Array, "*A R"]  # a row reads the entries first ≤ e < end
+    pages: Int[Array, "*A P"]
+    last: Int[Array, "*A P"]
+    first: Int[Array, "*A R"]
     end: Int[Array, "*A R"]
-    order: Int[Array, "*A R"]  # the rows, with those that read the same pages side by side
-    rank: Int[Array, "*A R"]  # each row's place in that order
+    order: Int[Array, "*A R"]
+    rank: Int[Array, "*A R"]
 
 
 def prepare(
     decoder: Decoder, prefix: list[KV], directories: list[Directory], rows: int
 ) -> tuple[list[Any], list[PageTable]]:
-    """Returns the prefix as pages, and a table for each directory. They last for many steps."""
+    """Returns the prefix as pages and a table for each directory, for one whole decode loop."""
     pages = [paginate(decoder, jax.tree.map(lambda x: x[None], layer)) for layer in prefix]
     return pages, [jax.vmap(lambda one: _page_table(one, rows))(each) for each in directories]
 
@@ -94,6 +104,7 @@ def shared_attention(
 def _attend(
     decoder: Decoder, window: int, levels: Any, layout: Any, live: Array, q: Array
 ) -> Float[Array, "R N G H"]:
+    """Returns the attention output on one device, joined over all levels of the KV cache."""
     rows, page = len(q), decoder.platform.page
     low = jnp.maximum(0, layout.positions - window + 1)
     high = jnp.where(live, layout.positions + 1, 0)

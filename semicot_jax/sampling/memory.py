@@ -1,4 +1,4 @@
-"""What a batch needs of each device's memory, and the largest batch that fits."""
+"""Estimates the memory that a batch needs on each device, and finds the largest batch that fits."""
 
 import dataclasses
 
@@ -11,17 +11,21 @@ from semicot_jax.sampling.shapes import Demand, Shape
 
 FLOAT32_BYTES = 4
 WORKING = "working memory (estimate)"
-_USABLE = 0.75  # of free memory: working memory is an estimate, and growing pages fragment it
+# The share of free memory to use. Working memory is an estimate, and adding pages fragments memory.
+_USABLE = 0.75
 
 
 def token_bytes(decoder: Decoder) -> int:
-    """Of one token's keys and values, on one device."""
+    """Returns the bytes of one token's keys and values on one device."""
     arch, heads = decoder.arch, decoder.cache_heads // decoder.mesh.shape["model"]
     return 2 * arch.num_layers * heads * arch.head_size * np.dtype(decoder.dtype).itemsize
 
 
 def largest_shape(decoder: Decoder, demand: Demand, most_rows: int) -> Shape:
-    """The batch once every chain in it has run to the length limit, at its longest question."""
+    """Returns the largest shape that a batch can grow to.
+
+    It does so when it prefills the longest question, and all its chains reach the length limit.
+    """
     shape = shapes.first_shape(demand, most_rows, decoder.platform)
     pages = shapes.pages_per_chain(demand.longest_chain, decoder.platform.page)
     prefill = max(shape.prefill, shapes.power_of_two(demand.longest_question))
@@ -29,7 +33,10 @@ def largest_shape(decoder: Decoder, demand: Demand, most_rows: int) -> Shape:
 
 
 def _layer_bytes(decoder: Decoder, tokens: int, scores: int) -> int:
-    """The larger of a layer's two halves: `scores` per head with their weights, or the MLP."""
+    """Estimates a layer's working memory, which the larger of its attention and its MLP sets.
+
+    The attention holds `scores` scores per head, and their softmax weights.
+    """
     arch, size = decoder.arch, np.dtype(decoder.dtype).itemsize
     attention = arch.num_heads * scores * (FLOAT32_BYTES + size)
     split = max(attention, 2 * tokens * arch.mlp_width * size) // decoder.mesh.shape["model"]
@@ -46,7 +53,7 @@ def decode_bytes(decoder: Decoder, shape: Shape, truncates: bool) -> int:
     """Estimates the working memory of decoding. Top-k and top-p need two copies of the logits."""
     arch, fused = decoder.arch, decoder.kernels.decode
     reads = shape.question_pages * shape.lanes + shape.chain_pages + shape.rows
-    # Of each reader's query and partial output at a page, XLA keeps a part beside the scores.
+    # Besides the scores, XLA keeps a part of each reader's query and partial output for each page.
     scores = shape.rows * shape.prefix + reads * (decoder.platform.page + arch.head_size // 8)
     logits = (1 + 2 * truncates) * shape.rows * arch.vocab_size * FLOAT32_BYTES
     paged_prefix = token_bytes(decoder) * shape.prefix * fused
@@ -54,6 +61,7 @@ def decode_bytes(decoder: Decoder, shape: Shape, truncates: bool) -> int:
 
 
 def batch_bytes(decoder: Decoder, shape: Shape, truncates: bool = True) -> dict[str, int]:
+    """Returns the bytes that a batch of this shape needs on each device, by what they hold."""
     page, token = decoder.platform.page, token_bytes(decoder)
     prefill = prefill_bytes(decoder, shape) + 2 * token * shape.prefill  # as a row, and as pages
     return {
@@ -64,7 +72,7 @@ def batch_bytes(decoder: Decoder, shape: Shape, truncates: bool = True) -> dict[
 
 
 def rows_that_fit(decoder: Decoder, demand: Demand, free_bytes: int) -> int:
-    """The largest useful batch that cannot outgrow `free_bytes`; at least one row."""
+    """Returns the largest useful batch size that cannot outgrow `free_bytes`, and at least 1."""
     sizes = {shapes.bucket(n) for n in range(1, decoder.platform.most_rows + 1)}
     for rows in sorted(sizes, reverse=True):
         needed = sum(batch_bytes(decoder, largest_shape(decoder, demand, rows)).values())

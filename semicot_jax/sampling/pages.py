@@ -1,7 +1,7 @@
-"""A level of the cache that lies in pages: their keys on the devices, their owners on the host.
+"""`Pages`, which allocates the pages of one level of the KV cache.
 
-Letters: A replicas, P pages per replica, X new pages per replica, B tokens per page, N KV heads,
-H head size. An owner is a question or a chain, named by a number that is unique in the batch.
+Letters: A replicas, P pages per replica, X new pages per replica, B tokens per page, N KV heads, H
+head size.
 """
 
 import functools
@@ -20,17 +20,18 @@ from semicot_jax.runtime.mesh import BATCH, constrain, num_replicas, put
 from semicot_jax.sampling.attention import Page, as_pages, paginate, take
 from semicot_jax.sampling.decode import Paged
 
-NOBODY = -1
+NO_OWNER = -1
 
 
 def abstract_layers(decoder: Decoder, shape: tuple[int, ...], *spec: Any) -> list[KV]:
+    """Returns abstract keys and values for every layer, with this shape and partition spec."""
     sharding = NamedSharding(decoder.mesh, PartitionSpec(*spec))
     array: Any = jax.ShapeDtypeStruct(shape, decoder.dtype, sharding=sharding)
     return [KV(array, array)] * decoder.arch.num_layers
 
 
 def abstract_pages(decoder: Decoder, count: int) -> list[Page]:
-    """Of `count` pages per replica."""
+    """Returns the abstract arrays of every layer, for `count` pages per replica."""
     shape = (decoder.cache_heads, decoder.platform.page, decoder.arch.head_size)
     layers = abstract_layers(decoder, (num_replicas(decoder.mesh) * count, *shape), BATCH, "model")
     page = jax.tree.map(
@@ -41,6 +42,7 @@ def abstract_pages(decoder: Decoder, count: int) -> list[Page]:
 
 
 def zeros(layers: list[Any]) -> list[Any]:
+    """Returns zeros on the devices, with the shapes, types and shardings of abstract arrays."""
     return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype, device=x.sharding), layers)
 
 
@@ -57,7 +59,7 @@ def _pick(decoder: Decoder, layer: Page, picked: Array) -> Page:
 
 
 def pick(decoder: Decoder, layers: list[Page], picked: np.ndarray) -> None:
-    """Replaces each layer by its `picked` pages [A P], so that only one is held twice."""
+    """Replaces each layer by its `picked` pages [A P], in turn, so that only one is held twice."""
     on_devices = put(picked.astype(np.int32), decoder.mesh, BATCH)
     for index, layer in enumerate(layers):
         layers[index] = _pick(decoder, layer, on_devices)
@@ -81,26 +83,36 @@ def _store(decoder: Decoder, layer: Page, new: Page, places: Array) -> Page:
 
 
 class Pages:
+    """The pages of the questions or of the chains, with their keys and values on the devices.
+
+    Attributes:
+        layers: Each layer's keys and values.
+        owners: The number of the question or chain that owns each page [A P], or `NO_OWNER` for a
+            free page. The numbers are unique in the batch, and are kept on the host.
+        positions: The position of the token in each slot [A P B], or -1 for an empty slot.
+    """
+
     def __init__(self, decoder: Decoder, count: int) -> None:
         shape = (num_replicas(decoder.mesh), count)
         self.decoder, self.layers = decoder, zeros(abstract_pages(decoder, count))
-        self.owners = np.full(shape, NOBODY)
+        self.owners = np.full(shape, NO_OWNER)
         self.positions = np.full((*shape, decoder.platform.page), -1, np.int32)
 
     @property
     def count(self) -> int:
+        """The number of pages per replica."""
         return self.owners.shape[1]
 
     @property
     def used(self) -> np.ndarray:
-        """Per replica."""
-        return (self.owners != NOBODY).sum(1)
+        """The number of pages that have an owner, on each replica."""
+        return (self.owners != NO_OWNER).sum(1)
 
     def add(self, layers: Sequence[Page], owners: np.ndarray, positions: np.ndarray) -> None:
         """Copies in those of the pages [A*X ...] that have an owner [A X]. There must be room."""
         places = np.full(owners.shape, self.count, np.int32)
-        for replica, wanted in enumerate(owners != NOBODY):
-            free = np.flatnonzero(self.owners[replica] == NOBODY)[: wanted.sum()]
+        for replica, wanted in enumerate(owners != NO_OWNER):
+            free = np.flatnonzero(self.owners[replica] == NO_OWNER)[: wanted.sum()]
             places[replica, wanted] = free
             self.owners[replica, free] = owners[replica, wanted]
             self.positions[replica, free] = positions[replica, wanted]
@@ -109,24 +121,31 @@ class Pages:
             self.layers[index] = _store(self.decoder, self.layers[index], new, on_devices)
 
     def release(self, owner: int) -> None:
-        self.owners[self.owners == owner] = NOBODY
+        """Frees the pages of `owner`."""
+        self.owners[self.owners == owner] = NO_OWNER
 
     def resize(self, count: int) -> None:
+        """Grows or shrinks to `count` pages per replica, which must hold the pages in use."""
         if count == self.count:
             return
-        order = np.argsort(self.owners == NOBODY, axis=1, kind="stable")
+        order = np.argsort(self.owners == NO_OWNER, axis=1, kind="stable")
         picked = order[:, np.arange(count) % self.count]
         replica, before = np.arange(len(order))[:, None], self.count
         self.owners, self.positions = self.owners[replica, picked], self.positions[replica, picked]
-        self.owners[:, before:] = NOBODY
+        self.owners[:, before:] = NO_OWNER
         pick(self.decoder, self.layers, picked)
 
     def read_by(self, rows: np.ndarray, lanes: int) -> Paged:
-        """For decoding rows [A R] that name the owner whose pages they read, `lanes` at most."""
+        """Returns the pages with their directory, for the decode loop.
+
+        Args:
+            rows: The owner whose pages each row reads [A R].
+            lanes: The most rows that read the pages of one owner.
+        """
         order = np.argsort(rows, axis=None)
-        names = np.pad(rows.flat[order], (0, lanes), constant_values=NOBODY)
-        places = np.searchsorted(names[:-lanes], self.owners)[..., None] + np.arange(lanes)
-        found = (names[places] == self.owners[..., None]) & (names[places] != NOBODY)
+        owners = np.pad(rows.flat[order], (0, lanes), constant_values=NO_OWNER)
+        places = np.searchsorted(owners[:-lanes], self.owners)[..., None] + np.arange(lanes)
+        found = (owners[places] == self.owners[..., None]) & (owners[places] != NO_OWNER)
         count = rows.shape[1]
         readers = np.where(found, np.take(order, places, mode="clip") % count, count)
         directory = np.concatenate([self.positions, readers], -1, dtype=np.int32)

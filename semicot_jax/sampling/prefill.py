@@ -1,4 +1,4 @@
-"""Computes the keys and values of prompts: one program for the prefix and for packed questions.
+"""Computes the keys and values of prompts. One program serves the prefix and packed questions.
 
 Letters: A replicas, L tokens prefilled at once, T prefix tokens, N KV heads, H head size.
 """
@@ -21,31 +21,44 @@ from semicot_jax.sampling.shapes import Shape, ceil_div
 
 
 class Packed(NamedTuple):
-    """[A L] each. Padding has the position and the segment -1."""
+    """Segments packed into a row per replica, as arrays [A L].
+
+    Attributes:
+        tokens: The tokens.
+        positions: Each token's position in its prompt, or -1 for padding.
+        segments: The number of each token's segment, or -1 for padding.
+        shared: How many tokens of the prefix come before the token's segment.
+    """
 
     tokens: Any
     positions: Any
     segments: Any
-    shared: Any  # tokens of the prefix that come before the segment
+    shared: Any
 
 
-class Piece(NamedTuple):
-    """Tokens that follow the first `shared` of the prefix."""
+class Segment(NamedTuple):
+    """A part of a prompt that is prefilled as a unit, such as a question.
 
-    name: int
+    Attributes:
+        number: Identifies the segment in its batch, and owns a question's pages.
+        tokens: Its tokens.
+        shared: How many tokens of the prefix come before it.
+    """
+
+    number: int
     tokens: np.ndarray
     shared: int
 
 
-def pack(pieces: Sequence[Sequence[Piece]], length: int, page: int) -> Packed:
-    """Each replica's pieces in a row, each on pages of its own."""
-    packed = Packed(*(np.full((len(pieces), length), fill, np.int32) for fill in (0, -1, -1, 0)))
-    for replica, row in enumerate(pieces):
+def pack(segments: Sequence[Sequence[Segment]], length: int, page: int) -> Packed:
+    """Packs each replica's segments into a row of `length` tokens. Each begins a new page."""
+    packed = Packed(*(np.full((len(segments), length), fill, np.int32) for fill in (0, -1, -1, 0)))
+    for replica, row in enumerate(segments):
         start = 0
-        for name, tokens, shared in row:
+        for number, tokens, shared in row:
             span = replica, slice(start, start + len(tokens))
             packed.tokens[span], packed.positions[span] = tokens, shared + np.arange(len(tokens))
-            packed.segments[span], packed.shared[span] = name, shared
+            packed.segments[span], packed.shared[span] = number, shared
             start += page * ceil_div(len(tokens), page)
     return packed
 
@@ -66,7 +79,7 @@ def _attention(
 
 @functools.partial(jax.jit, static_argnums=0)
 def prefill(decoder: Decoder, weights: Weights, prefix: list[KV], packed: Packed) -> list[KV]:
-    """[A N L H] per array."""
+    """Returns each layer's keys and values [A N L H] for the packed tokens."""
     _, own = decoder.run_cached(
         weights, packed.tokens, packed.positions, _attention, prefix, packed
     )
@@ -75,12 +88,14 @@ def prefill(decoder: Decoder, weights: Weights, prefix: list[KV], packed: Packed
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnames="prefix")
 def _extend(decoder: Decoder, prefix: KV, new: KV, start: Array) -> KV:
+    """Returns one layer of the prefix with `new` written from the position `start`."""
     places = start + jnp.arange(new.keys.shape[2])
     extended = jax.tree.map(lambda old, x: old.at[:, places].set(x[0], mode="drop"), prefix, new)
     return constrain(extended, decoder.mesh, "model")
 
 
 def abstract_prefix(decoder: Decoder, length: int) -> list[KV]:
+    """Returns every layer's abstract keys and values for a prefix of `length` tokens."""
     shape = (decoder.cache_heads, length, decoder.arch.head_size)
     return abstract_layers(decoder, shape, "model")
 
@@ -88,11 +103,11 @@ def abstract_prefix(decoder: Decoder, length: int) -> list[KV]:
 def prefill_prefix(
     decoder: Decoder, weights: Weights, tokens: np.ndarray, shape: Shape
 ) -> list[KV]:
-    """[N T H] per array, on every replica."""
+    """Returns each layer's keys and values [N T H] for the prefix. Every replica has a copy."""
     mesh, prefix = decoder.mesh, zeros(abstract_prefix(decoder, shape.prefix))
     for start in range(0, len(tokens), shape.prefill):
-        piece = Piece(0, tokens[start : start + shape.prefill], start)
-        packed = pack([[piece]] * num_replicas(mesh), shape.prefill, decoder.platform.page)
+        segment = Segment(0, tokens[start : start + shape.prefill], start)
+        packed = pack([[segment]] * num_replicas(mesh), shape.prefill, decoder.platform.page)
         new = prefill(decoder, weights, prefix, put(packed, mesh, BATCH))
         at = put(np.int32(start), mesh)
         prefix = [_extend(decoder, old, layer, at) for old, layer in zip(prefix, new, strict=True)]

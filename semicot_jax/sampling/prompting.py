@@ -1,4 +1,7 @@
-"""Prompts as tokens. All but a few are tokenized only when their turn nears."""
+"""Tokenizes prompts and checks that they fit the model.
+
+Only a few prompts are tokenized in advance. The others are tokenized shortly before their prefill.
+"""
 
 import dataclasses
 import heapq
@@ -12,32 +15,41 @@ from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Prompt, Question
 from semicot_jax.sampling.shapes import ceil_div
 
-_SURVEYED = 32
-_BYTES_PER_TOKEN = 64  # more than any text averages; above it, tokenizing would only take long
-_BYTES_PER_CHOICE = 8  # its letter and line break, generously
+_SURVEY_SIZE = 32
+# No text averages this many bytes per token, so a larger one is refused without slow tokenizing.
+_BYTES_PER_TOKEN = 64
+_BYTES_PER_CHOICE = 8  # a generous allowance for a choice's letter and line break
 
 
 def shared_length(prefix: np.ndarray, tokens: np.ndarray) -> int:
-    """How much of `prefix` a prompt begins with. It keeps at least its last token for itself."""
+    """Returns how many tokens of `prefix` a prompt begins with, never counting its last token."""
     length = min(len(prefix), len(tokens) - 1)
     differ = np.flatnonzero(prefix[:length] != tokens[:length])
     return int(differ[0]) if differ.size else length
 
 
 def _size(question: Question) -> int:
-    """In bytes, which no tokenizer cuts into more tokens."""
+    """Returns a question's size in bytes, which is an upper bound on its number of tokens."""
     texts = (question.text, *question.choices)
     return sum(len(text.encode(errors="replace")) + _BYTES_PER_CHOICE for text in texts)
 
 
 @dataclasses.dataclass(frozen=True)
 class Prompter:
+    """Turns questions into the tokens of their prompts.
+
+    Attributes:
+        prompt: Builds a question's prompt.
+        room: The number of tokens that must fit after a prompt.
+    """
+
     tokenizer: Tokenizer
     arch: Architecture
     prompt: Callable[[Question], Prompt]
-    room: int  # tokens that must fit after a prompt
+    room: int
 
     def encode(self, question: Question) -> np.ndarray:
+        """Returns the tokens of a question's prompt, or raises a `UserError` if they don't fit."""
         where = question.origin or f"Question {question.id}"
         if (size := _size(question)) > _BYTES_PER_TOKEN * self.arch.max_positions:
             raise UserError(
@@ -57,16 +69,24 @@ class Prompter:
         return np.array(tokens, np.int32)
 
     def refuse_long(self, questions: Sequence[Question]) -> None:
-        """Before any work, tokenizes each question that has enough bytes to be too long."""
+        """Raises a `UserError` if any prompt is too long. Call it before sampling begins.
+
+        It tokenizes only the questions that have enough bytes to be too long.
+        """
         spare = self.arch.max_positions - self.room - len(self.encode(min(questions, key=_size)))
         for question in questions:
             if _size(question) > spare:
                 self.encode(question)
 
     def survey(self, questions: Sequence[Question]) -> tuple[np.ndarray, list[int], int]:
-        """The prefix, and the tokens after it in a spread of the questions and in the longest."""
-        spread = [self.encode(q) for q in questions[:: ceil_div(len(questions), _SURVEYED)]]
-        # What the first and last texts in sorted order have in common, all have.
+        """Estimates the prefix and the prompts' lengths by tokenizing a few of the questions.
+
+        Returns:
+            The prefix's tokens, the lengths of some evenly spaced questions, and the greatest
+                length found. A length counts neither the prefix nor the prompt's last token.
+        """
+        spread = [self.encode(q) for q in questions[:: ceil_div(len(questions), _SURVEY_SIZE)]]
+        # A prefix that the first and last texts in sorted order share is shared by all texts.
         extremes = [pick(questions, key=lambda q: q.text) for pick in (min, max)]
         others = [self.encode(q) for q in (*extremes, *heapq.nlargest(4, questions, _size))]
         prefix = spread[0][: min(shared_length(spread[0], other) for other in (*spread, *others))]

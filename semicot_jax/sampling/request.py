@@ -1,4 +1,4 @@
-"""What a caller asks of the sampler, and what that costs."""
+"""`Request`, which tells the sampler how to sample, and `Cost`, which counts its work."""
 
 import dataclasses
 import hashlib
@@ -15,23 +15,44 @@ from semicot_jax.runtime import hosts
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """How to draw chains, whatever the questions."""
+    """How to sample chains. One request serves any number of questions.
+
+    Attributes:
+        prompt: Builds a question's prompt.
+        sampling: The settings of sampling, such as K and the temperature.
+        seed: The run's seed.
+        round: The round of training. Each round samples with different random keys.
+        stop_texts: Texts with which the model would begin another question. They end a chain.
+        cue: The text of the follow-up.
+        needs_follow_up: Returns whether a finished chain's text should get the follow-up.
+        stop_early: Returns a question's rule for an early stop. The rule is called with the first
+            1, 2, ... chains, and the question ends when it first returns True.
+        endless: Whether to ignore stop tokens, as a benchmark must.
+    """
 
     prompt: Callable[[Question], Prompt]
     sampling: settings.Sampling
     seed: int = 0
     round: int = 0
-    stop_texts: tuple[str, ...] = ()  # with which the model would begin another question
-    cue: str = "\n"  # the follow-up, and which finished chains get it
+    stop_texts: tuple[str, ...] = ()
+    cue: str = "\n"
     needs_follow_up: Callable[[str, Question], bool] = lambda text, question: False
-    # Makes a question's judge. It sees the first 1, 2, ... chains, and its first yes ends them.
     stop_early: Callable[[Question], Callable[[Sequence[Chain]], bool]] | None = None
-    endless: bool = False  # ignore stop tokens, as a benchmark must
+    endless: bool = False
 
 
 @dataclasses.dataclass
 class Cost:
-    """Running totals. Useful tokens are those of the chains delivered, end tokens included."""
+    """The running totals of a sampler's work.
+
+    Attributes:
+        prompt_tokens: The tokens of the prompts. A prefix counts once for all its questions.
+        useful_tokens: The sampled tokens of the delivered chains, including their stop tokens.
+        decode_slots: The rows of the batch, live or not, summed over the decode steps.
+        chains: The number of delivered chains.
+        seconds: The time spent sampling.
+        prefill_seconds: The part of that time that prefill took.
+    """
 
     prompt_tokens: int = 0
     useful_tokens: int = 0
@@ -55,6 +76,9 @@ class Cost:
 
 
 def chain_keys(seed: int, round: int, question_id: str | int, num_chains: int) -> np.ndarray:
-    """Threefry keys [K 2] that depend on nothing else: not on K, the batch or the host."""
+    """Returns the threefry keys [K 2] of a question's chains.
+
+    A chain's key does not depend on K, the batch or the host.
+    """
     name = f"{seed} {round} {question_id}".encode()
     return np.frombuffer(hashlib.shake_128(name).digest(8 * num_chains), "<u4").reshape(-1, 2)

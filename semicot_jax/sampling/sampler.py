@@ -1,4 +1,4 @@
-"""The sampler: questions in, chains out."""
+"""`Sampler`, which samples the chains of questions from a model on the devices."""
 
 import dataclasses
 import functools
@@ -21,18 +21,21 @@ from semicot_jax.sampling.decode import Controls
 from semicot_jax.sampling.prompting import Prompter
 from semicot_jax.sampling.request import Cost, Request
 from semicot_jax.sampling.rows import REPLY_TOKENS
-from semicot_jax.sampling.schedule import Scheduler, drafts
+from semicot_jax.sampling.schedule import Scheduler, sequence_groups
 from semicot_jax.sampling.stopping import stop_tables
 
 _stop_tables = functools.lru_cache(maxsize=4)(stop_tables)
 
 
 def longest_chain(sampling: settings.Sampling, cue_tokens: int) -> int:
+    """Returns the most tokens that a chain can have, with any follow-up and its reply."""
     return sampling.max_new_tokens + (cue_tokens + REPLY_TOKENS) * sampling.follow_up
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
+    """A model that is ready to sample. It adds the work that it does to `cost`."""
+
     decoder: Decoder
     weights: Weights
     tokenizer: Tokenizer
@@ -44,9 +47,13 @@ class Sampler:
         questions: Sequence[Question],
         begun: Iterable[Sampled] | None = None,
     ) -> Iterator[Sampled]:
-        """Yields the questions as their chains finish, which is roughly in order.
+        """Yields each question with its chains as they finish, which is roughly in order.
 
-        `begun` gives the same questions with their first chains, where some exist already.
+        Args:
+            request: How to prompt and sample.
+            questions: The questions to sample chains for.
+            begun: The same questions with the first chains that they already have, if there are
+                any. Only the missing chains are then sampled.
         """
         if not questions:
             return
@@ -61,7 +68,7 @@ class Sampler:
         cost.prefill_seconds += time.perf_counter() - prefilling
         cost.prompt_tokens += len(prefix)
         todo = (Sampled(question, ()) for question in questions) if begun is None else begun
-        upcoming = drafts(todo, prompter.encode, prefix, request)
+        upcoming = sequence_groups(todo, prompter.encode, prefix, request)
         collector = Collector(self.tokenizer, request.stop_texts, cue)
         for sampled in Scheduler(batch, request, collector, cost, upcoming).run(controls):
             now = time.perf_counter()
@@ -69,6 +76,7 @@ class Sampler:
             yield sampled
 
     def prompter(self, request: Request) -> Prompter:
+        """Returns the prompter that tokenizes the prompts of `request`."""
         cue = self.tokenizer.encode_continuation(request.cue)
         room = longest_chain(request.sampling, len(cue))
         return Prompter(self.tokenizer, self.decoder.arch, request.prompt, room)
@@ -76,7 +84,7 @@ class Sampler:
     def plan(
         self, request: Request, questions: Sequence[Question]
     ) -> tuple[np.ndarray, shapes.Shape]:
-        """The prefix's tokens, and the shape that the batch begins with."""
+        """Returns the prefix's tokens, and the shape that the batch begins with."""
         decoder, prompter, page = self.decoder, self.prompter(request), self.decoder.platform.page
         prefix, lengths, longest = prompter.survey(questions)
         demand = shapes.Demand(

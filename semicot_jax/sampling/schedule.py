@@ -1,7 +1,7 @@
-"""Keeps the batch full: a row whose chain has ended begins the next one that waits.
+"""`Scheduler`, which keeps the batch full by giving each free row a chain that is waiting.
 
-The host tokenizes, reads chains and hands them on while the devices decode. No choice here
-depends on time, so hosts that share one model stay in step.
+The host tokenizes prompts, reads chains and yields them while the devices decode. No choice here
+depends on time, so hosts that share one mesh stay in step.
 """
 
 import collections
@@ -19,7 +19,7 @@ from semicot_jax.sampling import shapes
 from semicot_jax.sampling.batch import Batch, Ending
 from semicot_jax.sampling.collect import Collector
 from semicot_jax.sampling.decode import Controls
-from semicot_jax.sampling.prefill import Piece
+from semicot_jax.sampling.prefill import Segment
 from semicot_jax.sampling.prompting import shared_length
 from semicot_jax.sampling.request import Cost, Request, chain_keys
 from semicot_jax.sampling.rows import Status
@@ -27,47 +27,72 @@ from semicot_jax.sampling.rows import Status
 
 @dataclasses.dataclass(eq=False)
 class SequenceGroup:
-    """A question whose chains are being drawn."""
+    """A question whose chains are being sampled.
+
+    Attributes:
+        question: The question.
+        segment: The tokens of its prompt between the prefix and the last token.
+        last_token: The prompt's last token.
+        keys: The random key of each of its K chains.
+        chains: Its first finished chains, in order and without a gap.
+        begun: The number of chains that have been begun, including those that have finished.
+        should_stop: Returns whether the question can stop early with these chains.
+        pending: The chains that finished before an earlier one, with their counts of tokens. They
+            are keyed by chain number.
+        asked: The chains that await the reply to their follow-up, keyed by chain number.
+        rows_held: The number of rows that its chains occupy.
+        replica: The replica that holds its pages and rows.
+        done: Whether it has all the chains that it needs.
+    """
 
     question: Question
-    piece: Piece
+    segment: Segment
     last_token: int
     keys: np.ndarray
-    chains: list[Chain]  # the first ones, without a gap
+    chains: list[Chain]
     begun: int
-    enough: Callable[[Sequence[Chain]], bool]
-    ahead: dict[int, tuple[Chain, int]] = dataclasses.field(default_factory=dict)  # with its tokens
-    asked: dict[int, Chain] = dataclasses.field(default_factory=dict)  # awaiting their replies
-    seated: int = 0
+    should_stop: Callable[[Sequence[Chain]], bool]
+    pending: dict[int, tuple[Chain, int]] = dataclasses.field(default_factory=dict)
+    asked: dict[int, Chain] = dataclasses.field(default_factory=dict)
+    rows_held: int = 0
     replica: int = 0
     done: bool = False
 
 
-def drafts(
+def sequence_groups(
     todo: Iterable[Sampled],
     encode: Callable[[Question], np.ndarray],
     prefix: np.ndarray,
     request: Request,
 ) -> Iterator[SequenceGroup]:
-    for name, sampled in enumerate(todo):
+    """Yields a group for each question, and tokenizes its prompt only when it is requested."""
+    for number, sampled in enumerate(todo):
         question, tokens = sampled.question, encode(sampled.question)
         shared = shared_length(prefix, tokens)
         keys = chain_keys(request.seed, request.round, question.id, request.sampling.num_chains)
-        piece = Piece(name, tokens[shared:-1], shared)
+        segment = Segment(number, tokens[shared:-1], shared)
         chains = list(sampled.chains)
-        enough = request.stop_early(question) if request.stop_early else lambda chains: False
-        yield SequenceGroup(question, piece, tokens[-1], keys, chains, len(chains), enough)
+        should_stop = request.stop_early(question) if request.stop_early else lambda chains: False
+        yield SequenceGroup(question, segment, tokens[-1], keys, chains, len(chains), should_stop)
 
 
 @dataclasses.dataclass
 class Scheduler:
+    """Decides which questions are prefilled and which chains get rows, as in continuous batching.
+
+    Attributes:
+        upcoming: The groups that have not been tokenized yet.
+        waiting: The groups that are tokenized and wait for their prefill.
+        open: The groups that are prefilled, keyed by the number of their segment.
+    """
+
     batch: Batch
     request: Request
     collector: Collector
     cost: Cost
     upcoming: Iterator[SequenceGroup]
     waiting: collections.deque[SequenceGroup] = dataclasses.field(default_factory=collections.deque)
-    open: dict[int, SequenceGroup] = dataclasses.field(default_factory=dict)  # prefilled, by name
+    open: dict[int, SequenceGroup] = dataclasses.field(default_factory=dict)
 
     def run(self, controls: Controls) -> Iterator[Sampled]:
         """Yields each question as its last chain ends."""
@@ -76,135 +101,147 @@ class Scheduler:
         while self.open or self._look_ahead(1):
             self._refill()
             batch.start(controls)
-            changes = [change for draft, ending in ended for change in self._read(draft, ending)]
-            finished = [draft for draft in self.open.values() if draft.done]
-            yield from (Sampled(draft.question, tuple(draft.chains)) for draft in finished)
-            self._look_ahead(batch.seats.question.size // batch.shape.lanes)
+            changes = [change for group, ending in ended for change in self._collect(group, ending)]
+            finished = [group for group in self.open.values() if group.done]
+            yield from (Sampled(group.question, tuple(group.chains)) for group in finished)
+            self._look_ahead(batch.info.question.size // batch.shape.lanes)
             steps, endings = batch.wait()
-            self.cost.decode_slots += steps * batch.seats.question.size
-            ended = [self._take(ending) for ending in endings]
+            self.cost.decode_slots += steps * batch.info.question.size
+            ended = [self._receive(ending) for ending in endings]
             for change in changes:
                 change()
-            for draft in finished:
-                batch.remove_question(draft.piece.name)
-                del self.open[draft.piece.name]
+            for group in finished:
+                batch.remove_question(group.segment.number)
+                del self.open[group.segment.number]
 
     def _look_ahead(self, count: int) -> bool:
+        """Tokenizes questions until `count` are waiting. Returns whether any is waiting."""
         self.waiting += itertools.islice(self.upcoming, max(0, count - len(self.waiting)))
         return bool(self.waiting)
 
-    def _wanted(self, draft: SequenceGroup) -> int:
-        """Further rows that the question could use now."""
-        lanes, wave = self.batch.shape.lanes, len(draft.keys)
-        if self.request.stop_early:  # chains far ahead of those that it has seen may be in vain
-            wave = min(wave, max(lanes, 2 * len(draft.chains)))
-        return min(lanes - draft.seated, wave - draft.begun)
+    def _wanted(self, group: SequenceGroup) -> int:
+        """Returns how many more rows the question could use now."""
+        lanes, limit = self.batch.shape.lanes, len(group.keys)
+        if self.request.stop_early:  # an early stop would waste chains that are begun far ahead
+            limit = min(limit, max(lanes, 2 * len(group.chains)))
+        return min(lanes - group.rows_held, limit - group.begun)
 
     def _demand(self) -> np.ndarray:
-        """Rows that each replica's questions could fill, those they have included."""
+        """Returns how many rows each replica's questions could fill, including those they hold."""
         demand = np.zeros(len(self.batch.table), int)
-        for draft in self.open.values():
-            demand[draft.replica] += draft.seated + self._wanted(draft)
+        for group in self.open.values():
+            demand[group.replica] += group.rows_held + self._wanted(group)
         return demand
 
     def _refill(self) -> None:
+        """Prefills more questions if rows would stay empty, and assigns chains to the free rows."""
         batch, count = self.batch, self.batch.table.shape[1]
         while (demand := self._demand()).min() < count and self._admit(demand):
             pass
         if not self._look_ahead(1):
             self._shrink()
         free = [np.flatnonzero(row == Status.FREE).tolist() for row in batch.rows.status]
-        for draft in self.open.values():
-            for _ in range(min(self._wanted(draft), len(free[draft.replica]))):
-                place = draft.replica, free[draft.replica].pop()
-                key = draft.keys[draft.begun]
-                batch.seat(place, draft.piece, draft.last_token, draft.begun, key)
-                draft.begun, draft.seated = draft.begun + 1, draft.seated + 1
+        for group in self.open.values():
+            for _ in range(min(self._wanted(group), len(free[group.replica]))):
+                place = group.replica, free[group.replica].pop()
+                key = group.keys[group.begun]
+                batch.assign_row(place, group.segment, group.last_token, group.begun, key)
+                group.begun, group.rows_held = group.begun + 1, group.rows_held + 1
 
     def _shrink(self) -> None:
+        """Moves the last chains into a smaller batch, if that is worth a compilation."""
         batch, limit = self.batch, self.request.sampling.max_new_tokens
         (replicas, count), rows = batch.rows.status.shape, batch.rows
         wanted = np.zeros(replicas, int)
         chains = (rows.status == Status.LIVE) & (rows.cue_step < 0)
-        steps = limit - rows.drawn[chains].min(initial=limit)
-        for draft in self.open.values():
-            unbegun = len(draft.keys) - draft.begun
-            wanted[draft.replica] += min(batch.shape.lanes, draft.seated + unbegun)
+        steps = limit - rows.length[chains].min(initial=limit)
+        for group in self.open.values():
+            unbegun = len(group.keys) - group.begun
+            wanted[group.replica] += min(batch.shape.lanes, group.rows_held + unbegun)
             steps = max(steps, limit * shapes.ceil_div(unbegun, batch.shape.lanes))
         if (fewer := shapes.fewer_rows(count, wanted.max(), steps, batch.decoder.platform)) < count:
             batch.shrink(fewer)
 
     def _admit(self, demand: np.ndarray) -> bool:
-        """Prefills waiting questions, each on the replica with the least to do that has room."""
+        """Prefills waiting questions, and returns whether it prefilled any.
+
+        Each goes to the replica with the least demand among those that have room for its pages.
+        """
         batch, page = self.batch, self.batch.decoder.platform.page
         if not self._look_ahead(1):
             return False
         pages = batch.shape.prefill // page
         pages = max(pages, shapes.power_of_two(self._pages(self.waiting[0])))
         room = np.minimum(batch.questions.count - batch.questions.used, pages)
-        # A pass costs the same however little is in it, so it waits until it is full or the last.
+        # A prefill costs the same however empty it is, so it runs only if it is full or the last.
         self._look_ahead(pages * len(room))
         left = shapes.ceil_div(sum(map(self._pages, self.waiting)), len(room))
         short = demand < batch.table.shape[1]
         if not (short & (room >= min(pages, left, batch.questions.count))).any():
             return False
-        pieces: list[list[Piece]] = [[] for _ in room]
+        segments: list[list[Segment]] = [[] for _ in room]
         # A question that is larger than all the pages together makes them grow.
         room = np.where(batch.questions.used, room, np.maximum(room, self._pages(self.waiting[0])))
         while self._look_ahead(1) and (fits := room >= self._pages(self.waiting[0])).any():
-            draft = self.waiting.popleft()
-            draft.replica = int(np.where(fits, demand, np.inf).argmin())
-            room[draft.replica] -= max(1, self._pages(draft))
-            demand[draft.replica] += self._wanted(draft)
-            pieces[draft.replica].append(draft.piece)
-            self.open[draft.piece.name] = draft
-            self.cost.prompt_tokens += len(draft.piece.tokens) + 1
+            group = self.waiting.popleft()
+            group.replica = int(np.where(fits, demand, np.inf).argmin())
+            room[group.replica] -= max(1, self._pages(group))
+            demand[group.replica] += self._wanted(group)
+            segments[group.replica].append(group.segment)
+            self.open[group.segment.number] = group
+            self.cost.prompt_tokens += len(group.segment.tokens) + 1
         started = time.perf_counter()
-        batch.add_questions(pieces, pages * page)
+        batch.add_questions(segments, pages * page)
         jax.block_until_ready(batch.questions.layers[-1])
         self.cost.prefill_seconds += time.perf_counter() - started
-        return any(pieces)
+        return any(segments)
 
-    def _pages(self, draft: SequenceGroup) -> int:
-        return shapes.ceil_div(len(draft.piece.tokens), self.batch.decoder.platform.page)
+    def _pages(self, group: SequenceGroup) -> int:
+        return shapes.ceil_div(len(group.segment.tokens), self.batch.decoder.platform.page)
 
-    def _take(self, ending: Ending) -> tuple[SequenceGroup, Ending]:
-        """Frees the row at once, unless its chain may be followed up."""
-        draft = self.open[ending.question]
-        if not self._may_follow_up(draft, ending):
-            self._release(draft, ending)
-        return draft, ending
+    def _receive(self, ending: Ending) -> tuple[SequenceGroup, Ending]:
+        """Pairs an ending with its group, and frees its row unless the chain may be followed up."""
+        group = self.open[ending.question]
+        if not self._may_follow_up(group, ending):
+            self._release(group, ending)
+        return group, ending
 
-    def _may_follow_up(self, draft: SequenceGroup, ending: Ending) -> bool:
-        # A chain cut by the length limit has reached no answer: asking would invent one.
-        unasked = self.request.sampling.follow_up and ending.chain not in draft.asked
+    def _may_follow_up(self, group: SequenceGroup, ending: Ending) -> bool:
+        # A chain that the length limit cut off has no answer, and a follow-up would invent one.
+        unasked = self.request.sampling.follow_up and ending.chain not in group.asked
         return unasked and ending.status != Status.LENGTH
 
-    def _read(self, draft: SequenceGroup, ending: Ending) -> list[Callable[[], None]]:
-        """Takes in an ended chain. Returns what to do with its row once the devices are idle."""
-        if draft.done:
+    def _collect(self, group: SequenceGroup, ending: Ending) -> list[Callable[[], None]]:
+        """Adds an ended chain to its group, unless it needs a follow-up first.
+
+        Returns the changes to make to its row once the devices are idle.
+        """
+        if group.done:
             return []
-        held, collector, tokens = self._may_follow_up(draft, ending), self.collector, 0
-        if asked := draft.asked.pop(ending.chain, None):
+        held, collector, tokens = self._may_follow_up(group, ending), self.collector, 0
+        if asked := group.asked.pop(ending.chain, None):
             chain, tokens = collector.with_reply(asked, ending), len(asked.logprobs)
         else:
             chain = collector.chain(ending)
-        if held and self.request.needs_follow_up(chain.text, draft.question):
-            draft.asked[ending.chain], kept = chain, collector.cached_tokens(ending)
+        if held and self.request.needs_follow_up(chain.text, group.question):
+            group.asked[ending.chain], kept = chain, collector.cached_tokens(ending)
             return [functools.partial(self.batch.follow_up, ending, kept, collector.cue[0])]
-        draft.ahead[ending.chain] = chain, tokens + len(ending.tokens)
-        self._advance(draft)
-        return [functools.partial(self._release, draft, ending)] * held
+        group.pending[ending.chain] = chain, tokens + len(ending.tokens)
+        self._append_in_order(group)
+        return [functools.partial(self._release, group, ending)] * held
 
-    def _advance(self, draft: SequenceGroup) -> None:
-        """In the chains' own order, so that where a question stops does not depend on the batch."""
-        while not draft.done and len(draft.chains) in draft.ahead:
-            chain, tokens = draft.ahead.pop(len(draft.chains))
-            draft.chains.append(chain)
+    def _append_in_order(self, group: SequenceGroup) -> None:
+        """Moves pending chains to `group.chains` until one is missing or the question is done.
+
+        They are taken in their own order, so that an early stop does not depend on the batch.
+        """
+        while not group.done and len(group.chains) in group.pending:
+            chain, tokens = group.pending.pop(len(group.chains))
+            group.chains.append(chain)
             self.cost.useful_tokens += tokens
             self.cost.chains += 1
-            draft.done = len(draft.chains) == len(draft.keys) or draft.enough(draft.chains)
+            group.done = len(group.chains) == len(group.keys) or group.should_stop(group.chains)
 
-    def _release(self, draft: SequenceGroup, ending: Ending) -> None:
+    def _release(self, group: SequenceGroup, ending: Ending) -> None:
         self.batch.release(ending)
-        draft.seated -= 1
+        group.rows_held -= 1

@@ -1,28 +1,47 @@
-"""The sizes of a batch's arrays. Each new set of them costs a compilation, so they are few."""
+"""Chooses the sizes of a batch's arrays. They are rounded, since each new shape is compiled."""
 
 import dataclasses
 import math
 
 from semicot_jax.runtime.platforms import Platform
 
-_FIRST_CHAIN_TOKENS = 96  # per row in pages; the mean live chain is seldom longer
+_FIRST_CHAIN_TOKENS = 96  # the initial room per row; the mean live chain is seldom longer
 
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """Of one replica."""
+    """The sizes of one replica's part of a batch.
 
-    rows: int  # chains decoded at once
-    lanes: int  # of those, chains of one question
-    prefix: int  # tokens
-    prefill: int  # tokens prefilled at once
+    Attributes:
+        rows: The number of chains that are decoded at once.
+        lanes: The most rows that one question can hold.
+        prefix: The number of tokens that the prefix's KV cache has room for.
+        prefill: The number of tokens that are prefilled at once.
+        question_pages: The number of pages for questions.
+        chain_pages: The number of pages for chains, besides each row's newest page.
+    """
+
+    rows: int
+    lanes: int
+    prefix: int
+    prefill: int
     question_pages: int
     chain_pages: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Demand:
-    """The work of one replica, in tokens where it is no count."""
+    """The work that one replica has to do.
+
+    Attributes:
+        questions: The number of questions.
+        num_chains: The number of chains per question, K.
+        stops_early: Whether a question may stop before it has K chains.
+        prefix: The number of tokens in the prefix.
+        usual_question: The mean number of tokens in a question's pages.
+        longest_question: The number of tokens in the longest question.
+        longest_chain: The most tokens that a chain can have, with its follow-up.
+    """
 
     questions: int
     num_chains: int
@@ -30,7 +49,7 @@ class Demand:
     prefix: int
     usual_question: int
     longest_question: int
-    longest_chain: int  # with its follow-up
+    longest_chain: int
 
 
 def ceil_div(size: int, unit: int) -> int:
@@ -38,37 +57,39 @@ def ceil_div(size: int, unit: int) -> int:
 
 
 def power_of_two(size: int) -> int:
+    """Returns the smallest power of two that is at least `size`."""
     return 1 << max(0, size - 1).bit_length()
 
 
 def bucket(size: int) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ...: at most a third of it is padding."""
+    """Rounds `size` up to one of 1, 2, 3, 4, 6, 8, 12, 16, ..., so at most a third is padding."""
     power = power_of_two(size)
     return power * 3 // 4 if power * 3 // 4 >= max(1, size) else power
 
 
 def _rounded(size: int, unit: int) -> int:
-    """Up by at most an eighth, or to `unit`."""
+    """Rounds `size` up to a multiple of `unit`, or by at most an eighth if that is coarser."""
     unit = max(unit, power_of_two(size) // 16)
     return unit * ceil_div(max(1, size), unit)
 
 
 def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
+    """Returns the shape that a batch begins with, which has at most `most_rows` rows."""
     page, chains = platform.page, demand.num_chains
     rows = min(most_rows, bucket(demand.questions * chains))
-    if demand.stops_early:  # chains that run side by side may be in vain
+    if demand.stops_early:  # an early stop wastes the question's other running chains
         lanes = max(2, chains // 8, ceil_div(platform.fewest_rows, demand.questions))
         rows = min(rows, bucket(demand.questions * lanes))
     else:  # a question with fewer lanes wastes less while it waits for its slowest chain
         lanes = max(8, chains // 2, ceil_div(rows, demand.questions))
     lanes = min(lanes, chains, rows)
-    # It keeps its pages all that time, so more questions are held than fill the rows.
-    lingering = 1.5 if demand.stops_early else 1 + (lanes - 1) / chains
+    # A question keeps its pages until its last chain ends, so more are held than fill the rows.
+    surplus = 1.5 if demand.stops_early else 1 + (lanes - 1) / chains
     usual, most = demand.usual_question / page, ceil_div(demand.longest_question, page)
     everything = min(demand.questions * most, math.ceil(demand.questions * usual) + most)
     prefill = min(platform.prefill_tokens // page, power_of_two(everything + demand.prefix // page))
     prefill = max(prefill, power_of_two(math.ceil(usual)))
-    held = max(most, math.ceil(lingering * rows / lanes * usual) + prefill)
+    held = max(most, math.ceil(surplus * rows / lanes * usual) + prefill)
     # Chains that all begin together end in their newest page, which needs no room among the others.
     together = demand.questions * chains <= rows and not demand.stops_early
     stored = max(1, min(_FIRST_CHAIN_TOKENS, demand.longest_chain - page * together))
@@ -83,12 +104,18 @@ def first_shape(demand: Demand, most_rows: int, platform: Platform) -> Shape:
 
 
 def pages_per_chain(longest_chain: int, page: int) -> int:
-    """At most: a chain may begin late in a page, and wait in another for its follow-up."""
+    """Returns the most pages that a chain can take.
+
+    A chain may begin late in one page, and wait for its follow-up in another.
+    """
     return ceil_div(longest_chain, page) + 1
 
 
 def fewer_rows(rows: int, wanted: int, steps: int, platform: Platform) -> int:
-    """The size for a batch that is running out of chains, with at most `steps` to go."""
+    """Returns the number of rows that a batch should shrink to as it runs out of chains.
+
+    The remaining chains need `wanted` rows, for at most `steps` more steps.
+    """
     while steps > platform.compile_steps and rows // 4 >= max(wanted, platform.fewest_rows):
         rows //= 4
     return rows

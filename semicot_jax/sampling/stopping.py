@@ -1,4 +1,4 @@
-"""Tables with which the device notices the end of a chain, however the text was tokenized."""
+"""Tables with which the devices detect the end of a chain, however its text was tokenized."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,15 +11,23 @@ MATCHED = -1
 
 
 class StopTables(NamedTuple):
-    """Indexed by token."""
+    """The tables that the decode loop looks each sampled token up in.
 
-    known: np.ndarray | None  # where the embedding table has more rows than there are tokens
+    Attributes:
+        known: Whether the tokenizer has each token. It is None if it has all that the model has.
+        ends_turn: Whether each token is a stop token.
+        ends_line: Whether each token's text contains a line break.
+        transitions: The automaton that finds stop texts, as `transitions` returns it.
+    """
+
+    known: np.ndarray | None
     ends_turn: np.ndarray
     ends_line: np.ndarray
-    transitions: np.ndarray  # [state, token] → state or MATCHED; a state is a stop text's prefix
+    transitions: np.ndarray
 
 
 def stop_tables(tokenizer: Tokenizer, vocab_size: int, stop_texts: Sequence[str]) -> StopTables:
+    """Returns the tables for a model whose embedding table has `vocab_size` rows."""
     pieces = (tokenizer.pieces + [""] * vocab_size)[:vocab_size]
     tokens = np.arange(vocab_size)
     return StopTables(
@@ -31,6 +39,11 @@ def stop_tables(tokenizer: Tokenizer, vocab_size: int, stop_texts: Sequence[str]
 
 
 def transitions(pieces: Sequence[str], stop_texts: Sequence[str]) -> np.ndarray:
+    """Returns the table [state, token] of an automaton that finds stop texts in a token stream.
+
+    A state is the longest start of a stop text that the text so far ends with, and 0 is the empty
+    one. An entry is the next state, or `MATCHED`. `pieces` has the text of each token.
+    """
     prefixes = sorted({"", *(text[:n] for text in stop_texts for n in range(len(text)))}, key=len)
     starts = {text[0] for text in stop_texts}
     letters = set("".join(stop_texts))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-_BITS = 30  # of a float32 from 0 to 1, after its leading zeros
+_BITS = 30  # a float32 from 0 to 1 differs from 0 only in this many low bits
 
 
 def largest_floor(
@@ -16,10 +16,11 @@ def largest_floor(
     total: Float[Array, ""],
     search_bits: int,
 ) -> Float[Array, ""]:
-    """The largest p such that the tokens with probability ≥ p weigh `total` or more; else 0.
+    """Returns the largest p for which the tokens of probability ≥ p weigh at least `total`, or 0.
 
-    Floats ≥ 0 order as their bits do, so finding p's bits from the highest down is exact and needs
-    no sort. Each pass over the tokens finds `search_bits` of them, which must divide 30.
+    Non-negative floats are ordered like their bits, so finding p's bits from the highest down is
+    exact and needs no sort. Each pass over the tokens finds `search_bits` of them, which must
+    divide 30.
     """
     as_float = functools.partial(jax.lax.bitcast_convert_type, new_dtype=jnp.float32)
 
@@ -35,7 +36,7 @@ def largest_floor(
 def truncated(
     logits: Float[Array, " V"], temperature: Array, top_k: Array, top_p: Array, search_bits: int = 1
 ) -> Float[Array, " V"]:
-    """Unnormalized probabilities after temperature, then top-k, then top-p. Ties stay in."""
+    """Returns unnormalized probabilities after temperature, top-k and top-p. Ties are all kept."""
 
     def keep(p: Array, weights: Array, total: Array) -> Array:
         return jnp.where(p >= largest_floor(p, weights, total, search_bits), p, 0)
@@ -53,10 +54,10 @@ def choose(
     limits: tuple[Array, Array] | None,
     search_bits: int = 1,
 ) -> tuple[Int[Array, ""], Float[Array, ""]]:
-    """A token, and its log-probability under the model itself, before temperature.
+    """Samples a token, and returns it with its log-probability before temperature and limits.
 
-    `limits` are top-k and top-p. It draws a block of tokens and then a token in it, which is exact
-    and takes 2√V random numbers, not V.
+    `limits` are top-k and top-p. It samples a block of tokens and then a token in that block, which
+    is exact and takes 2√V random numbers instead of V.
     """
     greedy, temperature = greedy | (temperature == 0), jnp.maximum(temperature, 1e-6)
     size = 1 << math.ceil(math.log2(logits.size) / 2)
@@ -74,8 +75,8 @@ def choose(
         weights = in_blocks(truncated(logits, temperature, *limits, search_bits), 0)
     block = jnp.where(greedy, peaks, jnp.log(weights.sum(-1)) + noise[size:]).argmax()
     within = blocks[block] - peak
-    drawn = within / temperature if limits is None else jnp.log(weights[block])
-    place = jnp.where(greedy, within, drawn + noise[:size]).argmax()
+    scores = within / temperature if limits is None else jnp.log(weights[block])
+    place = jnp.where(greedy, within, scores + noise[:size]).argmax()
     # XLA would merge the two sums into one that is slower.
     masses = jax.lax.optimization_barrier(jnp.exp(blocks - peak).sum(-1))
     return block * size + place, within[place] - jnp.log(masses.sum())

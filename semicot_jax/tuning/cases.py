@@ -1,7 +1,8 @@
 """Random attention problems on which a fused kernel is compared with the plain path.
 
-They have what a real run has: uneven lengths, pages in no order, empty slots, free pages, rows
-with no chain and padding. Each returns a function of a decoder and its arrays, and those arrays.
+They have what a real run has: uneven lengths, pages in no order, empty slots, free pages, rows with
+no chain, and padding. Each problem is a `Case`, which pairs a function `run(decoder, *arrays)` with
+its arrays.
 """
 
 from collections.abc import Callable
@@ -20,15 +21,26 @@ from semicot_jax.sampling.attention import Directory, Layout, Levels
 
 
 class Size(NamedTuple):
-    """How large the problems are."""
+    """The size of the problems.
+
+    Attributes:
+        rows: The number of rows that are decoded at once.
+        lanes: The number of rows per question.
+        prefix_pages: The number of pages in the prefix.
+        most_pages: The most pages that a question, or a chain, can have.
+        steps: The number of decode steps in one call.
+        prefill_length: The number of tokens in a row for prefill.
+        training_lengths: The lengths of rows for training. The first is timed, and the others are
+            only compared.
+    """
 
     rows: int
-    lanes: int  # rows per question
+    lanes: int
     prefix_pages: int
-    most_pages: int  # of a question, and of a chain
-    steps: int  # of decoding, in one call
+    most_pages: int
+    steps: int
     prefill_length: int
-    training_lengths: tuple[int, ...]  # the first is timed, and the others are only compared
+    training_lengths: tuple[int, ...]
 
 
 TIMED = Size(
@@ -68,7 +80,7 @@ def _pair(decoder: Decoder, rng: np.random.Generator, *lead: int) -> KV:
 
 
 def _layout(rng: np.random.Generator, size: Size, page: int) -> Layout:
-    """Seats questions in all rows but one, with half as many pages again left free."""
+    """Assigns random questions and chains to all rows but one. A third of the pages stay free."""
     rows, slot = size.rows, page // 2
     positions, shared = np.zeros((2, rows), np.int32)
     cached = np.full((rows, page), -1, np.int32)
@@ -85,15 +97,15 @@ def _layout(rng: np.random.Generator, size: Size, page: int) -> Layout:
         level += [(held, readers) for held in slots.reshape(-1, page)]
         return start + tokens
 
-    seated, most = rng.permutation(rows)[1:], size.most_pages * page
-    for first in range(0, len(seated), size.lanes):
-        own = seated[first : first + size.lanes]
+    active, most = rng.permutation(rows)[1:], size.most_pages * page
+    for first in range(0, len(active), size.lanes):
+        own = active[first : first + size.lanes]
         shared[own] = start = size.prefix_pages * page - rng.integers(page)
         readers = np.pad(own, (0, size.lanes - len(own)), constant_values=rows)
-        asked = fill(questions, readers, start, rng.integers(most))
+        prompt_end = fill(questions, readers, start, rng.integers(most))
         for row in own:
             skip = rng.integers(page)
-            end = fill(chains, [row], asked, rng.integers(most - page), skip)
+            end = fill(chains, [row], prompt_end, rng.integers(most - page), skip)
             cached[row, : slot + 1], positions[row] = end + np.arange(slot + 1), end + slot
 
     def directory(level: list[Any], lanes: int) -> Directory:
@@ -106,7 +118,10 @@ def _layout(rng: np.random.Generator, size: Size, page: int) -> Layout:
 
 
 def decoding(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
-    """The attention of some decode steps. Its result is the first step's, for the seated rows."""
+    """Returns a problem that runs some decode steps, and gives the first step's attention output.
+
+    The output of the row with no chain is zero.
+    """
     rng, page, heads = np.random.default_rng(seed), decoder.platform.page, decoder.cache_heads
     layout = _layout(rng, size, page)
     counts = len(layout.questions.readers[0]), len(layout.chains.readers[0]), size.rows
@@ -116,7 +131,7 @@ def decoding(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
     )
 
     def run(decoder: Decoder, levels: Levels, layout: Any, q: Array, new: KV) -> Array:
-        attend, seated = attention.shared_attention, (layout.cached >= 0).any(-1)
+        attend, active = attention.shared_attention, (layout.cached >= 0).any(-1)
         if decoder.kernels.decode:
             directories = [layout.questions, layout.chains]
             (prefix,), tables = fused_attention.prepare(
@@ -130,8 +145,8 @@ def decoding(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
             out, newest = attend(
                 decoder, window, levels._replace(newest=newest), layout, queries, *new
             )
-            out = jnp.where(seated[..., None, None, None], out, 0).astype(q.dtype)
-            return (q + out / 64, newest), out  # so that no step can be left out
+            out = jnp.where(active[..., None, None, None], out, 0).astype(q.dtype)
+            return (q + out / 64, newest), out  # so that XLA cannot skip any step
 
         return jax.lax.scan(step, (q, levels.newest), length=size.steps)[1][0]
 
@@ -140,7 +155,7 @@ def decoding(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
 
 
 def _sequences(decoder: Decoder, length: int, prefix: int, seed: int) -> tuple[Any, ...]:
-    """Two rows of three segments and then padding, with their queries, keys and values."""
+    """Returns the mask's arrays, queries and KV of two rows, with three segments and padding."""
     rng, slots = np.random.default_rng(seed), np.arange(length, dtype=np.int32)
     ends = np.sort(rng.integers(1, length, (2, 1, 3), np.int32))
     segments = (slots[:, None] >= ends).sum(-1, np.int32)
@@ -157,7 +172,7 @@ def _attend(decoder: Decoder, fused: bool, window: int, places: Any, q: Array, k
 
 
 def prefill(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
-    """The attention of packed questions after a prefix."""
+    """Returns a problem that computes the attention of packed questions after a prefix."""
 
     def run(decoder: Decoder, *arrays: Any) -> Array:
         return _attend(decoder, decoder.kernels.prefill, window, *arrays)
@@ -168,7 +183,7 @@ def prefill(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
 
 
 def training(decoder: Decoder, size: Size, window: int, seed: int = 0) -> Case:
-    """The attention of packed examples, with its gradients."""
+    """Returns a problem that computes the attention of packed examples, and its gradients."""
 
     def run(decoder: Decoder, places: Any, q: Array, kv: KV) -> Any:
         fused = decoder.kernels.training

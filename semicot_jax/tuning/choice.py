@@ -30,19 +30,21 @@ _FILE = "kernels.json"
 _KEYS = (*(field.name for field in dataclasses.fields(Trial)), "case")
 _INTERPRETED = {"interpret_gpu": platforms.GPU, "interpret_tpu": platforms.TPU}
 
-Row = dict[str, Any]  # the fields of a `Trial`, and under "case" what it was tried for
+Row = dict[str, Any]  # the fields of a `Trial`, and under "case" the conditions of that trial
 
 
 def with_kernels(
     decoder: Decoder, settings: Settings, workdir: Workdir | None, uses: Sequence[str]
 ) -> Decoder:
-    """Returns `decoder` with the kernels switched on that match the plain path and are faster.
+    """Returns `decoder` with those fused kernels enabled that match the plain path and are faster.
 
     All hosts must call it together, and all get the same answer.
 
     Args:
-        workdir: where the choice is recorded and looked up first, if there is one.
-        uses: `SAMPLING` or `TRAINING`.
+        decoder: A decoder that uses the plain attention.
+        settings: The run's settings, of which it uses `model.kernels` and `compilation_cache`.
+        workdir: Where the choice is looked up first and then recorded, if anywhere.
+        uses: The steps to choose kernels for, `SAMPLING` or `TRAINING`.
     """
     mode = settings.model.kernels
     if platform := _INTERPRETED.get(mode):
@@ -71,33 +73,36 @@ def recorded(folder: epath.Path | None) -> list[Row]:
 
 
 def _choose(
-    decoder: Decoder, use: str, mode: str, workdir: epath.Path | None, cache: epath.Path | None
+    decoder: Decoder, use: str, mode: str, folder: epath.Path | None, cache: epath.Path | None
 ) -> bool:
+    """Returns whether `use` gets its fused kernel, and records that in `folder` and `cache`."""
     name, case = f"{decoder.platform.name} {use}", _case(decoder, mode)
     tried = mode != "off" and decoder.platform != platforms.CPU
     if not hosts.is_leader():  # host 0 alone keeps the records, and decides by its timing
-        workdir = cache = None
-    timed = _timed(workdir, name, case) or (_timed(cache, name, case) if tried else None)
+        folder = cache = None
+    rows = recorded(folder)
+    timed = _timed(rows, name, case) or (_timed(recorded(cache), name, case) if tried else None)
     if tried and not timed:
         say(f"Trying the {name} kernel. If that hangs or crashes, set model.kernels=off.")
-    # Only the timing is taken on trust. Each process sees the kernel match before it uses it.
+    # Only the timing is reused. Each process checks that the kernel matches before it uses it.
     off = Trial(name, "unsupported", False, "The config sets model.kernels=off.")
     trial = off if mode == "off" else try_kernel(decoder, use)
     if hosts.total(trial.status != "matched")[0] and trial.status == "matched":
         trial = Trial(name, "failed", False, "The kernel did not match on another host.")
-    row = (
-        timed if timed and trial.status == "matched" else dataclasses.asdict(trial) | {"case": case}
-    )
-    if tried and (trial.status == "failed" or row not in recorded(workdir)):
+    fresh = dataclasses.asdict(trial) | {"case": case}
+    row = timed if timed and trial.status == "matched" else fresh
+    if tried and (trial.status == "failed" or row not in rows):
         say(f"Attention for {use} is {'fused' if row['used'] else 'plain'}. {row['reason']}")
-    _store(workdir, row)
-    if row["plain_seconds"] and not _timed(cache, name, case):
-        with contextlib.suppress(OSError):  # JAX too goes on without a cache that is read-only
-            _store(cache, row)
+    _store(folder, rows, row)
+    # The cache is read again, because another run may have written to it during the trial.
+    if row["plain_seconds"] and not _timed(cached := recorded(cache), name, case):
+        with contextlib.suppress(OSError):  # like JAX, this tolerates a read-only cache
+            _store(cache, cached, row)
     return bool(hosts.total(bool(row["used"]) and hosts.is_leader())[0])
 
 
 def _case(decoder: Decoder, mode: str) -> dict[str, Any]:
+    """Returns the conditions that must be unchanged for a recorded timing to be reused."""
     arch = decoder.arch
     return {
         "model.kernels": mode,
@@ -113,19 +118,20 @@ def _case(decoder: Decoder, mode: str) -> dict[str, Any]:
 
 
 def _identity(row: Row) -> tuple[Any, ...]:
-    """A failure is recorded beside an earlier timing, which holds again once the kernel matches."""
+    """Returns the key under which a new row replaces an old one.
+
+    The key includes the status, so that a failure does not erase an earlier timing. That timing
+    applies again once the kernel matches.
+    """
     return row["kernel"], row["case"], row["status"]
 
 
-def _timed(folder: epath.Path | None, kernel: str, case: dict[str, Any]) -> Row | None:
-    same = (row for row in recorded(folder) if _identity(row) == (kernel, case, "matched"))
-    return next(same, None)
+def _timed(rows: list[Row], kernel: str, case: dict[str, Any]) -> Row | None:
+    """Returns the row of a trial in which the kernel matched under these conditions, if any."""
+    return next((row for row in rows if _identity(row) == (kernel, case, "matched")), None)
 
 
-def _store(folder: epath.Path | None, row: Row) -> None:
-    """Puts `row` last, so that the last row for a kernel is what the latest run did."""
-    if folder is None:
-        return
-    rows = recorded(folder)
-    if [each for each in rows if each["kernel"] == row["kernel"]][-1:] != [row]:
+def _store(folder: epath.Path | None, rows: list[Row], row: Row) -> None:
+    """Writes `row` after the folder's `rows`, so that a kernel's last row is the latest run's."""
+    if folder and [each for each in rows if each["kernel"] == row["kernel"]][-1:] != [row]:
         write_json(folder / _FILE, [*(x for x in rows if _identity(x) != _identity(row)), row])

@@ -1,4 +1,4 @@
-"""Tries a fused kernel on one device: does it match the plain path, and is it faster?"""
+"""Checks on one device whether a fused kernel matches the plain path, and whether it is faster."""
 
 import dataclasses
 import functools
@@ -17,20 +17,31 @@ from semicot_jax.runtime import platforms
 from semicot_jax.runtime.mesh import make_mesh, put
 from semicot_jax.tuning import cases
 
-# Of a query's largest entry, or of a gradient's. Rounding to bfloat16 causes up to 0.02.
+# The error allowed, relative to the largest entry of a query's output or of a gradient. Rounding
+# to bfloat16 causes errors of up to 0.02.
 _TOLERANCE = {"bfloat16": 0.04, "float32": 1e-4}
 _TIMINGS = 9
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """What became of one kernel."""
+    """The outcome of trying one fused kernel.
 
-    kernel: str  # its platform and its use, such as "gpu decode"
+    Attributes:
+        kernel: The kernel's platform and use, such as "gpu decode".
+        status: Whether it matched the plain path, was not tried, or crashed or differed.
+        used: Whether the run should use it.
+        reason: A sentence that explains the outcome to the user.
+        error: The largest relative difference from the plain path.
+        plain_seconds: The median time of the plain path, if it was timed.
+        fused_seconds: The median time of the kernel, if it was timed.
+    """
+
+    kernel: str
     status: Literal["matched", "unsupported", "failed"]
     used: bool
     reason: str
-    error: float | None = None  # the largest relative difference from the plain path
+    error: float | None = None
     plain_seconds: float | None = None
     fused_seconds: float | None = None
 
@@ -49,7 +60,7 @@ def on_one_device(decoder: Decoder) -> Decoder:
 
 @functools.cache
 def try_kernel(decoder: Decoder, use: str) -> Trial:
-    """Runs the kernel for `use` beside the plain path. `decoder` comes from `on_one_device`.
+    """Compares the kernel for `use` with the plain path. `decoder` comes from `on_one_device`.
 
     An interpreted kernel is not timed, and is used if it matches.
     """
@@ -59,14 +70,14 @@ def try_kernel(decoder: Decoder, use: str) -> Trial:
         return outcome("unsupported", False, reason)
     size = cases.INTERPRETED if interpret else cases.TIMED
     problems = [(size, NO_WINDOW)]
-    if min(decoder.arch.windows) < NO_WINDOW:  # the model's own may be longer than the problem
+    if min(decoder.arch.windows) < NO_WINDOW:  # the model's window may exceed the problem's length
         problems.append((size, size.prefill_length // 2 - 7))
     for length in size.training_lengths[1:] * (use == "training"):
         problems.append((size._replace(training_lengths=(length,)), NO_WINDOW))
     try:
         pairs = [_both_paths(decoder, use, *problem) for problem in problems]
         error = float(np.max([_difference(plain(), fused()) for plain, fused in pairs]))
-    except Exception as failure:  # any library below JAX may refuse, each with its own error
+    except Exception as failure:  # each library below JAX raises its own kinds of error
         text = f"{type(failure).__name__}: {failure}".splitlines()[0]
         return outcome("failed", False, f"The kernel did not run here ({text}).")
     if not error < _TOLERANCE[decoder.dtype]:
@@ -83,6 +94,7 @@ def try_kernel(decoder: Decoder, use: str) -> Trial:
 def _both_paths(
     decoder: Decoder, use: str, size: cases.Size, window: int
 ) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    """Returns two functions that run one problem, with the plain and with the fused attention."""
     function, arrays = cases.CASES[use](decoder, size, window)
     run, arrays = jax.jit(function, static_argnums=0), put(arrays, decoder.mesh)
     fused = dataclasses.replace(decoder, kernels=decoder.kernels.using(use))
@@ -90,7 +102,11 @@ def _both_paths(
 
 
 def _difference(plain: Any, fused: Any) -> float:
-    """Outputs are compared query by query, since those that see many keys are small."""
+    """Returns the largest relative difference between the results of the two paths.
+
+    The attention output is compared query by query, because it is small for a query that sees many
+    keys. Each gradient is compared as a whole.
+    """
     errors = []
     for place, pair in enumerate(zip(*map(jax.tree.leaves, (plain, fused)), strict=True)):
         expected, found = (np.asarray(array, np.float32) for array in pair)
@@ -100,7 +116,7 @@ def _difference(plain: Any, fused: Any) -> float:
 
 
 def _seconds(*paths: Callable[[], Any]) -> list[float]:
-    """Returns each path's median time. They take turns, so that a slow spell affects both."""
+    """Returns each path's median time. They take turns, so that a slowdown affects them alike."""
 
     def once(path: Callable[[], Any]) -> float:
         started = time.perf_counter()

@@ -28,8 +28,8 @@ def test_logits_match_transformers(family, tmp_path):
 def test_sharded_files_go_to_their_shards(tmp_path):
     reference = tiny.save(tmp_path, "qwen2", shard_size="20KB")
     assert len(list(tmp_path.glob("*.safetensors"))) > 2
-    source, mesh = open_model(str(tmp_path)), make_mesh(model=4, fsdp=2)
-    weights = load_weights(source.folder, Decoder(source.arch, mesh, "float32"), "float32")
+    model, mesh = open_model(str(tmp_path)), make_mesh(model=4, fsdp=2)
+    weights = load_weights(model.folder, Decoder(model.arch, mesh, "float32"), "float32")
     for matrix in (leaf for leaf in jax.tree.leaves(weights) if leaf.ndim == 2):
         assert matrix.addressable_shards[0].data.size == matrix.size // 4
     expected = reference(torch.tensor(TOKENS)).logits.detach().numpy()

@@ -18,7 +18,7 @@ from tests import tiny
 
 
 def example(batch, length, prefix):
-    """Three segments of uneven lengths after different parts of the prefix, and then padding."""
+    """Returns rows of three uneven segments and padding. Each follows some of the prefix."""
     rng = np.random.default_rng(0)
     queries = rng.normal(size=(batch, length, 2, 3, 8)).astype(np.float32)
     kv = KV(*rng.normal(size=(2, batch, 2, prefix + length, 8)).astype(np.float32))
@@ -50,7 +50,7 @@ def naive(queries, kv, places, window, cap):
 
 
 def as_in_training(attention, queries, kv, places):
-    """The output for real tokens and its gradients, under scan and remat."""
+    """Returns the output for real tokens and its gradients, computed under scan and remat."""
 
     def loss(queries, kv):
         step = jax.checkpoint(lambda *_: (None, attention(queries, kv)))

@@ -1,4 +1,4 @@
-"""What a resumed job loads. The cache is JAX's own; the platform and the hosts are pretended."""
+"""Tests what a resumed job loads from JAX's real cache, with a simulated platform and hosts."""
 
 import jax
 import numpy as np

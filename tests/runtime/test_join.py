@@ -1,4 +1,4 @@
-"""Which GPUs a process keeps. JAX's own detection runs, with its network calls replaced."""
+"""Tests which GPUs a process keeps. JAX's own detection runs, with its network calls replaced."""
 
 import os
 from unittest import mock

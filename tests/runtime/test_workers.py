@@ -2,23 +2,29 @@ import itertools
 import os
 import subprocess
 import sys
+import types
+
+import pytest
 
 from semicot_jax.runtime import workers
 
 
-def test_results_keep_their_order_and_few_jobs_are_taken_ahead(monkeypatch):
+@pytest.fixture
+def notebook(monkeypatch):
+    """Simulates a notebook on two cores. It has no main script, so workers may be started."""
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(workers, "_may_spawn", lambda: True)
+    monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
+
+
+def test_results_keep_their_order_and_few_jobs_are_taken_ahead(notebook):
     jobs = itertools.count()
-    results = workers.parallel_map(hex, jobs, alone=3)
+    results = workers.parallel_map(hex, jobs, local=3)
     assert list(itertools.islice(results, 20)) == [(n, hex(n)) for n in range(20)]
     results.close()
     assert next(jobs) <= 25
 
 
-def test_only_later_jobs_run_in_other_processes(monkeypatch):
-    monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(workers, "_may_spawn", lambda: True)
+def test_only_later_jobs_run_in_other_processes(notebook):
     links = [link for _, link in workers.parallel_map(os.path.realpath, ["/proc/self"] * 3, 2)]
     own = os.path.realpath("/proc/self")
     assert [link == own for link in links] == [True, True, not os.path.exists(own)]

@@ -1,4 +1,4 @@
-"""How chains end, with a model that is scripted to say given words."""
+"""Tests how chains end, with a model that is scripted to say given words."""
 
 import dataclasses
 
@@ -18,7 +18,7 @@ END = "<|endoftext|>"
 
 
 class Scripted(Decoder):
-    """At each position, says the script's next token."""
+    """A decoder that predicts the script's next token at each position."""
 
     def run_cached(self, weights, tokens, positions, *rest):
         return positions, super().run_cached(weights, tokens, positions, *rest)[1]
@@ -41,12 +41,12 @@ def say(tiny_llama):
             sampling=settings.Sampling(num_chains=1, max_new_tokens=max_new_tokens),
             stop_texts=prompts.new_question_marks(chat=False),
             cue=answers.FOLLOW_UP,
-            needs_follow_up=lambda text, q: answers.needs_follow_up(text, q, "number"),
+            needs_follow_up=answers.TASKS["number"].needs_follow_up,
         )
         start = tokenizer.encode_prompt(request.prompt(QUESTION)) + encode(chain)
         script = np.full(400, encode("7")[0])
         script[: len(start + encode(ending))] = start + encode(ending)
-        if reply:  # where it falls only if the cue follows the chain directly
+        if reply:  # the reply lands here only if the cue follows the chain directly
             at = len(start) + len(tokenizer.encode_continuation(answers.FOLLOW_UP))
             script[at : at + len(encode(reply))] = encode(reply)
         weights = {**real.weights, "script": jnp.asarray(script)}

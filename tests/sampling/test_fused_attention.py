@@ -1,4 +1,4 @@
-"""The paged kernels under their interpreters, against the plain attention."""
+"""Compares the paged kernels, run by their interpreters, with the plain attention."""
 
 import dataclasses
 
@@ -13,7 +13,7 @@ from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import GPU, TPU
 from semicot_jax.tuning import cases
 from tests import tiny
-from tests.sampling.test_sampler import draw, request, texts, tuned
+from tests.sampling.test_sampler import request, sample, texts, tuned
 
 SMALL = cases.INTERPRETED._replace(rows=6, lanes=3, prefix_pages=3, most_pages=4)
 
@@ -53,7 +53,7 @@ def test_a_kernel_equals_the_plain_path(platform, heads, kv_heads, size, window,
 
 @pytest.mark.parametrize("platform", [pytest.param(GPU, marks=pytest.mark.slow), TPU])
 def test_pages_that_no_live_row_sees_are_not_read(platform):
-    """They hold NaN here, which no mask could keep out of a product."""
+    """The unseen pages hold NaN here, which no mask could keep out of a product."""
     decoder, window = decoder_for(platform, 32, 1), platform.page
     run, (levels, layout, *rest) = cases.decoding(decoder, SMALL._replace(lanes=1), window)
     expected = both_paths(decoder, run, (levels, layout, *rest))[1]
@@ -70,7 +70,7 @@ def test_pages_that_no_live_row_sees_are_not_read(platform):
 
 @pytest.mark.slow
 def test_the_tpu_kernel_passes_the_interpreter_that_models_its_memory(monkeypatch):
-    """That one fills unwritten memory with NaN, and refuses a fetch that is out of bounds."""
+    """This interpreter fills unwritten memory with NaN, and refuses an out-of-bounds fetch."""
     attend, strict = paged_tpu.attend, paged_tpu.pltpu.InterpretParams()
     monkeypatch.setattr(paged_tpu, "attend", lambda *given: attend(*given[:-1], strict))
     decoder = decoder_for(TPU, 8, 1)
@@ -79,7 +79,7 @@ def test_the_tpu_kernel_passes_the_interpreter_that_models_its_memory(monkeypatc
 
 
 @pytest.mark.slow
-def test_sharded_heads_and_replicas_draw_the_plain_chains(tiny_llama):
+def test_sharded_heads_and_replicas_sample_the_plain_chains(tiny_llama):
     asked = request(num_chains=3, temperature=2.0, max_new_tokens=20, batch_size=6)
     sharded = tuned(tiny.sampler(tiny_llama[0], make_mesh(4)), "tpu", fused=True)
-    assert texts(draw(sharded, asked)) == texts(draw(tiny.sampler(tiny_llama[0]), asked))
+    assert texts(sample(sharded, asked)) == texts(sample(tiny.sampler(tiny_llama[0]), asked))

@@ -13,9 +13,9 @@ NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @pytest.mark.slow
 def test_greedy_text_matches_transformers():
-    shown, *questions = generated.generate(4, 2, "real")
+    example, *questions = generated.generate(4, 2, "real")
     request = Request(
-        prompt=lambda question: prompts.prompt(question, [shown], chat=True, instruct=True),
+        prompt=lambda question: prompts.prompt(question, [example], chat=True, instruct=True),
         sampling=settings.Sampling(num_chains=1, temperature=0, max_new_tokens=48),
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)

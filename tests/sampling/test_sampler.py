@@ -17,13 +17,15 @@ from semicot_jax.sampling.batch import Batch
 from semicot_jax.sampling.request import Cost, Request, chain_keys
 from tests import tiny
 
-SHOWN, *QUESTIONS = generated.generate(7, 1, "sampler")
+DEMONSTRATION, *QUESTIONS = generated.generate(7, 1, "sampler")
 CUE = "\nSo it is"
 
 
 def request(seed=0, follow_up=False, **sampling):
     return Request(
-        prompt=lambda question: prompts.prompt(question, [SHOWN], chat=True, instruct=False),
+        prompt=lambda question: prompts.prompt(
+            question, [DEMONSTRATION], chat=True, instruct=False
+        ),
         sampling=settings.Sampling(**{"max_new_tokens": 12, **sampling}),
         seed=seed,
         cue=CUE,
@@ -31,12 +33,12 @@ def request(seed=0, follow_up=False, **sampling):
     )
 
 
-def draw(sampler, request, questions=QUESTIONS, **options):
+def sample(sampler, request, questions=QUESTIONS, **options):
     return {s.question.id: s.chains for s in sampler.sample(request, questions, **options)}
 
 
-def texts(drawn):
-    return {key: [chain.text for chain in chains] for key, chains in drawn.items()}
+def texts(sampled):
+    return {key: [chain.text for chain in chains] for key, chains in sampled.items()}
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +47,14 @@ def sampler(tiny_llama):
 
 
 def eager_to_stop(sampler):
-    """With a tenth of the tokens ending a turn, chains have very different lengths."""
+    """Returns a sampler with so many stop tokens that its chains have very different lengths."""
     stops = frozenset(range(0, 360, 12))
     tokenizer = dataclasses.replace(sampler.tokenizer, declared_stops=stops)
     return dataclasses.replace(sampler, tokenizer=tokenizer)
 
 
 def tuned(sampler, platform, fused=False):
-    """With the layouts of that platform, and pages so small that every chain spans several."""
+    """Returns a sampler with a platform's layouts, and pages so small that chains span several."""
     changes = {"page": 8, "prefill_tokens": 128, "fewest_rows": 2}
     small = dataclasses.replace(platforms.PLATFORMS[platform], **changes, compile_steps=0)
     small = dataclasses.replace(small, narrow=small.narrow // 8)
@@ -63,7 +65,7 @@ def tuned(sampler, platform, fused=False):
 
 @pytest.fixture
 def finished_rows(monkeypatch):
-    """The tokens and log-probabilities of each row that ends, by (question, chain)."""
+    """Records the tokens and log-probabilities of each row that ends, by (question, chain)."""
     seen, original = {}, Batch.wait
 
     def spy(batch):
@@ -76,9 +78,9 @@ def finished_rows(monkeypatch):
     return seen
 
 
-def reference_logprobs(model, given, drawn):
-    logits = model(torch.tensor([[*given, *drawn]])).logits[0, len(given) - 1 : -1, :360]
-    return logits.log_softmax(-1).detach().numpy()[np.arange(len(drawn)), drawn]
+def reference_logprobs(model, given, sampled):
+    logits = model(torch.tensor([[*given, *sampled]])).logits[0, len(given) - 1 : -1, :360]
+    return logits.log_softmax(-1).detach().numpy()[np.arange(len(sampled)), sampled]
 
 
 @pytest.mark.parametrize(
@@ -92,16 +94,16 @@ def reference_logprobs(model, given, drawn):
 def test_cached_decoding_equals_a_full_forward_pass(
     family, platform, fused, tmp_path, finished_rows
 ):
-    """Through refilled and shrinking batches, and follow-ups on the cache that is there."""
+    """The batch is refilled and shrinks, and follow-ups reuse their chains' KV cache."""
     model = tiny.save(tmp_path, family)
     sampler = tuned(eager_to_stop(tiny.sampler(tmp_path)), platform, fused)
     asked = request(follow_up=True, num_chains=2, temperature=3.0, max_new_tokens=70, batch_size=32)
     questions = generated.generate(50, 1, "many")
-    drawn = draw(sampler, asked, questions)
+    sampled = sample(sampler, asked, questions)
     tokenizer, cue = sampler.tokenizer, sampler.tokenizer.encode_continuation(CUE)
     encoded = [tokenizer.encode_prompt(asked.prompt(question)) for question in questions]
     assert len(finished_rows) == 100
-    assert sum(chain.followed_up for chains in drawn.values() for chain in chains) > 30
+    assert sum(chain.followed_up for chains in sampled.values() for chain in chains) > 30
     checked = 0
     for (question, _), ((tokens, logprobs), *replies) in finished_rows.items():
         given = encoded[question]
@@ -116,7 +118,7 @@ def test_cached_decoding_equals_a_full_forward_pass(
 
 def test_long_chains_outgrow_the_first_cache(sampler, tiny_llama, finished_rows):
     asked = request(num_chains=8, max_new_tokens=140, temperature=5.0)
-    draw(sampler, asked, QUESTIONS[:1])
+    sample(sampler, asked, QUESTIONS[:1])
     given = sampler.tokenizer.encode_prompt(asked.prompt(QUESTIONS[0]))
     assert max(len(rows[0][0]) for rows in finished_rows.values()) > 128
     for ((tokens, logprobs),) in finished_rows.values():
@@ -125,16 +127,16 @@ def test_long_chains_outgrow_the_first_cache(sampler, tiny_llama, finished_rows)
 
 
 def test_chains_differ_under_defaults(sampler):
-    drawn = texts(draw(sampler, request()))
-    assert len({text for chains in drawn.values() for text in chains}) == 6 * 8
-    assert drawn != texts(draw(sampler, request(seed=1)))
+    sampled = texts(sample(sampler, request()))
+    assert len({text for chains in sampled.values() for text in chains}) == 6 * 8
+    assert sampled != texts(sample(sampler, request(seed=1)))
 
 
-def test_devices_and_hosts_with_one_seed_draw_different_chains(tiny_llama):
+def test_devices_and_hosts_with_one_seed_sample_different_chains(tiny_llama):
     sampler = tiny.sampler(tiny_llama[0], make_mesh())
     twins = [Question(i, "The same?") for i in range(16)]
     asked = request(num_chains=1, temperature=2.0, batch_size=1)
-    hosts = [texts(draw(sampler, asked, twins[host::2])) for host in range(2)]
+    hosts = [texts(sample(sampler, asked, twins[host::2])) for host in range(2)]
     assert sorted([*hosts[0], *hosts[1]]) == list(range(16))
     assert len({chains[0] for host in hosts for chains in host.values()}) == 16
 
@@ -143,14 +145,14 @@ def test_devices_and_hosts_with_one_seed_draw_different_chains(tiny_llama):
 def test_chains_do_not_depend_on_batch_or_mesh(sampler, tiny_llama, model, batch_size):
     """A model axis of 4 exceeds the 2 KV heads."""
     asked = request(follow_up=True, num_chains=4, temperature=2.0)
-    expected = texts(draw(eager_to_stop(sampler), asked))
+    expected = texts(sample(eager_to_stop(sampler), asked))
     other = tiny.sampler(tiny_llama[0], make_mesh(model)) if model else sampler
     sampling = dataclasses.replace(asked.sampling, batch_size=batch_size)
-    drawn = draw(eager_to_stop(other), dataclasses.replace(asked, sampling=sampling))
-    assert texts(drawn) == expected
+    sampled = sample(eager_to_stop(other), dataclasses.replace(asked, sampling=sampling))
+    assert texts(sampled) == expected
 
 
-def test_a_smaller_k_draws_the_first_chains_of_a_larger():
+def test_a_smaller_k_samples_the_first_chains_of_a_larger():
     assert (chain_keys(0, 0, "q", 3) == chain_keys(0, 0, "q", 8)[:3]).all()
     assert not (chain_keys(0, 1, "q", 3) == chain_keys(0, 0, "q", 3)).any()
 
@@ -163,9 +165,11 @@ def test_a_second_call_or_another_temperature_compiles_nothing(sampler):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        draw(sampler, request(num_chains=3, top_p=0.9), QUESTIONS[:2])
+        sample(sampler, request(num_chains=3, top_p=0.9), QUESTIONS[:2])
         first = len(compiled)
-        draw(sampler, request(1, num_chains=3, temperature=0.2, top_p=0.5, top_k=3), QUESTIONS[:2])
+        sample(
+            sampler, request(1, num_chains=3, temperature=0.2, top_p=0.5, top_k=3), QUESTIONS[:2]
+        )
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert len(compiled) == first > 0
@@ -174,11 +178,11 @@ def test_a_second_call_or_another_temperature_compiles_nothing(sampler):
 def test_a_long_prompt_is_refused_not_cut(sampler):
     long = Question(1, "so many words " * 200, origin="pool.jsonl, line 3")
     with pytest.raises(UserError, match=r"pool\.jsonl, line 3.*1024 positions"):
-        draw(sampler, request(), [QUESTIONS[0], long])
+        sample(sampler, request(), [QUESTIONS[0], long])
 
 
-def test_rows_beyond_the_tokenizer_are_never_drawn(sampler, finished_rows):
-    draw(sampler, request(temperature=100.0))
+def test_tokens_that_the_tokenizer_lacks_are_never_sampled(sampler, finished_rows):
+    sample(sampler, request(temperature=100.0))
     tokens = np.concatenate([rows[0][0] for rows in finished_rows.values()])
     assert 350 < tokens.max() < 360 < sampler.decoder.arch.vocab_size
 
@@ -186,30 +190,30 @@ def test_rows_beyond_the_tokenizer_are_never_drawn(sampler, finished_rows):
 def test_rows_are_refilled_as_their_chains_end(sampler):
     sampler = dataclasses.replace(eager_to_stop(sampler), cost=Cost())
     asked = request(num_chains=16, temperature=9.0, max_new_tokens=64, batch_size=32)
-    drawn = draw(sampler, asked, generated.generate(40, 1, "refill"))
-    lengths = [len(chain.logprobs) for chains in drawn.values() for chain in chains]
+    sampled = sample(sampler, asked, generated.generate(40, 1, "refill"))
+    lengths = [len(chain.logprobs) for chains in sampled.values() for chain in chains]
     assert sum(lengths) == sampler.cost.useful_tokens
-    assert np.mean(lengths) / max(lengths) < 0.25  # what one batch after another would reach
+    assert np.mean(lengths) / max(lengths) < 0.25  # the occupancy without refilling
     assert sampler.cost.useful_tokens / sampler.cost.decode_slots > 0.75
 
 
 def test_a_pool_that_fits_the_batch_begins_at_once(sampler):
-    """Its last questions do not fill a prefill pass."""
+    """The pool's last questions do not fill a prefill pass."""
     questions = [Question(i, f"{i} " + "?!" * 35) for i in range(8)]
     asked = dataclasses.replace(request(num_chains=2), prompt=lambda q: q.text, endless=True)
     sampler = dataclasses.replace(sampler, cost=Cost())
-    draw(sampler, asked, questions)
+    sample(sampler, asked, questions)
     assert sampler.cost.useful_tokens == sampler.cost.decode_slots == 16 * 12
 
 
-def test_a_question_stops_at_the_first_yes_and_can_be_topped_up(sampler):
+def test_a_question_stops_when_its_rule_says_so_and_can_be_completed_later(sampler):
     sampler, asked = eager_to_stop(sampler), request(follow_up=True, temperature=2.0, batch_size=8)
-    whole, counts = draw(sampler, asked), {q.id: n for n, q in enumerate(QUESTIONS, 1)}
+    full, counts = sample(sampler, asked), {q.id: n for n, q in enumerate(QUESTIONS, 1)}
     early = dataclasses.replace(asked, stop_early=lambda q: lambda c: len(c) == counts[q.id])
-    stopped = draw(sampler, early)
-    assert texts(stopped) == {name: texts(whole)[name][: counts[name]] for name in counts}
+    stopped = sample(sampler, early)
+    assert texts(stopped) == {name: texts(full)[name][: counts[name]] for name in counts}
     begun = [Sampled(question, stopped[question.id]) for question in QUESTIONS]
-    assert texts(draw(sampler, asked, begun=begun)) == texts(whole)
+    assert texts(sample(sampler, asked, begun=begun)) == texts(full)
 
 
 @pytest.mark.slow
@@ -219,9 +223,9 @@ def test_a_prompt_that_the_survey_missed_may_be_long_or_leave_the_prefix(sampler
 
     questions = [Question(i, f"What is {100 + i}?") for i in range(70)]
     asked = dataclasses.replace(request(num_chains=2, batch_size=8), prompt=prompt)
-    drawn = texts(draw(tuned(sampler, "cpu"), asked, questions))
+    sampled = texts(sample(tuned(sampler, "cpu"), asked, questions))
     for name in (41, 42):
-        assert drawn[name] == texts(draw(sampler, asked, [questions[name]]))[name]
+        assert sampled[name] == texts(sample(sampler, asked, [questions[name]]))[name]
 
 
 def test_the_prompts_cache_does_not_grow_with_k(sampler):

@@ -19,7 +19,7 @@ SETTINGS = [
 
 
 def expected(temperature, top_k, top_p):
-    """transformers' processors, temperature first."""
+    """Returns the probabilities that transformers' processors give, with temperature first."""
     scores = torch.tensor(LOGITS)[None] / temperature
     if top_k:
         scores = transformers.TopKLogitsWarper(top_k)(None, scores)
@@ -27,7 +27,7 @@ def expected(temperature, top_k, top_p):
     return special.softmax(scores[0].double().numpy())
 
 
-def draws(count, temperature, top_k, top_p, greedy=False):
+def samples(count, temperature, top_k, top_p, greedy=False):
     logits, limits = jax.numpy.array(LOGITS), (top_k, top_p) if top_k or top_p < 1 else None
     keys = jax.random.split(jax.random.key(0), count)
     return jax.jit(jax.vmap(lambda key: choose(key, logits, greedy, temperature, limits)))(keys)
@@ -42,7 +42,7 @@ def test_temperature_comes_before_top_k_and_top_p(settings, search_bits):
 
 @pytest.mark.parametrize("settings", SETTINGS[:5:2])
 def test_frequencies_fit_the_softmax(settings):
-    tokens, logprobs = draws(40_000, *settings)
+    tokens, logprobs = samples(40_000, *settings)
     counts, wanted = np.bincount(tokens, minlength=len(LOGITS)), expected(*settings)
     assert not counts[wanted == 0].any()
     assert stats.chisquare(counts[wanted > 0], 40_000 * wanted[wanted > 0]).pvalue > 0.01
@@ -50,5 +50,5 @@ def test_frequencies_fit_the_softmax(settings):
 
 
 def test_greedy():
-    assert set(draws(50, 0.0, 0, 1.0)[0].tolist()) == {LOGITS.argmax()}
-    assert set(draws(50, 1.0, 0, 1.0, greedy=True)[0].tolist()) == {LOGITS.argmax()}
+    assert set(samples(50, 0.0, 0, 1.0)[0].tolist()) == {LOGITS.argmax()}
+    assert set(samples(50, 1.0, 0, 1.0, greedy=True)[0].tolist()) == {LOGITS.argmax()}

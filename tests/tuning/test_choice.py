@@ -1,17 +1,18 @@
-"""The choice of kernels. A CPU poses as a GPU, with stand-ins for cuDNN and for the clock."""
+"""Tests the choice of kernels. A CPU poses as a GPU, with stand-ins for cuDNN and for the clock."""
 
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import socket
 import subprocess
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
 import pytest
-from etils import epath
 
 from semicot_jax.config import load_settings
 from semicot_jax.errors import UserError
@@ -22,10 +23,11 @@ from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import CPU, GPU, TPU
 from semicot_jax.tuning import cases, trials
 from semicot_jax.tuning.choice import SAMPLING, TRAINING, recorded, with_kernels
+from semicot_jax.workdir.workdir import Workdir
 from tests import tiny
 
 ARCH = from_config(tiny.config("llama").to_dict())
-SMALL = cases.INTERPRETED._replace(training_lengths=(128,))
+SMALL = cases.INTERPRETED._replace(prefill_length=128, training_lengths=(128,))
 
 
 def right(queries, kv, mask, cap, interpret=True):
@@ -48,17 +50,22 @@ def gives_nan(queries, *_, interpret):
     return queries * jnp.nan
 
 
-def choose(patch, workdir, kernel=right, seconds=(2.0, 1.0), cache="", mode="auto"):
-    """Whether training is fused in a new process, whose plain and fused paths take `seconds`."""
+def fake_gpu(patch, kernel, clock):
+    """Returns a GPU's decoder as a new process would see it, with this kernel and this clock."""
     trials.try_kernel.cache_clear()
     patch(cases, "TIMED", SMALL)
     patch(masked, "KERNELS", {"gpu": kernel})
-    patch(trials, "_seconds", lambda *_: seconds)
+    patch(trials, "time", types.SimpleNamespace(perf_counter=clock))
+    return Decoder(ARCH, make_mesh(devices=jax.local_devices()[:1]), "bfloat16", GPU)
+
+
+def choose(patch, folder, kernel=right, seconds=(2.0, 1.0), cache="", mode="auto"):
+    """Returns whether training is fused, if the plain and the fused path take `seconds`."""
+    readings = itertools.cycle([0.0, seconds[0], 0.0, seconds[1]])  # before and after each path
+    decoder = fake_gpu(patch, kernel, readings.__next__)
     settings = load_settings("custom", {"compilation_cache": cache, "model.kernels": mode})
-    decoder = Decoder(ARCH, make_mesh(devices=jax.local_devices()[:1]), "bfloat16", GPU)
-    return with_kernels(
-        decoder, settings, workdir and epath.Path(workdir), TRAINING
-    ).kernels.training
+    workdir = folder and Workdir.at(str(folder))
+    return with_kernels(decoder, settings, workdir, TRAINING).kernels.training
 
 
 @pytest.fixture
@@ -118,15 +125,26 @@ def test_a_damaged_record_is_named(fused, text, tmp_path):
 
 
 def test_the_slower_of_two_paths_is_timed_as_slower(monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr(trials.time, "perf_counter", lambda: clock[0])
-    paths = [lambda step=step: clock.append(clock.pop() + step) for step in (3.0, 1.0)]
-    assert trials._seconds(*paths) == [3.0, 1.0]
+    clock = itertools.count()  # a second passes between any two readings
+
+    def take_two_seconds(out):
+        next(clock), next(clock)
+        return out
+
+    def slow(*arrays, interpret):
+        out = right(*arrays)
+        return jax.pure_callback(take_two_seconds, jax.ShapeDtypeStruct(out.shape, out.dtype), out)
+
+    trial = trials.try_kernel(fake_gpu(monkeypatch.setattr, slow, clock.__next__), "prefill")
+    trials.try_kernel.cache_clear()
+    assert (trial.status, trial.used) == ("matched", False)
+    assert (trial.plain_seconds, trial.fused_seconds) == (1, 3)
 
 
 def test_a_cpu_uses_the_plain_path_and_says_why(tmp_path):
     decoder = Decoder(ARCH, tiny.one_device(), "float32")
-    assert with_kernels(decoder, load_settings("custom"), epath.Path(tmp_path), SAMPLING) == decoder
+    workdir = Workdir.at(str(tmp_path))
+    assert with_kernels(decoder, load_settings("custom"), workdir, SAMPLING) == decoder
     assert [row["reason"] for row in recorded(tmp_path)] == ["CPUs have no fused kernel."] * 2
 
 

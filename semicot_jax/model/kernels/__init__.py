@@ -13,22 +13,28 @@ USES = ("decode", "prefill", "training")
 
 @dataclasses.dataclass(frozen=True)
 class Kernels:
-    """Says which steps use their platform's fused kernel. The others use the plain attention."""
+    """Says which steps use their platform's fused kernel. The others use the plain attention.
+
+    Attributes:
+        interpret: Whether the kernels are interpreted on a CPU, which is slow and only a check.
+        compile_only: Whether the program will never run, so that an opaque call can replace cuDNN.
+    """
 
     decode: bool = False
     prefill: bool = False
     training: bool = False
-    interpret: bool = False  # run those kernels on a CPU, which is slow and serves only as a check
-    compile_only: bool = False  # the program will never run, so an opaque call stands in for cuDNN
+    interpret: bool = False
+    compile_only: bool = False
 
     def using(self, *uses: str) -> "Kernels":
+        """Returns a copy in which the steps `uses`, from `USES`, are fused too."""
         return dataclasses.replace(self, **dict.fromkeys(uses, True))
 
 
 def unsupported(
     use: str, arch: Architecture, dtype: str, platform: Platform, device: Any, interpret: bool
 ) -> str:
-    """Returns why the platform's kernel for `use` cannot serve, or an empty text if it may."""
+    """Returns why the platform's kernel for `use` cannot be used, or "" if it may be."""
     gpu, paged = platform.name == "gpu", use == "decode"
     capability = "9.0" if interpret else getattr(device, "compute_capability", "")
     reasons = {

@@ -1,4 +1,4 @@
-"""What the paged kernels of GPUs and TPUs have in common: their arguments and their softmax.
+"""The arguments and the running softmax that the paged kernels of GPUs and TPUs share.
 
 Letters: Q blocks of M queries, P pages of B tokens, N KV heads, H head size.
 """
@@ -13,24 +13,36 @@ from semicot_jax.model.attention import MASKED
 
 
 class Pool(NamedTuple):
-    """The pages on one device. An entry is an index into `table`."""
+    """The pages on one device.
+
+    Attributes:
+        positions: The position of the token in each slot, or -1 for an empty slot.
+        table: Page numbers, ordered so that any query's pages are consecutive. An index into the
+            table is called an entry.
+    """
 
     keys: Float[Array, "P N B H"]
     values: Float[Array, "P N B H"]
-    positions: Int[Array, "P B"]  # -1 in an empty slot
-    table: Int[Array, " P"]  # page numbers, ordered so that any query's pages are consecutive
+    positions: Int[Array, "P B"]
+    table: Int[Array, " P"]
 
 
 class Blocks(NamedTuple):
-    """Queries in blocks. A block fetches each page once for all of its queries."""
+    """Queries in blocks. A block fetches each page once for all of its queries.
+
+    Attributes:
+        spans: Each query's (first, end, low, high). It sees those keys of the entries first ≤ e <
+            end whose positions are low ≤ p < high. `low` is never negative.
+        first: Each block's first entry. The entries first ≤ e < end hold all keys that it sees.
+        end: The entry after each block's last.
+        most_reads: An upper bound on the sum of `end - first`.
+    """
 
     queries: Float[Array, "Q N M H"]
-    # Per query (first, end, low, high): it sees the keys of the entries first ≤ e < end whose
-    # positions are low ≤ p < high. `low` is never negative.
     spans: Int[Array, "Q 4 M"]
-    first: Int[Array, " Q"]  # the entries first ≤ e < end hold all keys that the block sees
+    first: Int[Array, " Q"]
     end: Int[Array, " Q"]
-    most_reads: int  # an upper bound on the sum of `end - first`
+    most_reads: int
 
 
 def softmax_step(
@@ -48,7 +60,7 @@ def softmax_step(
     column = peak.ndim == 2  # a TPU keeps per-query values as columns, and a GPU as vectors
     if cap:
         scores = cap * jnp.tanh(scores * (1 / cap))
-    scores = jnp.where(seen, scores, 2 * MASKED)  # far below even the first peak
+    scores = jnp.where(seen, scores, 2 * MASKED)  # far below even the initial peak, `MASKED`
     new_peak = jnp.maximum(peak, scores.max(1, keepdims=column))
     spread = new_peak if column else jax.lax.broadcast_in_dim(new_peak, scores.shape, (0,))
     weights, scale = jnp.exp(scores - spread), jnp.exp(peak - new_peak)

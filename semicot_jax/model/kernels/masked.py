@@ -17,7 +17,7 @@ from semicot_jax.model.attention import KV
 from semicot_jax.model.kernels import Kernels
 from semicot_jax.runtime.mesh import BATCH, num_replicas
 
-# Takes the queries, keys and values, mask and soft cap on one device. Each query sees some key.
+# Takes the queries, keys and values, mask and soft cap on one device. Each query must see a key.
 Kernel = Callable[[Array, KV, Array, float | None], Array]
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 128, 512
@@ -25,7 +25,7 @@ OPAQUE = "opaque_cudnn_attention"
 
 
 def flash(queries: Array, kv: KV, mask: Array, cap: float | None, interpret: bool) -> Array:
-    """cuDNN's flash attention. It has no interpreter, so on a CPU XLA's attention stands in."""
+    """Runs cuDNN's flash attention. It has no interpreter, so `interpret` runs XLA's instead."""
     assert not cap
     heads = jax.lax.collapse(queries, 2, 4)
     keys, values = (part.swapaxes(1, 2) for part in kv)
@@ -40,7 +40,7 @@ def flash(queries: Array, kv: KV, mask: Array, cap: float | None, interpret: boo
 
 
 def splash(queries: Array, kv: KV, mask: Array, cap: float | None, interpret: bool) -> Array:
-    """Pallas' splash attention, for TPUs. It skips the blocks that the mask hides."""
+    """Runs Pallas' splash attention for TPUs, which skips the blocks that the mask hides."""
     # Pallas is slow to import, and only TPUs need it.
     from jax.experimental.pallas.ops.tpu import splash_attention
 
@@ -63,7 +63,7 @@ def splash(queries: Array, kv: KV, mask: Array, cap: float | None, interpret: bo
 
 @jax.custom_vjp
 def _opaque(queries: Array, kv: KV, bias: Array) -> Array:
-    """A call with the operands and results of cuDNN's, which cannot compile without its device."""
+    """Stands in for cuDNN's call, which cannot compile without a GPU, with the same arrays."""
     return _opaque_forward(queries, kv, bias)[0]
 
 
@@ -83,6 +83,7 @@ _opaque.defvjp(_opaque_forward, _opaque_backward)
 
 
 def kernel_for(platform: str, kernels: Kernels) -> Kernel:
+    """Returns the fused kernel of the platform that has this name."""
     if platform == "gpu" and kernels.compile_only:
         return lambda queries, kv, mask, cap: _opaque(queries, kv, mask.astype(queries.dtype))
     return functools.partial(KERNELS[platform], interpret=kernels.interpret)
@@ -102,8 +103,8 @@ def run(
     """Runs `kernel` on each device's sequences and heads."""
     # Kernels may give NaN to a query that sees no key. The plain attention gives it the mean of
     # all values, which is also what a zero query gets that sees every key.
-    blind = ~mask.any(-1, keepdims=True)
-    queries, mask = jnp.where(blind[..., None, None], 0, queries), mask | blind
+    empty = ~mask.any(-1, keepdims=True)
+    queries, mask = jnp.where(empty[..., None, None], 0, queries), mask | empty
     batch = None if len(queries) % num_replicas(mesh) else BATCH
     by_head = PartitionSpec(batch, None, "model")
     return jax.shard_map(

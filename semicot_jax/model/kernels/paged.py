@@ -1,7 +1,8 @@
-"""Attention of one new token per row over pages that are found through a table, on one device.
+"""Paged attention on one device, for one new token per row.
 
-JAX's own paged kernels return no log-sum-exp, which joining the levels of the cache needs. cuDNN's
-has no soft cap, and cannot skip empty slots within a page. Hence the two kernels beside this file.
+JAX's own paged kernels return no log-sum-exp, which is needed to join the levels of the KV cache.
+cuDNN's has no soft cap, and cannot skip empty slots within a page. So `paged_gpu` and `paged_tpu`
+have kernels of their own.
 
 Letters: R rows, N KV heads, G query heads per KV head, H head size.
 """

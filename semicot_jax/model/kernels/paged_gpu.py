@@ -19,7 +19,7 @@ from semicot_jax.model.attention import MASKED
 from semicot_jax.model.kernels.blocks import Blocks, Pool, softmax_step
 
 MOST_QUERIES = 64  # the rows of one tensor-core instruction; a smaller block leaves some unused
-FEWEST_QUERIES = 1  # a block for each chain, so that all multiprocessors have work
+FEWEST_QUERIES = 1  # each chain gets its own block, so that all multiprocessors have work
 QUERY_MULTIPLE = 8
 
 _STAGES = 2  # with more, only one thread block would fit a multiprocessor's shared memory
@@ -106,7 +106,7 @@ def _kernel(cap: float | None, *refs: Any) -> None:
     def read_page(entry: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         weighted, peak, mass = state
         stage = jax.lax.rem(entry - begin, _STAGES)
-        following = table[jnp.minimum(entry + _STAGES, last_entry)]  # early, to hide its latency
+        following = table[jnp.minimum(entry + _STAGES, last_entry)]  # read early to hide latency
         plgpu.barrier_wait(page_ready.at[stage])
         scores = multiply(q_tile, k_tiles.at[stage].transpose((1, 0)), page)
         places = jax.lax.broadcast_in_dim(position_tiles[stage], scores.shape, (1,))
@@ -118,12 +118,12 @@ def _kernel(cap: float | None, *refs: Any) -> None:
         pl.when(entry + _STAGES < stop)(lambda: fetch(following, stage))
         return weighted * per_query(scale, size) + added, peak, mass
 
-    nothing = (
+    initial = (
         jnp.zeros((MOST_QUERIES, size), jnp.float32),
         jnp.full(MOST_QUERIES, MASKED, jnp.float32),
         jnp.zeros(MOST_QUERIES, jnp.float32),
     )
-    weighted, peak, mass = jax.lax.fori_loop(begin, stop, read_page, nothing)
+    weighted, peak, mass = jax.lax.fori_loop(begin, stop, read_page, initial)
     mass = jnp.maximum(mass, 1.0)  # it is below 1 only for a query that saw no key
     q_tile[...] = (weighted * per_query(1 / mass, size)).astype(q_tile.dtype)
     lse_tile[...] = peak + jnp.log(mass)

@@ -23,8 +23,9 @@ MOST_QUERIES = 256
 FEWEST_QUERIES = 32  # several chains share a block, so that its steps are full
 QUERY_MULTIPLE = 16  # the rows of a bfloat16 tile
 
-_STEP_BYTES = 2**20  # of keys and values: fetching less takes no less time than a step's overhead
-_MOST_PAGES = 8  # per step
+# The bytes of keys and values that a step fetches. With fewer, the step's overhead dominates.
+_STEP_BYTES = 2**20
+_MOST_PAGES = 8  # the most pages that one step fetches
 
 
 def attend(
