@@ -106,8 +106,8 @@ class Sampled:
 
     def first(self, count: int | None) -> "Sampled":
         """Returns the question as if only `count` chains had been asked for. None keeps all."""
-        stop, drawn = self.early_stop, len(self.chains)
+        stop, sampled = self.early_stop, len(self.chains)
         if count is None or count >= self.planned:
             return self
-        short = EarlyStop(stop.rule, count - drawn) if stop and count > drawn else None
+        short = EarlyStop(stop.rule, count - sampled) if stop and count > sampled else None
         return Sampled(self.question, self.chains[:count], short)

@@ -112,7 +112,7 @@ def histogram(gate: Metrics) -> Chart:
     found: Mapping[str, Sequence[int]] = gate["histogram"]
     totals = [sum(counts) for counts in zip(*found.values(), strict=True)]
     chart = Chart("answer entropy", _ticks(0, 1), "questions", _ticks(0, max(totals), ",.0f", 1))
-    names = {"right": "leading answer right", "wrong": "wrong", "unknown": "no gold answer"}
+    names = {"right": "majority answer right", "wrong": "wrong", "unknown": "no gold answer"}
     chart.legend = {kind: name for kind, name in names.items() if any(found[kind])}
     for index in range(bins := len(totals)):
         left, right, below = index / bins, (index + 1) / bins, 0

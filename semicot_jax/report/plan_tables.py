@@ -25,7 +25,7 @@ def text(plan: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"This is an estimate from published peak rates, not a measurement: a decode step of "
             f"{estimate['batch_size']} chains takes at least "
-            f"{1000 * estimate['decode_step_seconds']:.1f} ms, so all devices together draw at "
+            f"{1000 * estimate['decode_step_seconds']:.1f} ms, so all devices together sample at "
             f"most {estimate['tokens_per_second']:,.0f} tokens per second."
         )
 

@@ -47,7 +47,7 @@ def chain_notes(gate: Mapping[str, Any]) -> Iterator[str]:
     if undecided := gate["reasons"].get("undecided"):
         yield (
             f"{undecided} questions were stopped early for another threshold, and count as "
-            "rejected. Run their job with this one, and it draws what is missing."
+            "rejected. Run their job with this one, and it samples what is missing."
         )
 
 
@@ -105,11 +105,11 @@ def cost(cost: Mapping[str, Any]) -> Iterator[str]:
     """Yields a sentence on the tokens that the run sampled and the time that it took."""
     if cost.get("useful_tokens"):
         yield (
-            f"Drew {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens per "
-            f"second, prefill and compilation included; {cost['seconds']:,.0f} s in all."
+            f"Sampled {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens "
+            f"per second, prefill and compilation included; {cost['seconds']:,.0f} s in all."
         )
     elif "useful_tokens" in cost:
-        yield "Drew no tokens: every chain was already in the workdir."
+        yield "Sampled no tokens: every chain was already in the workdir."
     elif "seconds" in cost:
         yield f"It took {cost['seconds']:,.1f} s."
 

@@ -137,6 +137,6 @@ class ChainStore:
             if stored.get(name) != value:
                 change = f" ({stored.get(name)}, now {value})" if len(str(value)) < 50 else ""
                 raise UserError(
-                    f"The chains in {self.folder} were drawn with another {name}{change}. Use "
+                    f"The chains in {self.folder} were sampled with another {name}{change}. Use "
                     "another workdir, or restore that setting; nothing was changed."
                 )
