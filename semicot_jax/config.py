@@ -85,8 +85,10 @@ def freeze(config: ConfigDict) -> Settings:
     """Computes the config's references, checks every field, and returns the frozen settings."""
     try:
         values = dict(flatten(config.to_dict()))
-    except (ArithmeticError, TypeError) as error:
-        raise UserError(f"A field that the config computes with get_ref failed: {error}.") from None
+    except Exception as error:
+        raise UserError(
+            f"A placeholder or get_ref in the config has no value: {error!r}."
+        ) from None
     return changed(_replace(Settings(), ["sweep", "grid"], values.pop("sweep.grid")), values)
 
 
@@ -130,6 +132,9 @@ def _check_together(settings: Settings) -> None:
     train, gate, data = settings.train, settings.gate, settings.data
     method, entailment = train.method_config(train.method), gate.clustering == "entailment"
     conflicts = {
+        "train.checkpoint_every is 0, but must be above 0.": (
+            train.steps and not train.checkpoint_every
+        ),
         "train.rounds is above train.steps, but each round needs a step.": (
             0 < train.steps < method.rounds
         ),

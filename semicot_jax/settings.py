@@ -48,7 +48,7 @@ def field(default: Any, rule: Rule) -> Any:
 
 def _function(names: Sequence[str]) -> Any:
     """Declares a field that names one of our functions, or one of the user's."""
-    wanted = f"{' or '.join(sorted(names))}, or MODULE:FUNCTION"
+    wanted = f"one of {', '.join(sorted(names))}, or MODULE:FUNCTION"
     return field(None, (lambda name: name in names or ":" in name, wanted))
 
 
@@ -248,8 +248,8 @@ class Demonstrations:
         num_pseudo: The number of kept chains that the `semicot_demos` arm adds to the prompt.
         instruct: Add "think step by step" to prompts that have no demonstrations. Turn it off
             for an exported student, which was trained without it.
-        strategy: How those kept chains are chosen. `auto` tries every strategy on the validation
-            questions, and adds no chain unless one of them clearly helps.
+        strategy: How the kept chains of `semicot_demos` are chosen. `auto` tries every strategy on
+            the validation questions, and adds no chain unless one of them clearly helps.
     """
 
     num_labeled: int = field(8, NOT_NEGATIVE)
@@ -271,7 +271,7 @@ class Evaluation:
 
 @dataclasses.dataclass(frozen=True)
 class Train:
-    """How the student is trained. From `rounds` on, None means the value of `train.method`.
+    """How the student is trained. A field that is None takes its value from the method's preset.
 
     Attributes:
         method: The method by which the exported student learns.
@@ -294,7 +294,8 @@ class Train:
         microbatch_tokens: The number of tokens that a device processes at once. A larger batch
             accumulates its gradient over several microbatches.
         remat: Recompute each layer in the backward pass, which saves memory.
-        checkpoint_every: The number of steps between checkpoints. Each is also validated.
+        checkpoint_every: The number of steps between checkpoints. Each is also validated. It can
+            be 0 only if `train.steps` is.
         keep_checkpoints: The number of latest checkpoints to keep, besides the best one.
         rounds: The number of rounds. Each begins with fresh pseudo-labels.
         pseudo_share: The share of each batch that is filled with pseudo-labeled chains.
@@ -332,7 +333,7 @@ class Train:
     max_length: int = field(2048, POSITIVE)
     microbatch_tokens: int = field(1024, POSITIVE)
     remat: bool = True
-    checkpoint_every: int = field(100, POSITIVE)
+    checkpoint_every: int = field(100, NOT_NEGATIVE)
     keep_checkpoints: int = field(2, POSITIVE)
     rounds: int | None = field(None, POSITIVE)
     pseudo_share: float | None = field(None, SHARE)

@@ -43,7 +43,7 @@ def test_overrides_take_the_fields_type():
         (["--config.train.method=gold"], "one of semicot, supervised"),
         (["--config.train.gate=gold"], "would train the exported student on gold"),
         (["--config.train.method=debiaspl"], "share no classes"),
-        (["--config.train.loss=crossentropy"], "or cross_entropy or"),
+        (["--config.train.loss=crossentropy"], "cross_entropy, domain"),
         (["--config.train.loss=margin"], "needs train.gate debiased"),
         (["--config=quickstart:big"], "takes 0 positional arguments"),
         (["--config.train.labeler=ema"], "train.ema_horizon"),
@@ -112,6 +112,7 @@ def derived(tmp_path):
     [
         ({}, 50),
         ({"train.steps": "1000"}, 250),
+        ({"train.steps": "0"}, 0),
         ({"train.checkpoint_every": "7", "train.steps": "1000"}, 7),
     ],
 )
@@ -128,7 +129,7 @@ def test_a_reference_follows_a_sweeps_grid(derived):
     ("overrides", "message"),
     [
         ({"train.steps": 3}, "train.checkpoint_every is 0, but must be above 0"),
-        ({"demonstrations.num_labeled": 0}, "computes with get_ref failed"),
+        ({"demonstrations.num_labeled": 0}, "get_ref in the config has no value"),
     ],
 )
 def test_a_computed_value_is_checked_too(derived, overrides, message):
@@ -150,6 +151,16 @@ def test_a_config_of_a_few_fields_gets_the_defaults_of_the_rest(tmp_path):
     )
     settings = config.load_settings(str(path), {"train.learning_rate": "0.5", "mesh.fsdp": 2})
     assert (settings.train.learning_rate, settings.mesh.fsdp, settings.train.steps) == (0.5, 2, 200)
+
+
+def test_a_required_placeholder_needs_an_override(tmp_path):
+    (path := tmp_path / "open.py").write_text(
+        "from ml_collections.config_dict import ConfigDict, required_placeholder\n"
+        "def get_config(): return ConfigDict({'seed': required_placeholder(int)})"
+    )
+    assert config.load_settings(str(path), {"seed": "3"}).seed == 3
+    with pytest.raises(UserError, match="placeholder"):
+        config.load_settings(str(path))
 
 
 def test_every_field_is_explained_in_a_sentence_and_the_manual_has_them_all():

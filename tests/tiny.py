@@ -12,7 +12,7 @@ from semicot_jax.answers import prompts
 from semicot_jax.data import generated
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights
-from semicot_jax.model.pretrained import open_model
+from semicot_jax.model.pretrained import download_weights, open_model
 from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.sampling.sampler import Sampler
@@ -140,7 +140,9 @@ def save_teacher(folder, problems=None, **changes):
 def sampler(folder, mesh=None, dtype="float32"):
     source = open_model(str(folder))
     decoder = Decoder(source.arch, mesh or one_device(), dtype)
-    return Sampler(decoder, load_weights(source.folder, decoder, dtype), source.tokenizer)
+    return Sampler(
+        decoder, load_weights(download_weights(source), decoder, dtype), source.tokenizer
+    )
 
 
 def logits(folder, tokens, mesh=None, dtype="float32"):

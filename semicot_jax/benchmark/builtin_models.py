@@ -118,4 +118,4 @@ def save_without_weights(shapes: Shapes, folder: str) -> PretrainedModel:
     texts = map(_prompt_text, generated.generate(256, 6, "tokenizer"))
     train_tokenizer(texts, _PROMPT_VOCABULARY, shapes["vocab_size"]).inner.save_pretrained(folder)
     model_config(shapes).save_pretrained(folder)
-    return open_model(folder, weights=False)
+    return open_model(folder)

@@ -25,7 +25,7 @@ Judge = Callable[[Voted], Voted]  # merges the clusters whose answers mean the s
 PLAIN_VOTE = Gate(audit="off")  # for reading a majority answer, when no chain will be kept
 
 _CHUNK = 64  # the number of questions that a process reads at once
-_CHUNKS_WITHOUT_WORKERS = 16  # so many take less time than starting more processes
+_CHUNKS_WITHOUT_WORKERS = 16  # workers start only after these, since starting them takes time
 _JUDGED = 2048  # the number of questions whose answers a judge is asked about at once
 
 
@@ -70,7 +70,7 @@ class Decision:
 
     @property
     def clear(self) -> bool:
-        """Whether one answer has the most votes and more than one, as every threshold requires."""
+        """Whether one answer leads, with two or more votes. Every threshold needs that."""
         return self.reason in (Reason.ACCEPTED, Reason.HIGH_ENTROPY)
 
     @functools.cached_property

@@ -14,14 +14,16 @@ from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.settings import Gate, Settings
 
-LARGE_POOL = 500  # below it, seeing what every threshold would keep is worth more than the saving
+# `auto` stops no question in a smaller pool, whose report can then show every threshold.
+LARGE_POOL = 500
 
 
 @dataclasses.dataclass(frozen=True)
 class Stopper:
     """Applies a value of `sampling.early_stop` for one gate.
 
-    The rule `auto` is `lossless` for rejections alone, so the kept chains are those of a full K.
+    The rule `auto` stops a question only once its rejection is certain, so an accepted question
+    still gets all K chains.
     """
 
     rule: Literal["auto", "lossless", "adaptive", "esc"]

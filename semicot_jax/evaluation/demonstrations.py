@@ -10,7 +10,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate
 from semicot_jax.records import Question
 
-PLAIN = "few_shot"  # the strategy that adds no kept chain
+FEW_SHOT = "few_shot"  # the strategy that adds no kept chain
 
 
 class Demonstrations(NamedTuple):
@@ -36,12 +36,12 @@ def choose_demonstrations(
     tested = chosen = str(teacher.settings.demonstrations.strategy)
     correct: dict[str, list[bool]] = {}
     if chosen == "auto" and validation:
-        for name in (PLAIN, *STRATEGIES):
+        for name in (FEW_SHOT, *STRATEGIES):
             model = _with_strategy(teacher, name, candidates)
             correct[name] = [o.correct for o in evaluate(model, "validation", validation)]
         tested = chosen = best_strategy(correct)
     elif chosen == "auto":  # nothing shows that kept chains help, so they are only tested
-        tested, chosen = "lowest_entropy", PLAIN
+        tested, chosen = "lowest_entropy", FEW_SHOT
     metrics = {
         "tested": tested,
         "chosen": chosen,
@@ -53,20 +53,22 @@ def choose_demonstrations(
 
 
 def best_strategy(correct: Mapping[str, Sequence[bool]]) -> str:
-    """Returns the most accurate strategy that beats `PLAIN` in a one-sided exact test at 5%."""
+    """Returns the most accurate strategy that beats `FEW_SHOT` in a one-sided exact test at 5%."""
 
-    def beats_plain(name: str) -> bool:
-        pair = paired(correct[name], correct[PLAIN])
+    def beats_few_shot(name: str) -> bool:
+        pair = paired(correct[name], correct[FEW_SHOT])
         return pair["difference"] > 0 and pair["p_value"] / 2 < LEVEL
 
-    return max(filter(beats_plain, correct), key=lambda name: sum(correct[name]), default=PLAIN)
+    return max(
+        filter(beats_few_shot, correct), key=lambda name: sum(correct[name]), default=FEW_SHOT
+    )
 
 
 def _with_strategy(teacher: Generator, strategy: str, candidates: Sequence[Candidate]) -> Generator:
-    if strategy == PLAIN:
+    if strategy == FEW_SHOT:
         return teacher
     settings = teacher.settings
     choice = STRATEGIES[strategy](candidates, settings.demonstrations.num_pseudo, settings.seed)
     if callable(choice):
-        return dataclasses.replace(teacher, retrieve=choice)
+        return dataclasses.replace(teacher, more_demonstrations=choice)
     return teacher.with_demonstrations([*choice, *teacher.demonstrations])

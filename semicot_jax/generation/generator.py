@@ -30,14 +30,14 @@ class Generator:
         task: How questions are prompted and their answers read.
         backend: The model that samples.
         demonstrations: The worked examples that precede every question.
-        retrieve: Returns further demonstrations for one question, if they differ by question.
+        more_demonstrations: Returns further ones for a question, if they differ by question.
     """
 
     settings: Settings
     task: Task
     backend: LocalBackend
     demonstrations: tuple[Question, ...] = ()
-    retrieve: Callable[[Question], Sequence[Question]] | None = None
+    more_demonstrations: Callable[[Question], Sequence[Question]] | None = None
 
     def with_demonstrations(self, demonstrations: Sequence[Question]) -> "Generator":
         """Returns the same model with these demonstrations in place of its own."""
@@ -45,7 +45,8 @@ class Generator:
 
     def prompt(self, question: Question) -> Prompt:
         """Returns the prompt for a question. A student is never told to think step by step."""
-        shown = [*self.demonstrations, *(self.retrieve(question) if self.retrieve else ())]
+        more = self.more_demonstrations
+        shown = [*self.demonstrations, *(more(question) if more else ())]
         instruct = self.settings.demonstrations.instruct and not (shown or self.backend.training)
         return self.task.prompt(question, shown, chat=self.backend.chat, instruct=instruct)
 
@@ -122,8 +123,8 @@ class Generator:
         elif workdir.shared_cache:  # an id means one question only within one source
             origin = data.source, data.path, data.unlabeled, data.difficulty
             key["source"] = fingerprint([origin, dataclasses.asdict(data.columns)])
-        if retrieve := self.retrieve:
-            shown = [fingerprint([prompts.messages(e) for e in retrieve(q)]) for q in questions]
+        if more := self.more_demonstrations:
+            shown = [fingerprint([prompts.messages(e) for e in more(q)]) for q in questions]
             key["demonstrations"] = fingerprint(shown)
         subfolder = name if name != POOL or workdir.shared_cache else None
         return ChainStore.open(workdir.cache, subfolder, key, request.sampling.num_chains)

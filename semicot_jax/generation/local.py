@@ -6,9 +6,10 @@ import functools
 import numpy as np
 
 from semicot_jax.errors import UserError
-from semicot_jax.model.decoder import Decoder
+from semicot_jax.model.architecture import from_config
+from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights
-from semicot_jax.model.pretrained import PretrainedModel, download_weights, open_model
+from semicot_jax.model.pretrained import PretrainedModel, download_weights, open_model, read_config
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.memory import free_bytes
 from semicot_jax.runtime.platforms import compute_dtype
@@ -46,7 +47,7 @@ class LocalBackend:
     @functools.cached_property
     def model(self) -> PretrainedModel:
         """The model's config, tokenizer and exact revision."""
-        return open_model(self.name, self.revision, weights=False)
+        return open_model(self.name, self.revision)
 
     @property
     def used_revision(self) -> str | None:
@@ -68,6 +69,7 @@ class LocalBackend:
     @functools.cached_property
     def sampler(self) -> Sampler:
         """The sampler, which keeps the weights on the devices until `release` is called."""
+        assert not self.training, "a released student has no weights to load"
         self.download()
         decoder = self.decoder
         say(f"Loading {self.name}")
@@ -76,7 +78,11 @@ class LocalBackend:
 
     def download(self) -> None:
         """Downloads the weights, unless they cannot fit the devices."""
-        arch, mesh = self.model.arch, self.settings.mesh
+        # Only the config is read first, since opening a local model hashes all its weights.
+        arch, mesh = (
+            from_config(read_config(self.name, self.revision).to_dict()),
+            self.settings.mesh,
+        )
         arch.cache_heads(mesh.model)  # refuses a mesh that does not divide the heads
         size = np.dtype(compute_dtype(self.settings.model)).itemsize
         needed = arch.matrix_weights * size // mesh.model
@@ -93,7 +99,7 @@ class LocalBackend:
         """Frees the devices for the next model."""
         vars(self).pop("sampler", None)
 
-    def trained(self, weights: dict, training: str) -> "LocalBackend":
+    def trained(self, weights: Weights, training: str) -> "LocalBackend":
         """Returns the backend of a student that has this architecture and its own `weights`."""
         student = dataclasses.replace(self, training=training)
         student.model = self.model

@@ -25,12 +25,13 @@ from semicot_jax.runtime.progress import say
 
 
 class Pool:
-    """A model's decisions on a pool of questions, which can be iterated many times.
+    """A pool of questions once it is labeled. Iterating gives the decisions, as often as needed.
 
     The first iteration reads and audits the chains. It keeps each question's answers, verdicts and
     clusters, which are small. Later iterations only stream the chains' text again from disk.
 
     Attributes:
+        model: The model whose task reads the answers, and which judges entailment if need be.
         calibration: The gate that decides, and how its threshold was chosen.
         candidates: Each accepted question with its best chain, once the first iteration is done.
     """
@@ -38,7 +39,7 @@ class Pool:
     def __init__(
         self, model: Generator, chains: Callable[[], Iterable[Sampled]], calibration: Calibration
     ) -> None:
-        self._model, self._chains, self.calibration = model, chains, calibration
+        self.model, self._chains, self.calibration = model, chains, calibration
         self._decided: list[tuple[Decision, int]] = []
         self.candidates: list[Candidate] = []
 
@@ -46,7 +47,7 @@ class Pool:
         return self._replay() if self._decided else self._decide()
 
     def _decide(self) -> Iterator[Decision]:
-        model, decided, candidates = self._model, [], []
+        model, decided, candidates = self.model, [], []
         for each in decide(self._chains(), model.task, self.calibration.gate, judge_of(model)):
             decided.append((dataclasses.replace(each, chains=()), _text_hash(each)))
             if each.kept:

@@ -130,7 +130,7 @@ def debiased(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
 
 
 def _class_shares(decisions: Sequence[Decision], context: Context) -> dict[str, float]:
-    """Returns the mean vote share of each class, smoothed by one question's worth."""
+    """Returns each class's mean vote share, as if one more question had split its votes evenly."""
     seen: dict[str, list[float]] = collections.defaultdict(list)
     for decision in decisions:
         for name in context.task.classes(decision.question) if context.task.classes else ():

@@ -67,11 +67,11 @@ def read_config(name: str, revision: str = "main") -> Any:
     return _config(name, _folder(name, revision, ("config.json",)))
 
 
-def open_model(name: str, revision: str = "main", weights: bool = True) -> PretrainedModel:
-    """Opens a model on the hub or in a folder. With `weights`, it downloads those too."""
+def open_model(name: str, revision: str = "main") -> PretrainedModel:
+    """Opens a model on the hub or in a folder. It downloads all but the weights."""
     config = read_config(name, revision)
-    arch = architecture.from_config(config.to_dict())  # it may refuse, before the long download
-    folder = _folder(name, revision, (*_SMALL_FILES, *_WEIGHT_FILES * weights))
+    arch = architecture.from_config(config.to_dict())
+    folder = _folder(name, revision, _SMALL_FILES)
     # transformers reads only local folders, and this one may be in a bucket.
     with tempfile.TemporaryDirectory() as local:
         for path in _files(folder, _SMALL_FILES):
@@ -85,7 +85,7 @@ def open_model(name: str, revision: str = "main", weights: bool = True) -> Pretr
 
 
 def download_weights(model: PretrainedModel) -> epath.Path:
-    """Downloads the weights of a model that was opened without them, and returns its folder."""
+    """Downloads a hub model's weights at the commit that was opened, and returns its folder."""
     return _folder(model.name, model.revision, _WEIGHT_FILES)
 
 

@@ -109,7 +109,7 @@ def cost(cost: Mapping[str, Any]) -> Iterator[str]:
             f"per second, prefill and compilation included; {cost['seconds']:,.0f} s in all."
         )
     elif "useful_tokens" in cost:
-        yield "Sampled no tokens: every chain was already in the workdir."
+        yield "Sampled no tokens: every chain that the run needs already existed."
     elif "seconds" in cost:
         yield f"It took {cost['seconds']:,.1f} s."
 

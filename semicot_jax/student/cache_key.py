@@ -30,7 +30,7 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
     same_chains = settings.sampling.early_stop == "off"  # as under the default, `auto`
     sampling = _keyed(settings.sampling, "batch_size", *["early_stop"] * same_chains)
     calibration = [(*content(q), q.answer) for each in data.calibration for q in each]
-    # Without later calibrations, the target shows only in which chains the teacher's gate kept.
+    # Unless later rounds are calibrated, the target affects only the kept chains, hashed below.
     gate = _keyed(settings.gate, *["target_precision"] * (not calibration))
     kept = [
         chain
@@ -65,7 +65,10 @@ def _keyed(section: Any, *left_out: str) -> dict[str, Any]:
 
 
 def _training(method: Method) -> dict[str, Any]:
-    """Returns the `train` fields of the key. The folder's name already stands for the preset."""
+    """Returns the `train` fields of the key.
+
+    A part that equals the preset's is left out, since the checkpoints' folder names the method.
+    """
     config, preset = map(dataclasses.asdict, (method.config, presets.PRESETS[method.name]))
     parts = {p: config[p] for p in config if p in presets.SHARED or config[p] != preset[p]}
     return _keyed(method.train, *_UNRELATED, *presets.PARTS) | parts

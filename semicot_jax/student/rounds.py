@@ -82,7 +82,7 @@ def relabel(
         answers_directly: Whether the labeler can also be asked for answers without reasoning.
     """
     name, may_stop = f"{method.name}-round{round + 1}", not method.filter.needs_all_chains
-    calibration = uncertified(labeler.settings.gate, "this method has a gate of its own.")
+    calibration = uncertified(labeler.settings.gate, "this method's filter does not use the gate.")
     if method.filter.uses_threshold:
         calibration = calibrate_model(labeler, name, held_out, may_stop, round)
     asked, gate = with_own_ids(questions), GateMetrics(calibration)

@@ -116,7 +116,7 @@ def _begin_round(
         if not (mixtures[-1].labeled or mixtures[-1].pseudo):
             raise UserError(
                 f"{method.name} has nothing to learn from in round {round + 1}: no labeled chain "
-                "and no kept one. Add labeled examples, loosen its gate, or set train.steps=0."
+                "and no kept one. Add labeled examples, loosen its filter, or set train.steps=0."
             )
     return mixtures, {"gate": None, **every[0].metrics}
 

@@ -10,7 +10,7 @@ from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
-from semicot_jax.methods import Context
+from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
@@ -34,54 +34,64 @@ def load_student(teacher: Generator) -> Generator:
     return Generator(teacher.settings, teacher.task, backend)
 
 
-def training_data(data: JobData, examples: Sequence[Question], held_out: HeldOut) -> TrainingData:
-    """Returns what all students share. They do not learn the questions that certify their gates."""
+def training_data(
+    methods: Sequence[Method],
+    data: JobData,
+    examples: Sequence[Question],
+    held_out: HeldOut,
+    pool: Pool,
+    gate: Mapping[str, Any],
+) -> list[TrainingData]:
+    """Returns what each method's student learns from, with the teacher's pool filtered its way.
+
+    `gate` has the gate's metrics on `pool`. No student learns a question that certifies its gate.
+    """
     certifying = [question for each in held_out.later_calibration for question in each]
-    return TrainingData(
-        labeled=without(examples, certifying),
-        validation=data.splits.validation,
-        unlabeled=data.splits.unlabeled,
-        test=data.splits.test,
-        calibration=held_out.later_calibration,
-        retrieved=data.retrieved,
-    )
+    labeled, splits = without(examples, certifying), data.splits
+
+    def teacher_labels(method: Method) -> PseudoLabels:
+        context = Context(method.config, pool.model.task, pool.model.settings.seed, labeled)
+        is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
+        source = "from the teacher" if is_used else ""
+        return with_gate_metrics(
+            apply_filter(method, pool, splits.unlabeled, context, source), gate
+        )
+
+    return [
+        TrainingData(
+            labeled=labeled,
+            validation=splits.validation,
+            unlabeled=splits.unlabeled,
+            test=splits.test,
+            calibration=held_out.later_calibration,
+            retrieved=data.retrieved if method.config.retrieved else (),
+            teacher_labels=teacher_labels(method) if method.uses_pool else None,
+        )
+        for method in methods
+    ]
 
 
 def train_students(
-    base: Generator,
-    methods: Sequence[Method],
-    data: TrainingData,
-    workdir: Workdir,
-    pool: Pool | None = None,
-    gate: Mapping[str, Any] = {},
+    base: Generator, methods: Sequence[Method], to_learn: Sequence[TrainingData], workdir: Workdir
 ) -> tuple[dict[str, list[Outcome]], dict[str, Any] | None]:
     """Trains and tests one student for each method, and exports the first to `export/`.
 
     Args:
         base: The model that every student starts from.
         methods: The exported student's method, and then the controls.
-        data: The examples and questions that they share.
+        to_learn: The examples and questions of each.
         workdir: Where the checkpoints, metrics and export go.
-        pool: The teacher's decisions, which label the first round.
-        gate: The gate's metrics on those decisions.
 
     Returns:
         Each student's outcomes on the test questions, and the `train` entry of `results.json`.
     """
     outcomes, metrics = {}, {}
-    for method in methods:
+    for method, data in zip(methods, to_learn, strict=True):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled):
             say(f"The {name} control is left out: there is no labeled chain.")
             continue
-        own = dataclasses.replace(data, retrieved=()) if is_control else data
-        if pool and method.uses_pool:
-            context = Context(method.config, base.task, base.settings.seed, data.labeled)
-            is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
-            source = "from the teacher" if is_used else ""
-            labels = apply_filter(method, pool, data.unlabeled, context, source)
-            own = dataclasses.replace(own, teacher_labels=with_gate_metrics(labels, gate))
-        student, metrics[name] = train_student(base, method, own, workdir)
+        student, metrics[name] = train_student(base, method, data, workdir)
         if not is_control:
             export(workdir.path / "export", base.backend.model, student.backend.sampler)
         if data.test:

@@ -9,7 +9,7 @@ from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.decision_files import example_row, write_decisions
 from semicot_jax.evaluation.demonstrations import choose_demonstrations
 from semicot_jax.generation.generator import Generator, load_teacher
-from semicot_jax.labeling.holdout import hold_out
+from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.pool import label_pool
 from semicot_jax.labeling.rationales import worked_examples
 from semicot_jax.methods.method import Method, methods_to_train
@@ -36,17 +36,17 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
 
     needs_all_chains = next((method.name for method in methods if method.needs_all_chains), None)
     pool = label_pool(teacher, data, held_out.calibration, needs_all_chains)
+    _check_idle_teacher(teacher, data, held_out, workdir)
     workdir.retract_results()
     workdir.write_config(settings, **_provenance(data, teacher, student))
-    gate = write_decisions(workdir, pool, pool.calibration)
+    gate = write_decisions(workdir, pool, pool.calibration)  # reads the pool's answers, only here
+    to_learn = training_data(methods, data, examples, held_out, pool, gate)
 
     demonstrations = choose_demonstrations(teacher, pool.candidates, held_out.validation)
     arms = evaluate_prompts(teacher, demonstrations.tested, data.splits.test)
-    workdir.write_config(settings, **_provenance(data, teacher, student))  # it may have opened now
     teacher.backend.release()
 
-    shared = training_data(data, examples, held_out)
-    students, train = train_students(student, methods, shared, workdir, pool, gate)
+    students, train = train_students(student, methods, to_learn, workdir)
 
     workdir.write_rows("demonstrations.jsonl", map(example_row, demonstrations.recommended))
     write_predictions(workdir, arms | students, data.splits.test)
@@ -76,6 +76,21 @@ def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
         found["model_revision"] = revision = teacher.backend.model.revision
         found["student_revision"] = found["student_revision"] or revision
     return found
+
+
+def _check_idle_teacher(
+    teacher: Generator, data: JobData, held_out: HeldOut, workdir: Workdir
+) -> None:
+    """Opens a teacher that has had no work yet but will have some, before any output is replaced.
+
+    A misspelt or oversized model then leaves the workdir's earlier results in place.
+    """
+    settings, backend = teacher.settings, teacher.backend
+    is_tested = (data.splits.test and settings.evaluation.arms) or held_out.validation
+    if (is_tested or settings.gate.clustering == "entailment") and not backend.used_revision:
+        earlier = workdir.read_json("config.json").get("model_revision")
+        if hosts.total(backend.model.revision != earlier)[0]:  # else its chains may all be cached
+            backend.download()
 
 
 def _provenance(data: JobData, teacher: Generator, student: Generator) -> dict[str, Any]:

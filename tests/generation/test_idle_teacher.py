@@ -44,7 +44,16 @@ def test_cached_chains_need_neither_weights_nor_memory(job, hub, tmp_path, monke
     assert "model.safetensors" not in hub.files
 
 
-def test_a_teacher_that_only_answers_the_test_is_recorded(job, hub, tmp_path):
-    changes = {"model.name": "some/teacher", "data.test": job.defaults["data.test"]}
-    assert main(job(tmp_path / "run", imported(tmp_path) | changes)) == 0
-    assert json.loads((tmp_path / "run/config.json").read_text())["model_revision"] == hub.commit
+def test_a_teacher_that_only_answers_the_test_is_checked_before_results_are_replaced(
+    job, hub, tmp_path, monkeypatch, capsys
+):
+    run, changes = tmp_path / "run", imported(tmp_path) | {"data.test": job.defaults["data.test"]}
+    assert main(job(run, changes | {"model.name": "some/teacher"})) == 0
+    assert json.loads((run / "config.json").read_text())["model_revision"] == hub.commit
+    monkeypatch.setattr(local, "free_bytes", lambda mesh: 0)
+    assert main(job(run, changes | {"model.name": "some/teacher"})) == 0
+    before, hub.commit = results(run), "another"
+    for name, message in [("/nowhere", "no readable config.json"), ("too/large", "GiB per device")]:
+        assert main(job(run, changes | {"model.name": name})) == 2
+        assert message in capsys.readouterr().err
+        assert results(run) == before
