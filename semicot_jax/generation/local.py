@@ -79,10 +79,8 @@ class LocalBackend:
     def download(self) -> None:
         """Downloads the weights, unless they cannot fit the devices."""
         # Only the config is read first, since opening a local model hashes all its weights.
-        arch, mesh = (
-            from_config(read_config(self.name, self.revision).to_dict()),
-            self.settings.mesh,
-        )
+        arch = from_config(read_config(self.name, self.revision).to_dict())
+        mesh = self.settings.mesh
         arch.cache_heads(mesh.model)  # refuses a mesh that does not divide the heads
         size = np.dtype(compute_dtype(self.settings.model)).itemsize
         needed = arch.matrix_weights * size // mesh.model

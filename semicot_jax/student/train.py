@@ -53,9 +53,8 @@ def training_data(
         context = Context(method.config, pool.model.task, pool.model.settings.seed, labeled)
         is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
         source = "from the teacher" if is_used else ""
-        return with_gate_metrics(
-            apply_filter(method, pool, splits.unlabeled, context, source), gate
-        )
+        labels = apply_filter(method, pool, splits.unlabeled, context, source)
+        return with_gate_metrics(labels, gate)
 
     return [
         TrainingData(
