@@ -25,9 +25,9 @@ class HeldOut(NamedTuple):
         validation: The questions on which the demonstrations are chosen.
     """
 
-    calibration: Sequence[Question] = ()
-    later_calibration: Sequence[Sequence[Question]] = ()
-    validation: Sequence[Question] = ()
+    calibration: Sequence[Question]
+    later_calibration: Sequence[Sequence[Question]]
+    validation: Sequence[Question]
 
 
 def hold_out(

@@ -22,6 +22,7 @@ from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Gate
 
 
 class Pool:
@@ -47,8 +48,8 @@ class Pool:
         return self._replay() if self._decided else self._decide()
 
     def _decide(self) -> Iterator[Decision]:
-        model, decided, candidates = self.model, [], []
-        for each in decide(self._chains(), model.task, self.calibration.gate, judge_of(model)):
+        decided, candidates = [], []
+        for each in decide_with(self.model, self._chains(), self.calibration.gate):
             decided.append((dataclasses.replace(each, chains=()), _text_hash(each)))
             if each.kept:
                 entropy = each.bounds.lowest if each.bounds else each.entropy
@@ -94,21 +95,26 @@ def label_pool(
     calibration = calibrate_model(teacher, "teacher", held_out, may_stop)
     if calibration.metrics["calibration"]["questions"]:  # before the long wait for the pool
         say(calibration.metrics["calibration"]["reason"])
-    return sample_pool(teacher, POOL, questions, calibration, may_stop)
+    chains = sample_pool(teacher, POOL, questions, calibration.gate, may_stop)
+    return Pool(teacher, lambda: chains, calibration)
 
 
 def sample_pool(
     model: Generator,
     name: str,
     questions: Sequence[Question],
-    calibration: Calibration,
+    gate: Gate,
     may_stop: bool,
     round: int = 0,
-) -> Pool:
+) -> Iterable[Sampled]:
     """Samples the questions' chains. With `may_stop`, `sampling.early_stop` applies."""
-    stopper = Stopper.of(model.settings, model.task, calibration.gate, len(questions))
-    chains = model.generate(name, questions, round=round, stopper=stopper if may_stop else None)
-    return Pool(model, lambda: chains, calibration)
+    stopper = Stopper.of(model.settings, model.task, gate, len(questions))
+    return model.generate(name, questions, round=round, stopper=stopper if may_stop else None)
+
+
+def decide_with(model: Generator, chains: Iterable[Sampled], gate: Gate) -> Iterator[Decision]:
+    """Streams the decisions on chains, with the model's task and its judgments of entailment."""
+    return decide(chains, model.task, gate, judge_of(model))
 
 
 def calibrate_model(
@@ -133,7 +139,7 @@ def calibrate_model(
     chains = model.generate(
         f"{name}-calibration", with_own_ids(questions), round=round, stopper=lossy
     )
-    return calibrate(gate, decide(chains, model.task, gate, judge_of(model)))
+    return calibrate(gate, decide_with(model, chains, gate))
 
 
 def _label_imported(

@@ -10,7 +10,7 @@ from semicot_jax.consensus.decision import PLAIN_VOTE, Decision, decide
 from semicot_jax.evaluation.gate_metrics import GateMetrics
 from semicot_jax.evaluation.statistics import share
 from semicot_jax.generation.generator import Generator, with_own_ids
-from semicot_jax.labeling.pool import calibrate_model, sample_pool
+from semicot_jax.labeling.pool import calibrate_model, decide_with, sample_pool
 from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question
@@ -86,7 +86,8 @@ def relabel(
     if method.filter.uses_threshold:
         calibration = calibrate_model(labeler, name, held_out, may_stop, round)
     asked, gate = with_own_ids(questions), GateMetrics(calibration)
-    decisions = map(gate.add, sample_pool(labeler, name, asked, calibration, may_stop, round))
+    chains = sample_pool(labeler, name, asked, calibration.gate, may_stop, round)
+    decisions = map(gate.add, decide_with(labeler, chains, calibration.gate))
     if answers_directly:
         blind = [question.without_gold() for question in asked]
         replies = labeler.generate_restated(f"{name}-direct", blind, prompts.answer_only)

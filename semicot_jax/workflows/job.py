@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from semicot_jax.answers import TASKS
+from semicot_jax.answers import TASKS, Task
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.evaluation.accuracy import compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
@@ -25,7 +25,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Runs the steps that docs/architecture.md describes, and returns `results.json`."""
     task = TASKS[settings.data.answer_type]
     data = load_data(settings, task)
-    methods = _methods(settings, data)
+    methods = _methods(settings, task, data)
     teacher = load_teacher(settings, task, workdir)  # opens nothing until it is asked for chains
     student = load_student(teacher)
 
@@ -104,10 +104,9 @@ def _provenance(data: JobData, teacher: Generator, student: Generator) -> dict[s
     }
 
 
-def _methods(settings: Settings, data: JobData) -> list[Method]:
+def _methods(settings: Settings, task: Task, data: JobData) -> list[Method]:
     """Returns the methods to train, and prints any warnings about them and about the data."""
-    task, has_test = TASKS[settings.data.answer_type], bool(data.splits.test)
-    methods = methods_to_train(settings.train, task, with_controls=has_test)
+    methods = methods_to_train(settings.train, task, with_controls=bool(data.splits.test))
     for note in (*data.splits.notes, *(line for m in methods for line in m.warnings(settings))):
         say(note)
     return methods
