@@ -132,6 +132,7 @@ class Data:
         open: A file or dataset of worked examples from other tasks, for methods that retrieve
             some. `drills` generates arithmetic drills instead.
         first_chains: Use only this many chains of each question in `data.chains`. None uses all.
+        encoding: The encoding of your text files, such as `cp1252` or `utf-16`.
         answer_type: The task, which says how answers are read and compared.
         difficulty: The number of arithmetic steps in a generated question.
         num_labeled: The number of labeled questions to use. None uses all.
@@ -153,6 +154,7 @@ class Data:
     open: str = ""
     first_chains: int | None = field(None, POSITIVE)
     columns: Columns = Columns()
+    encoding: str = "utf-8"
     answer_type: AnswerType = "number"
     difficulty: int = field(2, (lambda x: 1 <= x <= 6, "from 1 to 6"))
     num_labeled: int | None = field(None, NOT_NEGATIVE)
