@@ -19,7 +19,7 @@ _ROUNDING = re.compile(r"round|approx|nearest|roughly")
 _COMPOUND = re.compile(r"\s*\d+ ?[a-z]+ (?:and )?\d")
 
 
-def arithmetic_ok(text: str) -> bool | None:
+def arithmetic_ok(text: str, question: str = "") -> bool | None:
     """Returns whether the arithmetic equations in a text are right.
 
     A false alarm is worse than a miss, so an equation passes if any usual interpretation of it
@@ -28,6 +28,7 @@ def arithmetic_ok(text: str) -> bool | None:
     Args:
         text: A chain's text. All of it is checked, so pass the `own_part` of a chain that may go on
             to another question.
+        question: The question's text, which may say how the chain's numbers are meant.
 
     Returns:
         False if an equation is wrong, None if none could be checked, and True otherwise.
