@@ -9,7 +9,7 @@ from semicot_jax import config
 from semicot_jax.answers import TASKS, Task
 from semicot_jax.consensus.calibration import calibrate_imported
 from semicot_jax.consensus.decision import Decision, decide
-from semicot_jax.data.formats import chains_file, files, in_memory, joining
+from semicot_jax.data.formats import chains_file, files, in_memory, joining, sources
 from semicot_jax.data.formats.columns import resolve
 from semicot_jax.data.formats.questions import parse_rows
 from semicot_jax.data.imported import check_calibration
@@ -180,7 +180,7 @@ def _settings(
 
 def _rows(lines: Lines, name: str, columns: Mapping[str, str]) -> list[files.Row]:
     if isinstance(lines, str | os.PathLike):
-        return list(chains_file.file_rows(os.fspath(lines), resolve(columns)["question"]))
+        return list(sources.file_rows(os.fspath(lines), resolve(columns)["question"]))
     return in_memory.rows(lines, name)
 
 

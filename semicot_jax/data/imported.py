@@ -14,7 +14,7 @@ from semicot_jax.settings import Data, Gate, Settings
 
 def pool_chains(data: Data, task: Task) -> Iterator[Sampled]:
     """Streams the lines of `data.chains`, each cut to `data.first_chains` chains."""
-    for sampled in read_chains(data.chains, data.columns.given, data.questions):
+    for sampled in read_chains(data.chains, data.columns.given, data.questions, data.encoding):
         task.check(sampled.question)
         yield sampled.first(data.first_chains)
 
@@ -22,7 +22,7 @@ def pool_chains(data: Data, task: Task) -> Iterator[Sampled]:
 def calibration_chains(settings: Settings, task: Task) -> dict[str, Sampled]:
     """Reads `data.calibration`, and returns its lines as `check_calibration` does."""
     data, path = settings.data, settings.data.calibration
-    lines = read_chains(path, data.columns.given, data.questions) if path else ()
+    lines = read_chains(path, data.columns.given, data.questions, data.encoding) if path else ()
     return check_calibration(lines, task, settings.gate)
 
 

@@ -110,7 +110,7 @@ def _from_files(data: Data, pool: Sequence[Question], sizes: Sizes, seed: int) -
             "that you have), as in --config.data.unlabeled=FILE."
         )
     labeled, unlabeled, test = (
-        read_questions(source, data.columns.given) if source else []
+        read_questions(source, data.columns.given, data.encoding) if source else []
         for source in (data.labeled, data.unlabeled, data.test)
     )
     return split_files(labeled, list(pool or unlabeled), test, sizes, seed)

@@ -28,7 +28,7 @@ def retrieve(
         corpus = drills(_DRILLS, data.difficulty, 0)
         corpus = [*map(with_choices, corpus)] if task.name == "choice" else corpus
     else:
-        corpus = read_questions(data.open, data.columns.given)
+        corpus = read_questions(data.open, data.columns.given, data.encoding)
     corpus = [each for each in corpus if normalized(each.require_worked()) not in taken]
     embed = Embedder([example.text for example in corpus])
     similarity = np.stack([embed.corpus @ embed(query.text) for query in queries[:_MOST_QUERIES]])

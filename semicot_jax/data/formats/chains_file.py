@@ -1,9 +1,7 @@
 """Reads and writes chains files, in which each line holds a question and its sampled chains."""
 
 import dataclasses
-import glob
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +9,7 @@ from semicot_jax.data.formats import files, provider_outputs
 from semicot_jax.data.formats.columns import as_text, lookup, missing, resolve
 from semicot_jax.data.formats.joining import add_question, by_id, join_lines
 from semicot_jax.data.formats.questions import parse_rows
-from semicot_jax.data.formats.sources import read_rows
+from semicot_jax.data.formats.sources import file_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Sampled
 
@@ -30,7 +28,7 @@ _FINISH_REASONS = {
 
 
 def read_chains(
-    source: str, columns: Mapping[str, str] = {}, questions: str = ""
+    source: str, columns: Mapping[str, str] = {}, questions: str = "", encoding: str = "utf-8"
 ) -> Iterator[Sampled]:
     """Yields each question of a source with its chains.
 
@@ -39,22 +37,11 @@ def read_chains(
             its line number, which is counted on from one file to the next.
         columns: The source's name for each field that it names differently.
         questions: Another source, which supplies the question of each line by its id.
+        encoding: The encoding of the text files among both.
     """
     column = resolve(columns)["question"]
-    known = by_id(read_rows(questions, column), columns) if questions else None
-    return parse_chains(lambda: file_rows(source, column), columns, known)
-
-
-def file_rows(source: str, question_column: str) -> Iterator[files.Row]:
-    """Yields the rows of all the files of a source, numbered on from one file to the next."""
-    last = 0
-    for path in _expand(source):
-        before = last
-        for row in read_rows(path, question_column):
-            last = before + row.number
-            yield row._replace(number=last)
-    if not last:
-        raise UserError(f"{source}: holds no questions.")
+    known = by_id(file_rows(questions, column, encoding), columns) if questions else None
+    return parse_chains(lambda: file_rows(source, column, encoding), columns, known)
 
 
 def parse_chains(
@@ -111,26 +98,6 @@ def to_row(sampled: Sampled) -> dict[str, Any]:
         "logprobs": [list(chain.logprobs) for chain in chains],
         "followed_up": [chain.followed_up for chain in chains],
     }
-
-
-def _expand(source: str) -> list[str]:
-    """Returns the files that a folder or a glob stands for, in order, or else the source itself."""
-    if source.startswith(("hf:", "tfds:")):
-        return [source]
-    path = files.to_path(source)
-    if source and path.is_dir():
-        # Hidden files are an editor's or the system's: macOS puts ._NAME beside each file.
-        found = [os.fspath(p) for p in path.iterdir() if p.suffix == ".jsonl" and p.name[0] != "."]
-    elif path.exists() or not glob.has_magic(source):
-        return [source]
-    elif "://" in source:
-        root = next(parent for parent in path.parents if not glob.has_magic(os.fspath(parent)))
-        found = [os.fspath(p) for p in root.glob(os.fspath(path.relative_to(root)))]
-    else:
-        found = glob.glob(os.fspath(path), recursive=True)
-    if not found:
-        raise UserError(f"{source}: found no chains files (*.jsonl) there. Check the path.")
-    return sorted(found)
 
 
 def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:

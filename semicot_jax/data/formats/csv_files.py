@@ -11,9 +11,9 @@ from semicot_jax.errors import UserError
 _LINES_BEFORE_HEADER = 30
 
 
-def table_rows(path: epath.Path, question_column: str) -> Iterator[files.Row]:
+def table_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator[files.Row]:
     """Yields the rows below the header, which is the first line that names the question column."""
-    lines = list(files.read_lines(path))
+    lines = list(files.read_lines(path, encoding))
     if not any(line.strip() for line in lines):
         return
     csv.field_size_limit(max(csv.field_size_limit(), files.MAX_LINE_BYTES))

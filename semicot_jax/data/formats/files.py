@@ -35,7 +35,7 @@ def to_path(name: str) -> epath.Path:
     return epath.Path(os.path.expanduser(name))
 
 
-def read_lines(path: epath.Path) -> Iterator[str]:
+def read_lines(path: epath.Path, encoding: str) -> Iterator[str]:
     """Yields every line of a UTF-8 file, each ending in one newline."""
     number = 0
     # The files of a bucket have no `readline` with a limit.
@@ -49,7 +49,7 @@ def read_lines(path: epath.Path) -> Iterator[str]:
             for line in block.splitlines():
                 number += 1
                 try:
-                    yield line.decode("utf-8-sig") + "\n"
+                    yield line.decode(encoding).removeprefix("\ufeff") + "\n"
                 except UnicodeDecodeError as error:
                     raise UserError(
                         f"{path}, line {number}: not UTF-8 text. Save the file as UTF-8 "
@@ -57,20 +57,20 @@ def read_lines(path: epath.Path) -> Iterator[str]:
                     ) from error
 
 
-def json_rows(path: epath.Path) -> Iterator[Row]:
+def json_rows(path: epath.Path, encoding: str) -> Iterator[Row]:
     """Yields the rows of a JSON or JSONL file. Its content decides, as suffixes are often wrong."""
-    head = list(itertools.islice(filter(None, map(str.strip, read_lines(path))), 2))
+    head = list(itertools.islice(filter(None, map(str.strip, read_lines(path, encoding))), 2))
     if not head:
         return
     is_document = head[0].startswith("[") or (
         path.suffix.lower() == ".json" and not (head[0].endswith("}") and head[-1][0] == "{")
     )
     if is_document or (path.suffix.lower() == ".json" and len(head) == 1):
-        document = _parse("".join(read_lines(path)), path, first_line=1)
+        document = _parse("".join(read_lines(path, encoding)), path, first_line=1)
         for number, values in enumerate(_records(document), 1):
             yield as_row(number, f"{path}, row {number}", values)
         return
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.isspace():
             yield as_row(number, f"{path}, line {number}", _parse(line.strip(), path, number))
 
