@@ -20,7 +20,7 @@ from semicot_jax.answers.parsing.prose import (
     UNUSABLE,
     closing_sentences,
 )
-from semicot_jax.answers.parsing.scope import is_still_thinking, own_scope
+from semicot_jax.answers.parsing.scope import own_scope
 from semicot_jax.answers.readers import choice, expression, free_text, number, yes_no
 from semicot_jax.records import AnswerType, Chain, Question
 
@@ -80,7 +80,8 @@ def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> st
         >>> read_answer(Chain("The answer is 1/2."), question, "number")
         '0.5'
     """
-    text, _, interrupted = own_scope(chain.text, question)
+    scope = own_scope(chain.text, question)
+    text, interrupted = scope.reply, scope.interrupted
     claims = _deciding_claims(text, question, answer_type)
     statement, answer = next(claims, (None, UNUSABLE))
     if statement is None:
@@ -99,12 +100,10 @@ def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> st
 
 def needs_follow_up(text: str, question: Question, answer_type: AnswerType) -> bool:
     """Returns whether a finished chain worked on the question but stated no final answer."""
-    if is_still_thinking(text):
-        return False
     scope = own_scope(text, question)
-    if text[scope.end :].strip():
-        return False  # the reply would follow the chain's own part, and so never be read
-    text = scope.text
+    if not scope.is_open:
+        return False  # the answer to the follow-up would never be read
+    text = scope.reply
     if claim := next(_deciding_claims(text, question, answer_type), None):
         return _is_intermediate(text, *claim, question, answer_type)
     sentences = [plain(sentence) for sentence in closing_sentences(text)]

@@ -1,17 +1,17 @@
-"""Finds the part of a chain that answers its question, without `<think>` or later questions."""
+"""Finds the part of a chain that answers its question, without reasoning or later questions."""
 
 import itertools
 import re
 from typing import NamedTuple
 
+from semicot_jax.answers.parsing.json_reply import unpack_json
 from semicot_jax.answers.parsing.markers import find_statements
 from semicot_jax.answers.parsing.ranking import question_facts
+from semicot_jax.answers.parsing.structure import ends_turn, split_chain
 from semicot_jax.records import AnswerType, Question
 
 _MAX_HEADERS = 8
 
-_THINK_TAG = re.compile(r"<(/?)think(?:ing)?>")
-_END_OF_TURN = re.compile(r"<(?:\|(?:im_end|endoftext|eot_id|end_of_text|end)\||end_of_turn|/s)>")
 _QUESTION_HEADER = re.compile(
     r"""\n[ \t#*\[]{0,8}+
         (?:Q|(?:New\ |Next\ )?(?:Question|QUESTION|question|Problem)|Exercise|User|Human)
@@ -32,20 +32,19 @@ class Scope(NamedTuple):
     """The part of a chain from which its answer is read.
 
     Attributes:
-        text: That part, with its `<think>` blocks blanked out.
-        end: The position at which it ends in the chain as written.
+        reply: The reply in that part, with any JSON object unpacked as text.
+        written: That part as it was written, with its reasoning but without control tokens.
+        is_open: Whether text that is appended to the chain would be a part of `reply`.
+        has_thought: Whether the chain has reasoning in thinking tags.
         interrupted: Whether it ends before any answer, at a question that may be only a step of
             the chain's own working.
     """
 
-    text: str
-    end: int
+    reply: str
+    written: str
+    is_open: bool
+    has_thought: bool
     interrupted: bool
-
-
-def is_still_thinking(text: str) -> bool:
-    """Returns whether the text ends inside a `<think>` block."""
-    return text.rfind("<think") > text.rfind("</think") and bool(_THINK_TAG.search(text))
 
 
 def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
@@ -57,21 +56,20 @@ def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
         answer_type: The kind of answer. The result is the same for all the built-in kinds.
 
     Returns:
-        The start of `text` as it was written, including any `<think>` block.
+        The start of `text` as it was written, with its reasoning but without control tokens.
 
     Example:
         >>> question = Question(id=1, text="What is 2 + 3?")
         >>> own_part("The answer is 5.\nQ: What is 4 + 4?", question, "number")
         'The answer is 5.'
     """
-    end = own_scope(text, question).end
-    return text if end == len(text) else text[:end].rstrip()
+    return own_scope(text, question).written
 
 
 def own_scope(text: str, question: Question) -> Scope:
     """Returns the part of a chain from which its answer is read."""
-    interrupted = False
-    own = _without_thinking(_END_OF_TURN.split(text, maxsplit=1)[0]) if "<" in text else text
+    parts, interrupted = split_chain(text), False
+    own = parts.visible
     for header in itertools.islice(_QUESTION_HEADER.finditer(own), _MAX_HEADERS):
         if _starts_new_question(header, own[: header.start() + 1], question):
             own = own[: header.start()]
@@ -81,8 +79,14 @@ def own_scope(text: str, question: Question) -> Scope:
         for sign in (_INLINE_QUESTION, _WORD_PROBLEM):
             if (start := sign.search(own)) and _has_answered(own[: start.start() + 1]):
                 own = own[: start.start() + 1]
-    visible = own.lstrip() + ("\n" if len(own) < len(text) else "")
-    return Scope(visible, len(own), interrupted)
+    runs_on = bool(parts.text[len(own) :].strip())
+    return Scope(
+        reply=unpack_json(own.lstrip() + "\n" * runs_on),
+        written=parts.text[: len(own)].rstrip() if runs_on else parts.text,
+        is_open=not (runs_on or parts.still_thinking or ends_turn(text)),
+        has_thought=bool(parts.reasoning),
+        interrupted=interrupted,
+    )
 
 
 def _adds_numbers(asked: str, before: str, question: Question) -> bool:
@@ -93,23 +97,6 @@ def _adds_numbers(asked: str, before: str, question: Question) -> bool:
 
 def _has_answered(text: str) -> bool:
     return any(statement.text for statement in find_statements(text))
-
-
-def _without_thinking(text: str) -> str:
-    """Replaces `<think>` blocks with spaces, so that every other character keeps its position."""
-    visible: list[str] = []
-    start, thinking = 0, False
-    for tag in _THINK_TAG.finditer(text):
-        if thinking:
-            visible.append(" " * (tag.start() - start))
-        elif tag[1]:
-            visible = [" " * tag.start()]  # some chat templates open the block in the prompt
-        else:
-            visible.append(text[start : tag.start()])
-        visible.append("\n".rjust(len(tag[0])) if tag[1] else " " * len(tag[0]))
-        start, thinking = tag.end(), not tag[1]
-    visible.append(" " * (len(text) - start) if thinking else text[start:])
-    return "".join(visible)
 
 
 def _starts_new_question(header: re.Match[str], before: str, question: Question) -> bool:

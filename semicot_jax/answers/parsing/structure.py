@@ -1,0 +1,115 @@
+"""Splits a chain into its reasoning and its reply, and removes the model's control tokens."""
+
+import re
+from typing import NamedTuple
+
+from semicot_jax.answers.parsing.json_reply import unpack_json
+
+# Some models mark their reasoning with control tokens. Each of these becomes a <think> tag.
+_OPENS_THOUGHT = re.compile(
+    r"""(?:<\|end\|>)?(?:<\|start\|>assistant)?
+          <\|channel\|>(?:analysis|commentary)[^<]{0,80}<\|message\|>
+      | <\|(?:begin_of_thought|START_THINKING)\|> | <\|channel>thought | <seed:think>
+      | \[THINK\] | ◁think▷""",
+    re.VERBOSE,
+)
+_CLOSES_THOUGHT = re.compile(
+    r"""(?:<\|end\|>)?(?:<\|start\|>assistant)?
+          <\|channel\|>final\ ?(?:<\|constrain\|>)?\w{0,20}<\|message\|>
+      | <\|(?:end_of_thought|END_THINKING)\|> | <channel\|> | </seed:think>
+      | \[/THINK\] | ◁/think▷ | \[BEGIN\ FINAL\ RESPONSE\] | assistantfinal""",
+    re.VERBOSE,
+)
+_STRIPPED_CHANNEL = re.compile(r"(?:assistant)?analysis(?=[^\sa-z:])")  # gpt-oss, without tokens
+_END_OF_TURN = re.compile(
+    r"""<(?: [|｜](?:im_end|end|return|call|eo[tm]_id|end[_▁]?of[_▁]?(?:text|sentence|turn)
+                   |END_OF_TURN_TOKEN|[Uu]ser)[|｜]
+           | end_of_turn | turn\| | /s | eos )>
+      | <(?:\|im_start\||\|start\||\|start_header_id\||start_of_turn)>user""",
+    re.VERBOSE,
+)
+_CONTROL_TOKEN = re.compile(
+    r"""<(?:\|im_start\||\|start\||\|start_header_id\||start_of_turn)>(?:assistant|model|system)?
+      | <[|｜][\w▁]{3,40}[|｜]> | <(?:pad|bos|unk|s)> | \[END\ FINAL\ RESPONSE\]""",
+    re.VERBOSE,
+)
+_THINK_TAG = re.compile(
+    r"<(/?)(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad)>",
+    re.IGNORECASE,
+)
+
+
+class Parts(NamedTuple):
+    """A chain, split into what the model thought and what it replied.
+
+    Attributes:
+        text: The model's turn without control tokens. Reasoning that they marked is in `<think>`.
+        reasoning: What `text` has inside thinking tags.
+        visible: `text` with spaces in place of the reasoning, so that positions are the same.
+        still_thinking: Whether the chain ends inside thinking tags.
+    """
+
+    text: str
+    reasoning: str
+    visible: str
+    still_thinking: bool = False
+
+    @property
+    def reply(self) -> str:
+        """What the model wrote outside thinking tags, with any JSON object unpacked as text."""
+        return unpack_json(self.visible.lstrip())
+
+
+def split_chain(text: str) -> Parts:
+    """Splits a chain into its reasoning and its reply.
+
+    Example:
+        >>> split_chain("<think>Perhaps 16.</think>It is 48.<|im_end|>").reply
+        'It is 48.'
+    """
+    if text.startswith(("analysis", "assistantanalysis")):
+        channel = _STRIPPED_CHANNEL.match(text)
+        text = f"<think>{text[channel.end() :]}" if channel else text
+    if "<" not in text and not any(sign in text for sign in ("THINK]", "FINAL R", "▷", "tfinal")):
+        return Parts(text, "", text)
+    text = _without_control_tokens(text)
+    reasoning: list[str] = []
+    visible: list[str] = []
+    start, opened = 0, None
+    for tag in _THINK_TAG.finditer(text):
+        name = tag[0].strip("</>").lower()
+        if opened and not (tag[1] and name == opened):
+            continue  # a tag inside a thought is a part of that thought
+        if opened:
+            reasoning.append(text[start : tag.start()])
+            visible.append(" " * (tag.start() - start))
+        elif tag[1]:  # some chat templates open the thought in the prompt
+            reasoning, visible = [text[: tag.start()]], [" " * tag.start()]
+        else:
+            visible.append(text[start : tag.start()])
+        visible.append("\n".rjust(len(tag[0])) if tag[1] else " " * len(tag[0]))
+        start, opened = tag.end(), None if tag[1] else name
+    if opened:
+        reasoning.append(text[start:])
+    visible.append(" " * (len(text) - start) if opened else text[start:])
+    return Parts(text, "\n".join(reasoning).strip(), "".join(visible), opened is not None)
+
+
+def ends_turn(text: str) -> bool:
+    """Returns whether the chain holds a control token that ends the model's turn."""
+    return "<" in text and bool(_END_OF_TURN.search(_with_think_tags(text)))
+
+
+def _with_think_tags(text: str) -> str:
+    marked, closings = _CLOSES_THOUGHT.subn("</think>", _OPENS_THOUGHT.sub("<think>", text))
+    return marked.lstrip().removeprefix("</think>") if closings else marked  # no thought at all
+
+
+def _without_control_tokens(text: str) -> str:
+    """Returns the model's own turn, without control tokens."""
+    marked = _with_think_tags(text)
+    own = _END_OF_TURN.split(marked, maxsplit=1)[0]
+    own = own.replace("<|begin_of_box|>", "<answer>").replace("<|end_of_box|>", "</answer>")
+    # A space keeps what surrounds a token from joining into another token.
+    own, removed = _CONTROL_TOKEN.subn(" ", own)
+    return own.strip() if removed or len(own) < len(marked) else own
