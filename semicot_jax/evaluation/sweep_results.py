@@ -111,6 +111,7 @@ def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> di
         "precision": right / judged if judged else None,
         # Seeds may share their pool, so the interval counts the questions of only one seed.
         "precision_ci": _wilson(right / judged, -(-judged // len(gates))) if judged else None,
+        "untrained": sum(train["chosen_step"] == 0 for train in trained),
         "unlabeled_used": _mean(train["unlabeled_used"] for train in trained),
         "used_precision": _mean(train["precision"] for train in trained),
         "main": next((name for name in main if name in answered), None),

@@ -73,10 +73,7 @@ def _nothing_accepted(gate: Mapping[str, Any]) -> Iterator[str]:
 
 def training(train: Mapping[str, Any]) -> Iterator[str]:
     """Yields sentences on the student's chosen step and on each round's pseudo-labels."""
-    yield (
-        f"The {train['method']} student is from step {train['chosen_step']} of {train['steps']}, "
-        f"and its last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
-    )
+    yield from verdicts.chosen_weights(train)
     for number, round_ in enumerate(train["rounds"][1:], 2):
         if round_["gate"]:
             yield (
@@ -85,8 +82,6 @@ def training(train: Mapping[str, Any]) -> Iterator[str]:
             )
             if round_["gate"].get("calibration", {}).get("questions"):
                 yield round_["gate"]["calibration"]["reason"]
-    if train["collapsed"]:
-        yield "Training stopped early, because validation accuracy collapsed."
 
 
 def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:

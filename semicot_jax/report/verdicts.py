@@ -77,6 +77,31 @@ def demonstrations(metrics: Metrics) -> Iterator[str]:
         )
 
 
+def chosen_weights(train: Metrics) -> Iterator[str]:
+    """Yields sentences on which weights were exported, and on any student whose training failed."""
+    name = train["method"]
+    if train["chosen_step"]:
+        yield (
+            f"The {name} student is from step {train['chosen_step']} of {train['steps']}, and its "
+            f"last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
+        )
+    else:
+        yield (
+            f"The {name} student is untrained: export/ holds the starting weights, because no "
+            f"checkpoint reached their validation accuracy of {train['validation_accuracy']:.1%}. "
+            "Try a lower train.learning_rate, or more validation questions."
+        )
+    if train["collapsed"]:
+        yield f"Training stopped at step {train['steps']}, because validation accuracy collapsed."
+        if train["chosen_step"] == train["steps"]:  # the checkpoints lack the starting weights
+            yield "export/ holds the collapsed weights. Train again in a new workdir."
+    for name, control in train["controls"].items():
+        if not control["chosen_step"]:
+            yield f"The {name} control is untrained: no checkpoint validated as well as its start."
+        elif control["collapsed"]:
+            yield f"The {name} control collapsed, and is from step {control['chosen_step']}."
+
+
 def contamination(found: Metrics) -> Iterator[str]:
     """Yields a sentence on the copies of test questions among the other questions."""
     yield (
@@ -111,8 +136,13 @@ def pseudo_label_effects(results: Metrics) -> list[tuple[str, Metrics]]:
         ("As demonstrations" if pair["arm"] == "semicot_demos" else "In training", pair)
         for pair in results["comparisons"]
         if (pair["arm"] == "semicot_demos" and added)
-        or (pair["arm"], pair["baseline"]) == (method, "supervised")
+        or ((pair["arm"], pair["baseline"]) == (method, "supervised") and not _untrained(results))
     ]
+
+
+def _untrained(results: Metrics) -> bool:
+    """Returns whether the exported student is the starting weights."""
+    return bool(results["train"]) and results["train"]["chosen_step"] == 0
 
 
 def effect_headline(results: Metrics) -> str:
@@ -121,6 +151,8 @@ def effect_headline(results: Metrics) -> str:
     found = [f"{use} they {effects[verdict(pair)]}." for use, pair in pseudo_label_effects(results)]
     if (results.get("demonstrations") or {}).get("tested") == "few_shot":
         found.insert(0, "As demonstrations they failed validation, and are left out.")
+    if _untrained(results):
+        found.append("Training failed validation, so the export is the untrained model.")
     return " ".join(found) or "This run does not test whether they help."
 
 
@@ -166,4 +198,6 @@ def of_sweep(sweep: Metrics) -> Iterator[str]:
         )
     if broken := sum(point["contradicted"] for point in every):
         yield f"In {broken} trials the pool's gold answers contradict the certificate."
+    if untrained := sum(point["untrained"] for point in every):
+        yield f"In {untrained} trials training failed validation, so the student is untrained."
     yield f"{done} of {trials} trials have finished, and {failed} failed."

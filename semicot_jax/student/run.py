@@ -123,8 +123,8 @@ def _begin_round(
 
 def _metrics(name: str, progress: Progress, labeled: int) -> dict[str, Any]:
     """Returns a student's entry in `results.json`. It describes the last labels that it learned."""
-    learned = progress.rounds[: progress.history[progress.chosen_step - 1]["round"]]
-    last = ([each for each in learned if each["gate"]] or learned)[-1]
+    rounds = max((row["round"] for row in progress.history[: progress.chosen_step]), default=0)
+    last = next((each for each in progress.rounds[:rounds][::-1] if each["gate"]), {})
     return {
         "method": name,
         "steps": progress.step,
@@ -133,7 +133,7 @@ def _metrics(name: str, progress: Progress, labeled: int) -> dict[str, Any]:
         "collapsed": progress.collapsed,
         "final_loss": progress.history[-1]["loss"],
         "labeled": labeled,
-        "unlabeled_used": last["unlabeled_used"],
+        "unlabeled_used": last.get("unlabeled_used", 0.0),
         "precision": last.get("precision"),
         "rounds": progress.rounds,
     }

@@ -19,10 +19,9 @@ class Progress:
 
     Attributes:
         step: The number of finished steps.
-        best_step: The step that validated best, if any was validated.
+        best_step: The step that validated best, if any was validated. 0 is the starting weights.
         best_accuracy: The validation accuracy of that step.
-        first_accuracy: The validation accuracy before any step. It is kept because a collapse may
-            come before the first checkpoint.
+        first_accuracy: The validation accuracy before any step.
         collapsed: Whether training stopped because the validation accuracy collapsed.
         rounds: The metrics of each round's pseudo-labels.
         history: The metrics of each step.
@@ -39,7 +38,7 @@ class Progress:
     @property
     def chosen_step(self) -> int:
         """The step that validated best, or else the last."""
-        return self.best_step or self.step
+        return self.step if self.best_step is None else self.best_step
 
 
 @dataclasses.dataclass

@@ -59,7 +59,8 @@ def train(
 
     Returns:
         The first student's trained weights, and the run's progress. The weights are those of the
-        checkpoint that validated best or, without validation questions, of the last step.
+        checkpoint that validated best, which may be step 0, before any training. Without validation
+        questions, they are those of the last step.
 
     Raises:
         Preempted: A signal stopped the run. A checkpoint of the current step was saved first.
@@ -67,8 +68,11 @@ def train(
     """
     settings, rounds = trainer.train, trainer.method.rounds
     states, progress = checkpoints.restore(states)
-    if not progress.step and (correct := callbacks.validate(0, states[0].trained)):
-        progress.first_accuracy = sum(correct) / len(correct)
+    if progress == Progress() and (correct := callbacks.validate(0, states[0].trained)):
+        # The starting weights are a candidate too, since training may only make them worse.
+        accuracy = sum(correct) / len(correct)
+        progress = Progress(best_step=0, best_accuracy=accuracy, first_accuracy=accuracy)
+        checkpoints.save(states, progress)
     for round_ in range(rounds):
         steps = settings.steps_of(round_, rounds)
         first, end = steps.start, steps.stop
@@ -184,9 +188,10 @@ def _validate(callbacks: Callbacks, state: State, progress: Progress) -> None:
     peak = max(progress.first_accuracy, progress.best_accuracy)
     if has_collapsed(peak, accuracy, len(correct)):
         progress.collapsed = True
+        kept = f"step {progress.best_step}" if progress.best_step else "the starting weights"
         say(
             f"{callbacks.name} has collapsed: validation accuracy fell from "
-            f"{peak:.1%} to {accuracy:.1%}. Keeping step {progress.best_step}."
+            f"{peak:.1%} to {accuracy:.1%}. Keeping {kept}."
         )
 
 

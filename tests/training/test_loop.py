@@ -120,9 +120,27 @@ def test_validation_picks_the_checkpoint_and_stops_a_collapse(train, tmp_path, t
     jax.tree.map(np.testing.assert_array_equal, train("run")[0], seen[2])
 
 
-def test_a_collapse_before_the_first_checkpoint_is_noticed(train):
-    _, progress = train("run", validate=lambda step, weights: [step == 0] * 40)
-    assert (progress.step, progress.collapsed) == (2, True)
+@pytest.mark.parametrize(
+    ("later", "chosen", "last_step"), [(0, 0, 2), (26, 0, 8), (30, 8, 8)], ids=str
+)
+def test_the_starting_weights_stay_unless_a_checkpoint_validates_as_well(
+    train, later, chosen, last_step
+):
+    seen = {}
+
+    def validate(step, weights):
+        assert step not in seen
+        seen[step] = jax.tree.map(np.array, weights)
+        right = later if step else 30
+        return [True] * right + [False] * (40 - right)
+
+    with pytest.raises(Preempted):
+        train("run", validate=validate, schedule=sigterm_in_step(1))
+    for _ in ("resumed", "finished"):
+        weights, progress = train("run", validate=validate)
+        assert (progress.chosen_step, progress.step) == (chosen, last_step)
+        assert (progress.best_accuracy, progress.collapsed) == (0.75, last_step < 8)
+        jax.tree.map(np.testing.assert_array_equal, weights, seen[chosen])
 
 
 def test_a_non_finite_loss_stops_with_the_last_good_checkpoint_kept(train, tmp_path):
