@@ -20,6 +20,7 @@ class Question:
         answer: The gold answer as its source wrote it, if there is one.
         chain: A chain of thought that leads to `answer`, if there is one.
         origin: Where the question was read, such as "pool.jsonl, line 3", for error messages.
+        unread_choices: The columns of its row that look like choices, if it has none otherwise.
     """
 
     id: str | int
@@ -28,6 +29,7 @@ class Question:
     answer: str | None = None
     chain: str | None = None
     origin: str = dataclasses.field(default="", compare=False)
+    unread_choices: str = dataclasses.field(default="", compare=False, repr=False)
 
     def without_gold(self) -> "Question":
         """Returns the question without its answer and chain."""

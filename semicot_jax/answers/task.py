@@ -68,7 +68,13 @@ class Task:
         return answer is not None and self.matches_gold(answer, gold)
 
     def check(self, question: Question) -> None:
-        """Raises a `UserError` if the question has choices that this task cannot use."""
+        """Raises a `UserError` if the question has choices that this task cannot use or see."""
+        if question.unread_choices and self.name == "choice":
+            raise UserError(
+                f"{question.origin}: the question has no choices, but its row seems to hold some. "
+                f"Name them with --config.data.columns.choices={question.unread_choices}, or "
+                "remove what is there if it is something else."
+            )
         if len(question.choices) > 26:
             raise UserError(f"{question.origin}: there are more choices than the letters A to Z.")
         if question.choices and not self.allows_choices:

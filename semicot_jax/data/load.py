@@ -7,6 +7,7 @@ from semicot_jax.answers import Task
 from semicot_jax.data import benchmarks, generated, imported
 from semicot_jax.data.fingerprints import ChainsDigest, content, fingerprint
 from semicot_jax.data.formats.sources import read_questions
+from semicot_jax.data.formats.unread_choices import require_options
 from semicot_jax.data.retrieval import retrieve
 from semicot_jax.data.splits import Sizes, Splits, normalized, split_benchmark, split_files
 from semicot_jax.errors import UserError
@@ -95,6 +96,8 @@ def load_splits(data: Data, task: Task, seed: int, pool: Sequence[Question] = ()
             task.check(question)
             if task.read_gold(question) is None and name != "unlabeled":
                 raise UserError(f"{question.origin}: a {name} question needs an answer.")
+        if task.name == "choice":
+            require_options(getattr(splits, name))
     return splits
 
 

@@ -1,12 +1,11 @@
 """Reads a question's choices in their usual stored forms, and answers that name one by number."""
 
-import ast
 import re
 import string
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from semicot_jax.data.formats import columns, files
+from semicot_jax.data.formats import columns, literals
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
@@ -124,13 +123,8 @@ def _without_letters(texts: Sequence[str]) -> tuple[str, ...]:
 
 def _split(text: str) -> Any:
     """Splits a cell that holds all choices as JSON, a Python list, lettered items or lines."""
-    if text.startswith(("[", "{")):
-        for parse in (files.JSON.decode, ast.literal_eval):
-            try:
-                if isinstance(value := parse(text), list | dict):
-                    return value
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
+    if (value := literals.parse(text)) is not None:
+        return value
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     if len(lines) > 1 and (
         _without_letters(lines) != tuple(lines) or not re.match(_label("A"), text)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from semicot_jax.data.formats import cells
 from semicot_jax.errors import UserError
 
 FIELDS = ("id", "question", "choices", "answer", "chain", "chains")
@@ -50,6 +51,8 @@ def lookup(values: Any, column: str) -> Any:
 def as_text(value: Any, field: str, origin: str) -> str:
     """Returns a single value as the text that its source wrote, or "" if it is missing."""
     if isinstance(value, str):
+        if isinstance(value, cells.Damaged) and _is_needed(value, field):
+            raise UserError(f"{origin}: the {field} {value.complaint}")
         # JSON can hold half of a surrogate pair, which no tokenizer or UTF-8 file accepts.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -70,6 +73,11 @@ def as_text(value: Any, field: str, origin: str) -> str:
             f"that holds it, as in --config.data.columns.{field}=COLUMN.{part}"
         )
     return str(value)
+
+
+def _is_needed(cell: cells.Damaged, field: str) -> bool:
+    """Returns whether a damaged cell matters. Any text is an id, and most fields are optional."""
+    return field in ("question", "chains") if cell is cells.MISSING else field != "id"
 
 
 def as_cell(value: Any, field: str, origin: str) -> str:

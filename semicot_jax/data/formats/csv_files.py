@@ -1,81 +1,135 @@
-"""Reads the rows of a CSV or TSV file, as spreadsheets save them. Every cell stays text."""
+"""Reads the rows of a CSV or TSV file, as spreadsheets and scripts save them."""
 
 import csv
+import itertools
 from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from semicot_jax.data.formats import columns, files
+from semicot_jax.data.formats import files, tables
+from semicot_jax.data.formats.tables import Record
 from semicot_jax.errors import UserError
 
-_LINES_BEFORE_HEADER = 30
 
-
-def table_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator[files.Row]:
+def csv_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator[files.Row]:
     """Yields the rows below the header, which is the first line that names the question column."""
     lines = list(files.read_lines(path, encoding))
     if not any(line.strip() for line in lines):
         return
-    csv.field_size_limit(max(csv.field_size_limit(), files.MAX_LINE_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), files.MAX_LINE_LENGTH))
     start, delimiter = _find_header(lines, question_column, path)
-    (_, header), *records = _records(lines, start, delimiter, path)
-    names = [columns.fold(name) for name in header]
-    for name in names:
-        if name and names.count(name) > 1:
-            raise UserError(
-                f"{path}, line {start + 1}: two columns are named {name!r}. Rename one."
-            )
-    # Some programs end every row with a delimiter. If only some rows have one, a cell was split.
-    same_width = len({len(cells) for _, cells in records}) == 1
-    width = max(i for i, name in enumerate(names, 1) if name)
-    for number, cells in records:
-        if any(map(str.strip, cells[width:])) or (len(cells) > len(header) and not same_width):
-            raise UserError(
-                f"{path}, line {number}: {len(cells)} cells under a header of {width}. Name every "
-                f"column, and put double quotes around text that contains {delimiter!r}."
-            )
-        if list(map(columns.fold, cells)) != names:  # joined exports repeat their header
-            cells += [""] * (len(header) - len(cells))
-            yield files.Row(
-                number, f"{path}, line {number}", dict(zip(header, cells, strict=False))
-            )
+    header, *records = _split(lines, start, delimiter, path)
+    records = _before_fence(records)
+    _refuse_long_rows(header, records, delimiter)
+    _refuse_broken_rows(header, records, lines, tables.question_position(header, question_column))
+    yield from tables.rows(header, records, question_column, semicolons=delimiter == ";")
 
 
 def _find_header(lines: Sequence[str], column: str, path: epath.Path) -> tuple[int, str]:
     """Returns the index of the header line, and its delimiter."""
-    delimiters = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    delimiters = "\t,;|" if files.split_format(path)[1] == ".tsv" else ",;\t|"
     found = []
-    for index, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
+    for index, line in enumerate(lines[: tables.LINES_BEFORE_HEADER]):
         for delimiter in delimiters:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [name for name in map(columns.fold, cells) if name]
-            if columns.fold(column) in names:
-                found.append((len(names) == 1, index, delimiter))
+            if (rank := tables.header_rank(cells, column)) is not None:
+                found.append((rank, index, delimiter))
     if not found:
         number, line = next((n, line) for n, line in enumerate(lines, 1) if line.strip())
-        raise UserError(
-            f"{path}, line {number}: no column {column!r} in {line.strip()[:80]!r} or the lines "
-            "below. Add a header, or name the column with --config.data.columns.question=NAME."
-        )
-    # A line with the name alone may be a title, so a line with several names is preferred.
+        raise tables.no_header(f"{path}, line {number}", line, column)
     _, index, delimiter = min(found, key=lambda candidate: candidate[:2])
     return index, delimiter
 
 
+def _split(lines: Sequence[str], start: int, delimiter: str, path: epath.Path) -> list[Record]:
+    """Returns the records from line `start` on.
+
+    Spreadsheets and pandas quote the cells of a TSV file as in CSV, but in plain TSV a quote is
+    text. A file is plain if each of its lines is a whole row, and quoting does not explain that.
+    """
+    if delimiter != "\t" or len({line.count("\t") for line in lines[start:] if line.strip()}) > 1:
+        return list(_records(lines, start, delimiter, path))
+    plain = list(_records(lines, start, delimiter, path, quoted=False))
+    try:
+        quoted = list(_records(lines, start, delimiter, path))
+    except UserError:
+        return plain
+    has_tabs = any("\t" in cell for record in quoted for cell in record.cells)
+    return plain if has_tabs else quoted
+
+
 def _records(
-    lines: Sequence[str], start: int, delimiter: str, path: epath.Path
-) -> Iterator[tuple[int, list[str]]]:
+    lines: Sequence[str], start: int, delimiter: str, path: epath.Path, quoted: bool = True
+) -> Iterator[Record]:
     """Yields each row that is not blank, with the number of the line on which it starts."""
-    # Without `strict`, a quote left open would swallow the rows after it.
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        lines[start:],
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,  # or else a quote left open would swallow the rows after it
+    )
     number = start + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield number, cells
+                yield Record(number, f"{path}, line {number}", cells)
             number = start + reader.line_num + 1
     except csv.Error as error:
         raise UserError(
             f"{path}, line {number}: the double quotes do not pair up ({error}). Quote the whole "
             "cell, and write each quote inside it twice."
         ) from error
+
+
+def _before_fence(records: list[Record]) -> list[Record]:
+    """Leaves out the closing code fence of a table that was copied from Markdown."""
+    for index, record in enumerate(records):
+        if record.cells[0].strip() in ("```", "~~~") and not any(record.cells[1:]):
+            if index + 1 < len(records):
+                raise UserError(
+                    f"{record.origin}: a code fence has more text below it. Keep only the table, "
+                    "and put double quotes around text that has a line break."
+                )
+            return records[:index]
+    return records
+
+
+def _refuse_long_rows(header: Record, records: Sequence[Record], delimiter: str) -> None:
+    # Some programs end every row with a delimiter. If only some rows have one, a cell was split.
+    same_width = len({len(record.cells) for record in records}) == 1
+    width = max(i for i, name in enumerate(header.cells, 1) if name.strip())
+    for _, origin, cells in records:
+        if any(map(str.strip, cells[width:])) or (
+            len(cells) > len(header.cells) and not same_width
+        ):
+            raise UserError(
+                f"{origin}: {len(cells)} cells under a header of {width}. Name every column, and "
+                f"put double quotes around text that contains {delimiter!r}."
+            )
+
+
+def _refuse_broken_rows(
+    header: Record, records: Sequence[Record], lines: Sequence[str], question: int
+) -> None:
+    """Refuses a short row that may be a piece of a row with an unquoted line break, or a footnote.
+
+    That is a lone cell among wider rows, or a row that ends in running text and makes a whole row
+    with the next. Other short rows only leave out their empty last cells.
+    """
+    width = len(header.cells)
+    has_wider = any(len(record.cells) > 1 for record in records)
+    for record, following in itertools.zip_longest(records, records[1:]):
+        count, last = len(record.cells), record.cells[-1]
+        if count >= width or tables.is_total(record.cells, question):
+            continue
+        end = record.number + sum(cell.count("\n") for cell in record.cells)
+        is_quoted = lines[end - 1].rstrip().endswith('"') and not last.rstrip().endswith('"')
+        is_text = count - 1 == question or " " in last.strip()
+        is_half = following and is_text and count + len(following.cells) - 1 == width
+        if not is_quoted and (is_half or (count == 1 and has_wider)):
+            raise UserError(
+                f"{record.origin}: the row ends before the column {header.cells[count]!r}. Put "
+                "double quotes around text that has a line break, give the row all its cells "
+                "even if they are empty, or remove it."
+            )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from semicot_jax.data.formats.files import Row, to_path
+from semicot_jax.data.formats.files import Row, split_format, to_path
 from semicot_jax.data.formats.questions import Label
 from semicot_jax.errors import UserError
 
@@ -72,7 +72,7 @@ def _text_files(datasets: Any, folder: str, config: str) -> Mapping[str, list[st
     """Returns a folder's files by split, if they are plain text without declared types."""
     builder = datasets.load_dataset_builder(folder, config or None)
     paths = {str(split): list(files) for split, files in builder.config.data_files.items()}
-    suffixes = {os.path.splitext(path)[1] for files in paths.values() for path in files}
+    suffixes = {split_format(to_path(path))[1] for files in paths.values() for path in files}
     is_untyped = not builder.info.features and suffixes <= {".csv", ".tsv", ".json", ".jsonl"}
     return paths if is_untyped else {}
 

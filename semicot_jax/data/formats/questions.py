@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from semicot_jax.data.formats import choices
+from semicot_jax.data.formats import cells, choices, unread_choices
 from semicot_jax.data.formats.columns import as_cell, fold, lookup, missing
 from semicot_jax.data.formats.files import Row
+from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*>>")
@@ -72,11 +73,15 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
     if (solution := _split_solution(chain)) and answer in ("", solution[1]):
         chain, answer = solution
     label = lookup(row.values, columns["answer"])
+    # An answer that repeats a choice or a part of the question is as its author wrote it.
+    if isinstance(label, cells.Ambiguous) and not any(answer in part for part in (text, *options)):
+        raise UserError(f"{row.origin}: the answer {label.complaint}")
     if isinstance(label, Label) and not labels and _is_numbered(label):
         labels = label.names[: len(options)]
     if answer and answer in labels:
         answer = choices.LETTERS[labels.index(answer)]
     stored_id = lookup(row.values, columns["id"])
+    unread = "" if options else unread_choices.likely_columns(row.values, columns)
     return Question(
         id=stored_id if type(stored_id) is int else text_of("id") or row.number,
         text=text,
@@ -84,6 +89,7 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
         answer=answer or None,
         chain=chain or worked or None,
         origin=row.origin,
+        unread_choices="" if not unread or unread_choices.lists_options(text) else unread,
     )
 
 
@@ -94,6 +100,11 @@ def _stored_choices(row: Row, column: str) -> Any:
         names = column.split(",")
         if all(fold(name.partition(".")[0]) in map(fold, row.values) for name in names):
             value = [lookup(row.values, name) for name in names]
+            if more := unread_choices.next_in_series(names, row.values):
+                raise UserError(
+                    f"{row.origin}: the column {more!r} seems to hold one more choice. Add it to "
+                    "data.columns.choices, or rename it if it is none."
+                )
     if value is None and column != "choices" and column not in row.values:
         raise missing("choices", column, row.values, row.origin)
     return value

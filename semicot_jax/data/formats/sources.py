@@ -1,15 +1,21 @@
-"""Reads questions from a user's file, a Hugging Face dataset or a TFDS dataset."""
+"""Reads questions from a user's files, a Hugging Face dataset or a TFDS dataset."""
 
 import glob
 import logging
-import os
+import re
 from collections.abc import Iterator, Mapping
 
-from semicot_jax.data.formats import csv_files, files, hub
+from semicot_jax.data.formats import files, folders, hub
 from semicot_jax.data.formats.columns import lookup, resolve
+from semicot_jax.data.formats.csv_files import csv_rows
+from semicot_jax.data.formats.json_files import json_rows
+from semicot_jax.data.formats.parquet_files import parquet_rows
 from semicot_jax.data.formats.questions import parse_rows
+from semicot_jax.data.formats.workbooks import workbook_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
+
+_SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test)(?![a-z])")
 
 
 def read_questions(
@@ -18,16 +24,13 @@ def read_questions(
     """Returns the questions of a source, in its order.
 
     Args:
-        source: A JSONL, JSON, CSV, TSV or Parquet file, `hf:NAME[:CONFIG][@SPLIT]`, or
-            `tfds:NAME_OR_BUILT_FOLDER[@SPLIT]`.
+        source: A JSONL, JSON, CSV, TSV, Parquet or Excel file, a folder or a glob of such files,
+            `hf:NAME[:CONFIG][@SPLIT]`, or `tfds:NAME_OR_BUILT_FOLDER[@SPLIT]`.
         columns: The source's name for each field that it names differently, dotted if nested.
+        encoding: The encoding of the text files.
     """
     names = resolve(columns)
-    rows = [
-        row
-        for row in read_rows(source, names["question"], encoding)
-        if any(value not in (None, "") for value in row.values.values())
-    ]
+    rows = list(_question_rows(source, names, encoding))
     if not rows:
         raise UserError(f"{source}: holds no questions.")
     questions: dict[str, Question] = {}
@@ -48,7 +51,7 @@ def read_questions(
 def file_rows(source: str, question_column: str, encoding: str = "utf-8") -> Iterator[files.Row]:
     """Yields the rows of all the files of a source, numbered on from one file to the next."""
     last = 0
-    for path in _expand(source):
+    for path in (folders.data_files(source, question_column, encoding) or {"": source}).values():
         before = last
         for row in read_rows(path, question_column, encoding):
             last = before + row.number
@@ -60,40 +63,44 @@ def file_rows(source: str, question_column: str, encoding: str = "utf-8") -> Ite
 def read_rows(
     source: str, question_column: str = "question", encoding: str = "utf-8"
 ) -> Iterator[files.Row]:
-    """Returns the rows of any source. `question_column` identifies the header of a CSV file."""
+    """Returns the rows of one file or dataset. `question_column` identifies a table's header."""
     if source.startswith("hf:"):
         return hub.hf_rows(source, lambda file: read_rows(file, question_column, encoding))
     if source.startswith("tfds:"):
         return hub.tfds_rows(source)
     path = files.to_path(source)
-    match path.suffix.lower():
+    match files.split_format(path)[1]:
         case ".jsonl" | ".ndjson" | ".json":
-            return files.json_rows(path, encoding)
+            return json_rows(path, question_column, encoding)
         case ".csv" | ".tsv":
-            return csv_files.table_rows(path, question_column, encoding)
+            return csv_rows(path, question_column, encoding)
         case ".parquet":
-            return files.parquet_rows(path)
+            return parquet_rows(path)
+        case ".xlsx":
+            return workbook_rows(path, question_column)
     raise UserError(
-        f"{source!r} is not a .jsonl, .json, .csv, .tsv or .parquet file. Save it as one, or "
-        "name a dataset as hf:NAME[:CONFIG][@SPLIT] or tfds:NAME[@SPLIT]."
+        f"{source!r} is not a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file, or a folder. Save "
+        "it as one, or name a dataset as hf:NAME[:CONFIG][@SPLIT] or tfds:NAME[@SPLIT]."
     )
 
 
-def _expand(source: str) -> list[str]:
-    """Returns the files that a folder or a glob stands for, in order, or else the source itself."""
-    if source.startswith(("hf:", "tfds:")):
-        return [source]
-    path = files.to_path(source)
-    if source and path.is_dir():
-        # Hidden files are an editor's or the system's: macOS puts ._NAME beside each file.
-        found = [os.fspath(p) for p in path.iterdir() if p.suffix == ".jsonl" and p.name[0] != "."]
-    elif path.exists() or not glob.has_magic(source):
-        return [source]
-    elif "://" in source:
-        root = next(parent for parent in path.parents if not glob.has_magic(os.fspath(parent)))
-        found = [os.fspath(p) for p in root.glob(os.fspath(path.relative_to(root)))]
-    else:
-        found = glob.glob(os.fspath(path), recursive=True)
-    if not found:
-        raise UserError(f"{source}: found no chains files (*.jsonl) there. Check the path.")
-    return sorted(found)
+def _question_rows(source: str, names: Mapping[str, str], encoding: str) -> Iterator[files.Row]:
+    """Yields a source's rows that are not blank.
+
+    A shard's row without an id gets one like "part-3.jsonl:12", which other shards do not affect.
+    """
+    shards = folders.data_files(source, names["question"], encoding) or {"": source}
+    splits = {found[0]: name for name in shards if (found := _SPLIT.search(name.lower()))}
+    if len(splits) > 1 and not glob.has_magic(source):
+        pattern = re.sub(r"\d+", "*", next(iter(splits.values())))
+        raise UserError(
+            f"{source}: holds several splits, such as {' and '.join(splits.values())}. Name one "
+            f"with a glob, as in '{source.rstrip('/')}/{pattern}'."
+        )
+    for name, path in shards.items():
+        for row in read_rows(path, names["question"], encoding):
+            if all(value in (None, "") for value in row.values.values()):
+                continue
+            if name and lookup(row.values, names["id"]) in (None, ""):
+                row = row._replace(values={**row.values, names["id"]: f"{name}:{row.number}"})
+            yield row

@@ -33,13 +33,13 @@ def test_lines_are_never_merged_or_dropped(tmp_path):
 
 
 def test_folders_and_globs_are_sorted_and_count_lines_on(tmp_path):
-    for name in ("b.jsonl", "a.jsonl", "._a.jsonl", "c.json", "deeper/d.jsonl"):
+    for name in ("b.jsonl", "a.jsonl", "._a.jsonl", "c.txt", "deeper/d.jsonl"):
         write(tmp_path / name, {"question": name, "chains": []})
     for source in (tmp_path, tmp_path / "*.jsonl"):
         questions = [sampled.question for sampled in read_chains(str(source))]
         assert questions == [Question(1, "a.jsonl"), Question(2, "b.jsonl")]
         assert questions[1].origin.endswith("b.jsonl, line 1")
-    with pytest.raises(UserError, match="found no chains files"):
+    with pytest.raises(UserError, match="found no data files"):
         list(read_chains(str(tmp_path / "x*.jsonl")))
 
 

@@ -24,6 +24,8 @@ def read(tmp_path):
         COLORS,
         json.dumps(COLORS),
         str(COLORS),
+        "['red' 'dark blue'\n 'green']",
+        "{'text': array(['red', 'dark blue', 'green'], dtype=object), 'label': ['A', 'B', 'C']}",
         ["A)red", "B)dark blue", "C)green"],
         ["A)A)red", "B)B)dark blue", "C)C)green"],
         ["(a) red", "(b) dark blue", "(c) green"],
@@ -57,7 +59,9 @@ def test_choices_in_one_column_each(read):
             read(rows, choices=columns)
 
 
-@pytest.mark.parametrize("stored", ["red, blue", "['red' 'blue']", list("x" * 27), [{"a": "b"}]])
+@pytest.mark.parametrize(
+    "stored", ["red, blue", "['red' ... 'blue']", list("x" * 27), [{"a": "b"}]]
+)
 def test_choices_that_cannot_be_told_apart_are_refused(read, stored):
     with pytest.raises(UserError, match=r"line 1: .*choices"):
         read([{"choices": stored}])

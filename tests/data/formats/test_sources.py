@@ -125,7 +125,8 @@ BROKEN = [
     ("q.csv", "question\nP\ncafé\n".encode("cp1252"), "line 3: not UTF-8"),
     ("q.csv", CSV.encode("utf-16"), "line 1: not UTF-8"),
     ("q.parquet", CSV, "not a readable Parquet file"),
-    ("q.xlsx", CSV, "is not a .jsonl"),
+    ("q.xlsx", CSV, "not a readable workbook"),
+    ("q.xls", CSV, "is not a .jsonl"),
 ]
 
 
@@ -145,6 +146,6 @@ def test_wrong_path_and_wrong_field(tmp_path):
 def test_long_cells_are_read_up_to_the_line_limit(read, monkeypatch):
     content = f"question\n{'x' * 200_000}\n"
     assert len(read("q.csv", content)[0].text) == 200_000
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 1000)
-    with pytest.raises(UserError, match="line 2: longer than the limit of 1,000 bytes"):
+    monkeypatch.setattr(files, "MAX_LINE_LENGTH", 1000)
+    with pytest.raises(UserError, match="line 2: longer than the limit of 1,000 characters"):
         read("q.csv", content)
