@@ -1,6 +1,7 @@
 """The Python API: gate chains that you have, sample chains from a model, or run a config."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,12 +13,15 @@ from semicot_jax.consensus.decision import Decision, decide
 from semicot_jax.data.formats import chains_file, files, in_memory, joining, sources
 from semicot_jax.data.formats.columns import resolve
 from semicot_jax.data.formats.questions import parse_rows
-from semicot_jax.data.imported import check_calibration
+from semicot_jax.data.greedy_copies import stored_greedily
+from semicot_jax.data.imported import ImportedChains, check_calibration
 from semicot_jax.evaluation.decision_files import selected_rows
 from semicot_jax.evaluation.gate_metrics import GateMetrics
 from semicot_jax.records import AnswerType, Question, Sampled
+from semicot_jax.report import summary
 from semicot_jax.runtime import compilation_cache
 from semicot_jax.runtime.platforms import matmul_precision
+from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 
 Lines = str | os.PathLike[str] | Iterable[Any]  # a file, dicts, a table or `Sampled`
@@ -79,17 +83,21 @@ def gate(
 
     def read(lines: Lines, name: str) -> list[Sampled]:
         rows = _rows(lines, name, columns)
-        found = list(chains_file.parse_chains(lambda: rows, columns, by_id))
-        for sampled in found:
-            task.check(sampled.question)
-        return found
+        found = list(chains_file.parse_lines(lambda: rows, columns, by_id))
+        greedy = stored_greedily(os.fspath(lines)) if isinstance(lines, str | os.PathLike) else None
+        return list(ImportedChains(lambda: found, task, greedy))
 
     pool = read(chains, "chains")
     labeled = [] if calibration is None else read(calibration, "calibration")
     lines = check_calibration(labeled, task, settings.gate)
     calibrated = calibrate_imported(settings.gate, task, lines, pool)
     metrics = GateMetrics(calibrated)
-    return Selection([*map(metrics.add, decide(pool, task, calibrated.gate))], metrics.result())
+    selection = Selection(
+        [*map(metrics.add, decide(pool, task, calibrated.gate))], metrics.result()
+    )
+    for note in summary.greedy_copies(selection.figures):
+        say(note)
+    return selection
 
 
 class Model:
@@ -141,10 +149,10 @@ class Model:
         shown = tuple(task.with_answer_line(each.require_worked()) for each in examples)
         request = Generator(settings, task, self._teacher.backend, shown).request()
         blind = [question.without_gold() for question in with_own_ids(asked)]
+        mark = functools.partial(dataclasses.replace, greedy=settings.sampling.greedy)
         with matmul_precision(settings.model):
-            chains = {
-                each.question.id: each.chains for each in self._sampler.sample(request, blind)
-            }
+            found = self._sampler.sample(request, blind)
+            chains = {each.question.id: tuple(map(mark, each.chains)) for each in found}
         return [Sampled(q, chains[known.id]) for q, known in zip(asked, blind, strict=True)]
 
 

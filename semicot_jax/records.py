@@ -52,12 +52,14 @@ class Chain:
             question, and "length" if it was cut off.
         logprobs: The log-probability of each sampled token, at temperature 1.
         followed_up: Whether the text ends with the model's reply to "Therefore, the answer is".
+        greedy: Whether it was decoded greedily, or None if its source does not say.
     """
 
     text: str
     finish_reason: str | None = None
     logprobs: tuple[float, ...] = ()
     followed_up: bool = False
+    greedy: bool | None = dataclasses.field(default=None, compare=False)
 
     @property
     def truncated(self) -> bool:
@@ -95,11 +97,15 @@ class EarlyStop:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Sampled:
-    """A question with its sampled chains, as one line of a chains file holds them."""
+    """A question with its sampled chains, as one line of a chains file holds them.
+
+    `copies` counts the chains that were left out because greedy decoding repeats a chain.
+    """
 
     question: Question
     chains: tuple[Chain, ...]
     early_stop: EarlyStop | None = None
+    copies: int = 0
 
     @property
     def planned(self) -> int:
@@ -112,4 +118,4 @@ class Sampled:
         if count is None or count >= self.planned:
             return self
         short = EarlyStop(stop.rule, count - sampled) if stop and count > sampled else None
-        return Sampled(self.question, self.chains[:count], short)
+        return Sampled(self.question, self.chains[:count], short, self.copies)

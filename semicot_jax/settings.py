@@ -192,6 +192,11 @@ class Sampling:
     follow_up: bool = True
 
     @property
+    def greedy(self) -> bool:
+        """Whether the likeliest token is always taken, so that a question's chains are equal."""
+        return self.temperature == 0 or self.top_k == 1
+
+    @property
     def truncates(self) -> bool:
         """Whether top-k or top-p leaves out some tokens."""
         return bool(self.top_k) or self.top_p < 1

@@ -1,10 +1,14 @@
 """Measures the model's confidence in a chain by the log-probabilities of its tokens."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 _FLOOR = 1e-6  # the least weight of a vote, relative to the largest
+# OpenAI's API writes -9999 for a token that is not among the 20 likeliest. That is a marker and no
+# measurement: all that it says is that the token's probability is at most 1/21.
+_MARKER, _UNLIKELY = -9999.0, -math.log(21)
 
 
 def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
@@ -12,11 +16,12 @@ def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
 
     With a `window`, the mean is over the least likely run of that many tokens.
     """
-    values = np.clip(np.nan_to_num(logprobs, nan=-np.inf), -1e4, 0)
+    given = np.asarray(logprobs, float)
+    values = np.minimum(np.fmax(np.where(given == _MARKER, _UNLIKELY, given), -1e4), 0)
     if not values.size:
         return 0.0
     size = min(window or values.size, values.size)
-    sums = np.cumsum([0, *values])
+    sums = np.concatenate([[0], np.cumsum(values)])
     return float(np.exp((sums[size:] - sums[:-size]).min() / size))
 
 

@@ -49,6 +49,7 @@ class Decision:
         reason: Why the gate accepted or rejected the question.
         early_stop: The early stop that left the question with fewer than K chains, if any.
         bounds: After a lossless early stop, the range of the entropy that all K chains could have.
+        copies: The number of greedy copies that were left out of `chains`.
     """
 
     question: Question
@@ -62,6 +63,7 @@ class Decision:
     reason: Reason
     early_stop: EarlyStop | None = None
     bounds: EntropyBounds | None = None
+    copies: int = 0
 
     @property
     def accepted(self) -> bool:
@@ -165,11 +167,19 @@ def decide(
     if judge:
         voted = map(judge, _in_chunks(itertools.chain.from_iterable(voted), _JUDGED))
     for chunk in voted:
-        weights = None if gate.signal == "entropy" else [_weights(s, gate) for s, _ in chunk]
+        weights = None if gate.signal == "entropy" else [_weights(*each, gate) for each in chunk]
         verdicts = gate_all([votes.clusters for _, votes in chunk], gate.threshold, weights)
         for (sampled, votes), verdict in zip(chunk, verdicts, strict=True):
             stop = sampled.early_stop
-            decision = Decision(sampled.question, sampled.chains, task, *votes, *verdict, stop)
+            decision = Decision(
+                sampled.question,
+                sampled.chains,
+                task,
+                *votes,
+                *verdict,
+                stop,
+                copies=sampled.copies,
+            )
             if stop and stop.rule == "lossless":
                 decision = _as_with_all_chains(decision, stop.undrawn, gate)
             yield decision
@@ -180,9 +190,10 @@ def _in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     return iter(lambda: list(itertools.islice(items, size)), [])
 
 
-def _weights(sampled: Sampled, gate: Gate) -> Sequence[float]:
+def _weights(sampled: Sampled, votes: Votes, gate: Gate) -> Sequence[float]:
     """Returns the weight of each chain's vote under `gate.signal`."""
-    if any(chain.text.strip() and not chain.logprobs for chain in sampled.chains):
+    answered = zip(sampled.chains, votes.answers, strict=True)
+    if any(answer is not None and not chain.logprobs for chain, answer in answered):
         raise UserError(
             f"{sampled.question.origin}: gate.signal={gate.signal} needs each chain's 'logprobs'. "
             "Add them, or set gate.signal=entropy."

@@ -1,29 +1,115 @@
 """Reads the chains that were sampled elsewhere: those of `data.chains` and `data.calibration`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from semicot_jax.answers import Task
 from semicot_jax.data.fingerprints import ChainsDigest
-from semicot_jax.data.formats.chains_file import read_chains
+from semicot_jax.data.formats.chains_file import read_lines
+from semicot_jax.data.formats.joining import Line
+from semicot_jax.data.greedy_copies import CopyCount, stored_greedily, without_copies
+from semicot_jax.data.repeats import Repeats
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Data, Gate, Settings
 
+Result = TypeVar("Result")
 
-def pool_chains(data: Data, task: Task) -> Iterator[Sampled]:
-    """Streams the lines of `data.chains`, each cut to `data.first_chains` chains."""
-    for sampled in read_chains(data.chains, data.columns.given, data.questions, data.encoding):
-        task.check(sampled.question)
-        yield sampled.first(data.first_chains)
+
+class _NeedsSurvey(Exception):
+    """Ends a pass over lines that turn out to need joining, or to hold greedy copies."""
+
+
+class ImportedChains:
+    """A source's questions, each once with all its chains, and without greedy copies.
+
+    Each iteration streams the source. The first is preceded by a survey of all its lines.
+
+    Args:
+        read: Returns the source's lines.
+        task: The task, which checks each question.
+        greedy: Whether the chains were decoded greedily, where a line does not say.
+        first_chains: The most chains to use of each question.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Line]],
+        task: Task,
+        greedy: bool | None = None,
+        first_chains: int | None = None,
+    ) -> None:
+        self._read, self._task, self._greedy, self._first_chains = read, task, greedy, first_chains
+        self._met_early_stop = False
+
+    def __iter__(self) -> Iterator[Sampled]:
+        repeats, greedy = self._survey
+        return (self._prepared(sampled, greedy) for sampled in repeats.join(self._read()))
+
+    def stream_to(self, use: Callable[[Callable[[], Iterator[Sampled]]], Result]) -> Result:
+        """Returns `use(self.__iter__)`, but saves an ordinary source the survey's extra read.
+
+        `use` first gets the lines as they are. If that proves wrong, an exception ends it and it is
+        called again, so it must leave nothing behind when it is interrupted.
+        """
+        try:
+            return use(self._unsurveyed)
+        except _NeedsSurvey:
+            pass
+        except UserError:
+            # Some gates refuse a line that stopped early, but a later line may complete it.
+            if not (self._met_early_stop and self._survey[0].count()):
+                raise
+        return use(self.__iter__)
+
+    def _unsurveyed(self) -> Iterator[Sampled]:
+        repeats, copies, next_check = Repeats(), CopyCount(), 64
+        for count, line in enumerate(self._read(), 1):
+            repeats.add(line)
+            copies.add(line.sampled)
+            self._met_early_stop |= bool(line.sampled.early_stop)
+            if count == next_check:
+                next_check *= 2
+                if repeats.count():
+                    raise _NeedsSurvey
+            yield self._prepared(line.sampled, bool(self._greedy))
+        if repeats.count() or (self._greedy is None and copies.looks_greedy):
+            raise _NeedsSurvey
+
+    @functools.cached_property
+    def _survey(self) -> tuple[Repeats, bool]:
+        """The lines that repeat a question, and whether to take chains for greedy by default."""
+        repeats, copies = Repeats(), CopyCount()
+        for line in self._read():
+            repeats.add(line)
+            copies.add(line.sampled)
+        if count := repeats.count():
+            say(f"{count:,} lines repeat a question, whose chains were joined into one line.")
+        return repeats, copies.looks_greedy if self._greedy is None else self._greedy
+
+    def _prepared(self, sampled: Sampled, greedy: bool) -> Sampled:
+        self._task.check(sampled.question)
+        return without_copies(sampled.first(self._first_chains), greedy)
+
+
+def pool_chains(data: Data, task: Task) -> ImportedChains:
+    """Returns the questions of `data.chains`, each cut to `data.first_chains` chains."""
+    return _open(data.chains, data, task, data.first_chains)
 
 
 def calibration_chains(settings: Settings, task: Task) -> dict[str, Sampled]:
     """Reads `data.calibration`, and returns its lines as `check_calibration` does."""
-    data, path = settings.data, settings.data.calibration
-    lines = read_chains(path, data.columns.given, data.questions, data.encoding) if path else ()
+    data = settings.data
+    lines = _open(data.calibration, data, task) if data.calibration else ()
     return check_calibration(lines, task, settings.gate)
+
+
+def _open(source: str, data: Data, task: Task, first_chains: int | None = None) -> ImportedChains:
+    read = functools.partial(read_lines, source, data.columns.given, data.questions, data.encoding)
+    return ImportedChains(read, task, stored_greedily(source), first_chains)
 
 
 def check_calibration(found: Iterable[Sampled], task: Task, gate: Gate) -> dict[str, Sampled]:
@@ -35,7 +121,6 @@ def check_calibration(found: Iterable[Sampled], task: Task, gate: Gate) -> dict[
     count = 0
     for sampled in found if gate.target else ():
         question, stop, count = sampled.question, sampled.early_stop, count + 1
-        task.check(question)
         if task.read_gold(question) is None:
             raise UserError(f"{question.origin}: a calibration question needs an answer.")
         if stop and stop.rule == "lossless":

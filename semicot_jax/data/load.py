@@ -1,7 +1,7 @@
 """Loads everything that the config's `data` section names, and checks it before any model loads."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from semicot_jax.answers import Task
 from semicot_jax.data import benchmarks, generated, imported
@@ -24,6 +24,7 @@ class JobData:
     Attributes:
         splits: The disjoint labeled, validation, unlabeled and test questions.
         imported: The question of each line of `data.chains`. The chains stay in their file.
+        imported_chains: Streams those questions again, with their chains.
         calibration_chains: The lines of `data.calibration`, by normalized question.
         retrieved: The worked examples that the method retrieves from `data.open`.
         fingerprints: A hash of each of these, for `config.json`.
@@ -31,6 +32,7 @@ class JobData:
 
     splits: Splits
     imported: Sequence[Question] = ()
+    imported_chains: Iterable[Sampled] = ()
     calibration_chains: Mapping[str, Sampled] = dataclasses.field(default_factory=dict)
     retrieved: Sequence[Question] = ()
     fingerprints: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -66,7 +68,14 @@ def load_data(settings: Settings, task: Task) -> JobData:
         retrieved = retrieve(data, task, own, taken, count)
         hashes["open"] = fingerprint([(*content(q), q.chain) for q in retrieved])
     hashes |= imported.calibration_fingerprint(calibration)
-    return JobData(splits, given, calibration, retrieved, fingerprints=hashes)
+    return JobData(
+        splits=splits,
+        imported=given,
+        imported_chains=lines,
+        calibration_chains=calibration,
+        retrieved=retrieved,
+        fingerprints=hashes,
+    )
 
 
 def load_splits(data: Data, task: Task, seed: int, pool: Sequence[Question] = ()) -> Splits:

@@ -25,7 +25,7 @@ class GateMetrics:
     """Counts decisions one at a time, so that a pool of any size takes little memory."""
 
     def __init__(self, calibration: Calibration) -> None:
-        self._calibration, self._undrawn = calibration, 0
+        self._calibration, self._undrawn, self._copies = calibration, 0, 0
         self._reasons: collections.Counter[str] = collections.Counter()
         self._audit: collections.Counter[str] = collections.Counter()
         self._chains: collections.Counter[_ChainKind] = collections.Counter()
@@ -52,6 +52,7 @@ class GateMetrics:
         self._chains.update(kinds)
         self._first_chains.update(kinds[:1])
         self._undrawn += decision.early_stop.undrawn if decision.early_stop else 0
+        self._copies += decision.copies
         if decision.accepted:
             # By their wording, since an audit before the vote leaves faulty chains in no cluster.
             wordings = {decision.answers[i] for i in decision.members(decision.majority_chain)}
@@ -81,6 +82,7 @@ class GateMetrics:
             "chain_accuracy": share(count("correct"), count("correct") + count("correct", False)),
             "chains": self._chains.total(),
             "undrawn": self._undrawn,
+            **({"greedy_copies": self._copies} if self._copies else {}),
             **{flaw: share(count(flaw), unbiased.total()) for flaw in _ChainKind._fields[1:]},
             "reasons": dict(sorted(self._reasons.items())),
             "thresholds": [self._at(t) for t in THRESHOLDS if t not in self._unknown],

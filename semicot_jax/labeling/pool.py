@@ -13,7 +13,6 @@ from semicot_jax.consensus.calibration import (
 from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.consensus.decision import Decision, decide
 from semicot_jax.consensus.early_stop import Stopper
-from semicot_jax.data.imported import pool_chains
 from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
@@ -86,8 +85,9 @@ def label_pool(
     if data.imported:
         return _label_imported(teacher, data, held_out, needs_all_chains)
     settings, questions, may_stop = teacher.settings, data.splits.unlabeled, not needs_all_chains
-    if settings.sampling.temperature == 0 or settings.sampling.top_k == 1:
-        say("Sampling is greedy, so a question's chains are equal, and agreement means nothing.")
+    copies = settings.sampling.num_chains - 1 if settings.sampling.greedy else 0
+    if copies:
+        say("Sampling is greedy, so each question gets one chain: any more would be copies of it.")
     if needs_all_chains and Stopper.of(settings, teacher.task, settings.gate, len(questions)):
         say(f"No question stops early, since the {needs_all_chains} student needs all its chains.")
     if data.calibration_chains:
@@ -96,7 +96,9 @@ def label_pool(
     if calibration.metrics["calibration"]["questions"]:  # before the long wait for the pool
         say(calibration.metrics["calibration"]["reason"])
     chains = sample_pool(teacher, POOL, questions, calibration.gate, may_stop)
-    return Pool(teacher, lambda: chains, calibration)
+    return Pool(
+        teacher, lambda: (dataclasses.replace(s, copies=copies) for s in chains), calibration
+    )
 
 
 def sample_pool(
@@ -108,6 +110,8 @@ def sample_pool(
     round: int = 0,
 ) -> Iterable[Sampled]:
     """Samples the questions' chains. With `may_stop`, `sampling.early_stop` applies."""
+    if model.settings.sampling.greedy:  # K copies of one chain would pass for agreement
+        return model.generate(name, questions, round=round, num_chains=1)
     stopper = Stopper.of(model.settings, model.task, gate, len(questions))
     return model.generate(name, questions, round=round, stopper=stopper if may_stop else None)
 
@@ -127,6 +131,8 @@ def calibrate_model(
     gate = model.settings.gate
     if gate.target is None:
         return uncertified(gate)
+    if model.settings.sampling.greedy:
+        return uncertified(gate, "sampling is greedy, so each question has only one vote.")
     if not questions:
         why = (
             f"it takes at least {fewest_accepted(gate.target)} labeled questions beside the "
@@ -150,7 +156,7 @@ def _label_imported(
 
     def chains() -> Iterator[Sampled]:
         in_pool = (id(question) in chosen for question in data.imported)
-        return itertools.compress(pool_chains(settings.data, task), in_pool)
+        return itertools.compress(data.imported_chains, in_pool)
 
     if needs_all_chains and any(sampled.early_stop for sampled in chains()):
         raise UserError(

@@ -35,6 +35,7 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
 
 def chain_notes(gate: Mapping[str, Any]) -> Iterator[str]:
     """Yields sentences on the chains that were unreadable, cut off, wrong or never sampled."""
+    yield from greedy_copies(gate)
     if gate["unreadable"]:
         yield f"{percent(gate['unreadable'])} of chains have no readable answer."
     if gate["truncated"]:
@@ -51,6 +52,17 @@ def chain_notes(gate: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
+def greedy_copies(gate: Mapping[str, Any]) -> Iterator[str]:
+    """Yields a sentence on the chains that cast no vote of their own, if there are any."""
+    if copies := gate.get("greedy_copies"):
+        yield (
+            f"{copies:,} chains are identical copies from greedy decoding, and a chain with its "
+            "copies is one vote, since their agreement means nothing. The temperature was 0, top-k "
+            "was 1, or long chains are identical on nearly every question. Sample with a "
+            "temperature above 0 and no top-k of 1, such as sampling.temperature=0.7."
+        )
+
+
 def _nothing_accepted(gate: Mapping[str, Any]) -> Iterator[str]:
     """Yields advice for a gate that accepted nothing, such as what looser thresholds keep."""
     reasons = ", ".join(f"{count} {reason}" for reason, count in gate["reasons"].items())
@@ -61,7 +73,8 @@ def _nothing_accepted(gate: Mapping[str, Any]) -> Iterator[str]:
     looser = [row for row in gate["thresholds"] if row["accepted"]]
     if not looser:
         yield f"The gate accepted nothing, and no threshold would ({reasons})."
-        yield "Check data.answer_type, or raise sampling.num_chains or sampling.max_new_tokens."
+        if not gate.get("greedy_copies"):
+            yield "Check data.answer_type, or raise sampling.num_chains or sampling.max_new_tokens."
         return
     yield "The gate accepted nothing. Looser values of gate.max_entropy would keep:"
     rows = [

@@ -1,6 +1,7 @@
 """Gates chains that were sampled elsewhere. It streams them, and loads no model."""
 
 import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from semicot_jax.answers import TASKS
@@ -10,6 +11,7 @@ from semicot_jax.data.fingerprints import ChainsDigest
 from semicot_jax.data.imported import calibration_chains, calibration_fingerprint, pool_chains
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.decision_files import write_decisions
+from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
@@ -18,23 +20,31 @@ from semicot_jax.workdir.workdir import Workdir
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Calibrates the gate, decides each question of `data.chains`, and writes the decisions."""
-    data, task, digest = settings.data, TASKS[settings.data.answer_type], ChainsDigest()
+    data, task = settings.data, TASKS[settings.data.answer_type]
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
     if not hosts.is_leader():
         return {}
     labeled = calibration_chains(settings, task)
-    calibration = calibrate_imported(settings.gate, task, labeled, pool_chains(data, task))
-    lines = map(digest.add, pool_chains(data, task))
-    if not (first := next(lines)).question.text:
+
+    def gate_all(pool: Callable[[], Iterator[Sampled]]) -> tuple[dict[str, Any], str, bool]:
+        calibration, digest = (
+            calibrate_imported(settings.gate, task, labeled, pool()),
+            ChainsDigest(),
+        )
+        first = next(lines := map(digest.add, pool()))
+        decisions = decide(itertools.chain([first], lines), task, calibration.gate)
+        gate = write_decisions(workdir, decisions, calibration)
+        return gate, str(digest), bool(first.question.text)
+
+    gate, digest, has_questions = pool_chains(data, task).stream_to(gate_all)
+    if not has_questions:
         say(
             "The chains come without their questions, so selected.jsonl has no messages to train "
             "on. Name the requests or the questions with --config.data.questions=FILE."
         )
-    decisions = decide(itertools.chain([first], lines), task, calibration.gate)
-    gate = write_decisions(workdir, decisions, calibration)
     workdir.retract_results()
-    workdir.write_config(settings, data={"chains": str(digest), **calibration_fingerprint(labeled)})
+    workdir.write_config(settings, data={"chains": digest, **calibration_fingerprint(labeled)})
     return {"gate": gate}
 
 

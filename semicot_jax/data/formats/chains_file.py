@@ -5,15 +5,20 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from semicot_jax.data.formats import files, provider_outputs
+from semicot_jax.data.formats import files, harness_logs, provider_outputs, requests
 from semicot_jax.data.formats.columns import as_text, lookup, missing, resolve
-from semicot_jax.data.formats.joining import add_question, by_id, join_lines
+from semicot_jax.data.formats.joining import (
+    Line,
+    add_question,
+    by_id,
+    check_count,
+    join_singles,
+    to_line,
+)
 from semicot_jax.data.formats.questions import parse_rows
 from semicot_jax.data.formats.sources import file_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Sampled
-
-MAX_CHAINS = 10_000
 
 # This maps the finish reasons of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI to our own.
 _FINISH_REASONS = {
@@ -23,6 +28,7 @@ _FINISH_REASONS = {
     **dict.fromkeys(("model_length", "model_context_window_exceeded"), "length"),
     # A chain that was cut off for any other reason is treated like one that was too long.
     **dict.fromkeys(("content_filter", "safety", "recitation", "refusal", "repetition"), "length"),
+    **dict.fromkeys(("incomplete", "pause_turn", "prohibited_content", "blocklist"), "length"),
     **dict.fromkeys(("abort", "error", "tool_calls", "function_call", "tool_use"), "length"),
 }
 
@@ -30,7 +36,14 @@ _FINISH_REASONS = {
 def read_chains(
     source: str, columns: Mapping[str, str] = {}, questions: str = "", encoding: str = "utf-8"
 ) -> Iterator[Sampled]:
-    """Yields each question of a source with its chains.
+    """Yields each line of a source as a question with its chains. See `read_lines`."""
+    return (line.sampled for line in read_lines(source, columns, questions, encoding))
+
+
+def read_lines(
+    source: str, columns: Mapping[str, str] = {}, questions: str = "", encoding: str = "utf-8"
+) -> Iterator[Line]:
+    """Yields the lines of a source. Only those with a single chain are joined by question.
 
     Args:
         source: A file, a folder of *.jsonl files, a glob, or a dataset. A line without an id gets
@@ -41,14 +54,14 @@ def read_chains(
     """
     column = resolve(columns)["question"]
     known = by_id(file_rows(questions, column, encoding), columns) if questions else None
-    return parse_chains(lambda: file_rows(source, column, encoding), columns, known)
+    return parse_lines(lambda: file_rows(source, column, encoding), columns, known)
 
 
-def parse_chains(
+def parse_lines(
     read: Callable[[], Iterable[files.Row]],
     columns: Mapping[str, str] = {},
     known: Mapping[str, Mapping[str, Any]] | None = None,
-) -> Iterator[Sampled]:
+) -> Iterator[Line]:
     """Yields each question in some rows with its chains.
 
     Rows are streamed until one has only a single chain. Such rows must be joined by question, so
@@ -62,24 +75,27 @@ def parse_chains(
     names = resolve(columns)
 
     def rows() -> Iterator[files.Row]:
-        lines = (provider_outputs.to_chains_line(row, names) for row in read())
+        distinct = harness_logs.without_other_filters(read())
+        lines = (provider_outputs.to_chains_line(row, names) for row in distinct)
         return lines if known is None else (add_question(row, names, known) for row in lines)
 
-    held: dict[Any, list[Sampled]] = {}
+    held: dict[Any, list[Line]] = {}
     for question, row in parse_rows(rows, names):
-        if question.text == provider_outputs.NO_TEXT:
+        if question.text == requests.NO_TEXT:
             question = dataclasses.replace(question, text="")
-        line = Sampled(question, _chains(row, names["chains"]), _early_stop(row))
+        line = to_line(
+            Sampled(question, _chains(row, names["chains"]), _early_stop(row)), row, names
+        )
         if single := row.values.get(provider_outputs.SINGLE):
-            lines = held.setdefault((single, question.text or question.id, question.choices), [])
+            lines = held.setdefault((single, line.asked), [])
             lines.append(line)
-            _check_count(len(lines), row.origin)
+            check_count(len(lines), row.origin)
         elif held:
             held[row.number] = [line]
         else:
             yield line
     for lines in held.values():
-        yield from join_lines(lines)
+        yield from join_singles(lines)
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:
@@ -108,30 +124,27 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
         raise UserError(
             f"{row.origin}: {column!r} must be a list of texts, found {str(texts)[:40]!r}."
         )
-    _check_count(len(texts), row.origin)
+    check_count(len(texts), row.origin)
     reasons = _per_chain(row, "finish_reasons", str, len(texts))
     reasons = [_finish_reason(reason, row.origin) for reason in reasons]
     logprobs = _per_chain(row, "logprobs", list, len(texts))
     followed_up = _per_chain(row, "followed_up", bool, len(texts))
     try:
-        logprobs = [tuple(float(x) for x in values or () if x is not None) for values in logprobs]
+        logprobs = [_floats(values) if values else () for values in logprobs]
     except (TypeError, ValueError) as error:
         raise UserError(f"{row.origin}: 'logprobs' must hold lists of numbers.") from error
     texts = [as_text(None if _is_failure(t) else t, "chains", row.origin) for t in texts]
-    details = zip(texts, reasons, logprobs, map(bool, followed_up), strict=True)
+    greedy = [requests.is_greedy(row.values)] * len(texts)
+    details = zip(texts, reasons, logprobs, map(bool, followed_up), greedy, strict=True)
     return tuple(itertools.starmap(Chain, details))
+
+
+def _floats(values: list[Any]) -> tuple[float, ...]:
+    return tuple(map(float, (x for x in values if x is not None) if None in values else values))
 
 
 def _is_failure(chain: Any) -> bool:
     return isinstance(chain, dict) and bool(chain.get("error"))
-
-
-def _check_count(chains: int, origin: str) -> None:
-    if chains > MAX_CHAINS:
-        raise UserError(
-            f"{origin}: {chains:,} chains, above the limit of {MAX_CHAINS:,} for one question. "
-            "Keep fewer."
-        )
 
 
 def _early_stop(row: files.Row) -> EarlyStop | None:

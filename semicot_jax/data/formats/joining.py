@@ -3,29 +3,89 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from semicot_jax.data.formats import files, provider_outputs
+from semicot_jax.data.formats import files, requests
 from semicot_jax.data.formats.columns import as_cell, lookup, resolve
 from semicot_jax.data.formats.questions import to_question
 from semicot_jax.errors import UserError
-from semicot_jax.records import Question, Sampled
+from semicot_jax.records import EarlyStop, Question, Sampled
+
+MAX_CHAINS = 10_000
 
 
-def join_lines(lines: Sequence[Sampled]) -> Iterator[Sampled]:
-    """Merges lines that have the same question text into one record for each question.
+class Line(NamedTuple):
+    """A question with some of its chains, and what tells it from other questions.
+
+    Attributes:
+        sampled: The question and the chains.
+        asked: What the model was asked. Only lines that agree in this can be one question.
+        file: The file in which the line's id is unique, if that id only numbers a line or a
+            request. It is empty for an id that names the question.
+    """
+
+    sampled: Sampled
+    asked: Hashable
+    file: str
+
+
+def to_line(sampled: Sampled, row: files.Row, names: Mapping[str, str]) -> Line:
+    """Returns the `Line` for what was read from a row."""
+    question, values = sampled.question, row.values
+    prompt = values.get(requests.PROMPT)
+    is_named = (
+        prompt is None
+        and (question.id != row.number or lookup(values, names["id"]) is not None)
+        and requests.batch_id(values) is None
+    )
+    asked = question.text or question.id, question.choices, prompt
+    return Line(sampled, asked, "" if is_named else row.origin.rpartition(", ")[0])
+
+
+def join_singles(lines: Sequence[Line]) -> Iterator[Line]:
+    """Joins lines that ask the same and have one chain each, into one line for each question.
 
     If the lines' ids all differ, they only number the chains of a single question. If some ids
-    repeat, each id is a question of its own.
+    repeat, each id is a question of its own. A failed request may be repeated under its id.
     """
-    groups = collections.defaultdict(list)
+    ids = [(line.file, line.sampled.question.id) for line in lines if line.sampled.chains]
+    groups, ids_repeat = collections.defaultdict(list), len(set(ids)) < len(ids)
     for line in lines:
-        groups[line.question.id].append(line)
-    for group in [lines] if len(groups) == len(lines) else groups.values():
-        question = functools.reduce(_with_gold, (line.question for line in group))
-        chains = tuple(chain for line in group for chain in line.chains)
-        yield Sampled(question, chains, group[0].early_stop)
+        groups[line.sampled.question.id if ids_repeat else None].append(line)
+    for group in groups.values():
+        parts = [line.sampled for line in group]
+        yield group[0]._replace(sampled=_joined(parts, parts))
+
+
+def join_top_ups(lines: Sequence[Sampled]) -> Sampled:
+    """Joins the lines of one question. A line adds nothing if another begins with its chains."""
+    kept: dict[int, list[str]] = {}
+    for index in sorted(range(len(lines)), key=lambda index: -len(lines[index].chains)):
+        texts = [chain.text for chain in lines[index].chains]
+        if not any(longer[: len(texts)] == texts for longer in kept.values()):
+            kept[index] = texts
+    return _joined(lines, [lines[index] for index in sorted(kept)])
+
+
+def check_count(chains: int, origin: str) -> None:
+    """Raises a `UserError` if a question has more chains than the gate can take."""
+    if chains > MAX_CHAINS:
+        raise UserError(
+            f"{origin}: {chains:,} chains, above the limit of {MAX_CHAINS:,} for one question. "
+            "Keep fewer."
+        )
+
+
+def _joined(lines: Sequence[Sampled], used: Sequence[Sampled]) -> Sampled:
+    """Returns the question of `lines` with the chains of `used`."""
+    question = functools.reduce(_with_gold, (line.question for line in lines))
+    chains = tuple(chain for line in used for chain in line.chains)
+    check_count(len(chains), question.origin)
+    stops = [line.early_stop for line in used if line.early_stop]
+    if len(stops) > 1:
+        stops[0] = EarlyStop(stops[0].rule, sum(stop.undrawn for stop in stops))
+    return Sampled(question, chains, stops[0] if stops else None)
 
 
 def _with_gold(first: Question, other: Question) -> Question:
@@ -42,9 +102,11 @@ def by_id(rows: Iterable[files.Row], columns: Mapping[str, str]) -> dict[str, Ma
     """Returns each question's fields by its id, from rows of questions or batch requests."""
     questions: dict[str, Mapping[str, Any]] = {}
     names = resolve(columns)
-    for row in (provider_outputs.with_question(row, names) for row in rows):
+    for row in (requests.with_question(row, names) for row in rows):
         to_question(row, names)  # an error is raised here, so that it names this file's line
         fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
+        fields[requests.PROMPT] = row.values.get(requests.PROMPT)
+        fields[requests.GREEDY] = requests.is_greedy(row.values)
         if questions.setdefault(name := _id(row, names), fields) is not fields:
             raise UserError(f"{row.origin}: the id {name!r} is used twice. Give each its own.")
     return questions

@@ -1,29 +1,22 @@
-"""Converts provider output, such as that of OpenAI's API or vLLM, to the lines of a chains file."""
+"""Finds the chains in a line that another sampler saved, and returns it as a chains file's line."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from semicot_jax.data.formats.columns import as_text, fold, lookup
+from semicot_jax.data.formats import harness_logs, requests
+from semicot_jax.data.formats.columns import fold, lookup
 from semicot_jax.data.formats.files import JSON, Row
+from semicot_jax.data.formats.replies import Reply, holds_replies, read_replies, sampled_logprobs
 from semicot_jax.errors import UserError
 
 # This key marks a line whose question may have more chains on other lines. Its value is the prompt,
 # and only lines with the same value are joined.
 SINGLE = "\0single"
-NO_TEXT = "\1"  # this stands in for the text of a question that the line does not state
 
-_REPLIES = ("response.body.choices", "response.choices", "body.choices", "choices", "outputs")
 _LISTS = ("responses", "completions", "generations", "outputs", "samples")
 _TEXTS = ("response", "completion", "output", "generation", "generated_text", "text")
-_PROMPTS = (
-    *(
-        f"{at}{key}"
-        for at in ("", "body.", "request.", "request.body.")
-        for key in ("prompt", "messages")
-    ),
-    "body.input",
-)
+_USUAL = frozenset(map(fold, (*_LISTS, *_TEXTS)))
 _REASONS = ("finish_reasons", "finish_reason", "meta_info.finish_reason.type", "stop_reason")
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
 
@@ -33,118 +26,78 @@ def to_chains_line(row: Row, names: Mapping[str, str]) -> Row:
 
     `names` maps each field to its column, as `columns.resolve` does.
     """
-    values, column, replies = dict(row.values), names["chains"], None
-    if isinstance(lookup(values, column), list) and column == "chains":
-        return with_question(row, names, own=True)
-    if column != "chains" or "chains" in map(fold, values):
+    if harness_logs.is_sample(row.values):
+        return _from_harness(row, names)
+    values, column = dict(row.values), names["chains"]
+    is_named = column != "chains" or "chains" in map(fold, values)
+    replies = _named_replies(row, column) if is_named else _any_replies(row)
+    if replies is not None:
+        values = _with_replies(row, column, replies)
+    elif is_named:
+        if column == "chains" and isinstance(lookup(values, column), list):
+            return requests.with_question(row, names, own=True)
         if fold(column.partition(".")[0]) not in map(fold, values):
             return row
-    elif (replies := _replies(values)) is not None:
-        values |= _from_replies(replies, row.origin)
-        if replies is values.get("choices"):
-            del values["choices"]
-        if len(replies) < 2:
-            values[SINGLE] = repr(_prompt(values))
+        values |= _from_column(column, row, names)
     elif _failed(values, found := _text_columns(values, names)):
-        values |= {"chains": [], SINGLE: repr(_prompt(values))}
+        values = _with_replies(row, column, [])
     elif found:
-        column = _only(found, row.origin)
+        values |= _from_column(_only(found, row.origin), row, names)
     else:
         return row
-    if replies is None and SINGLE not in values:
-        values |= _from_column(column, row, names)
-    return with_question(
-        row._replace(values=values), names, optional="custom_id" in values or bool(replies)
-    )
+    # A reply of SGLang's has no id by which `data.questions` could supply its question.
+    is_response = replies is not None and "meta_info" not in values
+    optional = is_response or requests.batch_id(values) is not None or bool(values.get("error"))
+    return requests.with_question(row._replace(values=values), names, optional=optional)
 
 
-def with_question(
-    row: Row, names: Mapping[str, str], own: bool = False, optional: bool = False
-) -> Row:
-    """Fills in a row's question from its request's prompt, and its id from its `custom_id`.
-
-    Args:
-        row: A line of provider output, or a request of a batch job.
-        names: The column of each field.
-        own: Whether the row is already in this package's format, and so keeps its id.
-        optional: Whether a row without a prompt is allowed. Its question becomes `NO_TEXT`.
-    """
-    values, found = dict(row.values), lookup(row.values, names["id"])
-    if not own and (found is None or (names["id"] == "id" and "custom_id" in values)):
-        values[names["id"]] = values.get("custom_id", values.get("request_id"))
-    if names["question"] == "question" and "question" not in map(fold, values):
-        prompt = _prompt(values)
-        if isinstance(prompt, list) and isinstance(prompt[0], dict):
-            asked = [turn for turn in prompt if lookup(turn, "role") == "user"]
-            prompt = _content(asked[-1].get("content"), row.origin) if asked else None
-        if prompt or optional:
-            values["question"] = prompt or NO_TEXT
+def _from_harness(row: Row, names: Mapping[str, str]) -> Row:
+    values = harness_logs.to_columns(row, names)
+    if isinstance(texts := lookup(values, names["chains"]), list) and len(texts) == 1:
+        values[SINGLE] = "harness"  # the logs of several runs each have a chain for the document
     return row._replace(values=values)
 
 
-def _prompt(values: Mapping[str, Any]) -> Any:
-    return next(filter(None, (lookup(values, name) for name in _PROMPTS)), None)
+def _named_replies(row: Row, column: str) -> list[Reply] | None:
+    """Returns the replies of the responses in a column, or of those whose `text` it names."""
+    parent, _, field = column.rpartition(".")
+    if (
+        parent
+        and field == "text"
+        and (found := read_replies(lookup(row.values, parent), row.origin))
+    ):
+        return found
+    return read_replies(lookup(row.values, column), row.origin)
+
+
+def _any_replies(row: Row) -> list[Reply] | None:
+    """Returns the replies of a row that is a response, or that has some in a usual column."""
+    inner = (value for name, value in row.values.items() if fold(name) in _USUAL)
+    found = (read_replies(value, row.origin) for value in (dict(row.values), *inner))
+    return next((replies for replies in found if replies is not None), None)
+
+
+def _with_replies(row: Row, column: str, replies: list[Reply]) -> dict[str, Any]:
+    """Returns a row's values, with the columns of a chains file for its replies."""
+    values = dict(row.values)
+    for name in ("choices", "candidates"):  # these would pass for a question's options
+        if name in values and holds_replies(name, values[name]):
+            del values[name]
+    if len(replies) < 2:
+        values[SINGLE] = requests.whole_prompt(values)
+    return values | {
+        column: [reply.text for reply in replies],
+        "finish_reasons": [reply.finish_reason for reply in replies],
+        "logprobs": [reply.logprobs for reply in replies],
+    }
 
 
 def _failed(values: Mapping[str, Any], columns: list[str]) -> bool:
     """Returns whether the row reports an error and has no text in any of `columns`."""
-    errors = (lookup(values, f"{at}error") for at in ("", "response.", "response.body."))
+    errors = [lookup(values, f"{at}error") for at in ("", "response.", "response.body.")]
+    if "request" in values or "key" in values:  # Gemini's batch jobs
+        errors.append(not values.get("response") and values.get("status"))
     return any(errors) and not any(lookup(values, column) for column in columns)
-
-
-def _replies(values: Mapping[str, Any]) -> list[dict[str, Any]] | None:
-    """Returns the row's list of reply objects, such as OpenAI's `choices`, if it has one."""
-    for name in _REPLIES:
-        found = lookup(values, name)
-        if isinstance(found, list) and found and all(_is_reply(each, name) for each in found):
-            return found
-    if isinstance(items := lookup(values, "response.body.output"), list):  # OpenAI's Responses API
-        parts = [part for item in items for part in lookup(item, "content") or ()]
-        whole = lookup(values, "response.body.status") == "completed"
-        return [{"message": {"content": parts}, "finish_reason": "stop" if whole else "length"}]
-    return None
-
-
-def _is_reply(value: Any, name: str) -> bool:
-    if not isinstance(value, dict):
-        return False
-    # A question's own choices may have a text too, but no index or finish reason.
-    is_distinct = name != "choices" or not {"index", "finish_reason"}.isdisjoint(value)
-    return "message" in value or ("text" in value and is_distinct)
-
-
-def _from_replies(replies: list[dict[str, Any]], origin: str) -> dict[str, Any]:
-    """Returns the columns of a chains file for reply objects. Reasoning goes in `<think>` tags."""
-
-    def text(reply: dict[str, Any]) -> str:
-        if not isinstance(message := reply.get("message"), dict):
-            return as_text(reply.get("text"), "chains", origin)
-        parts = message.get("reasoning_content") or message.get("reasoning"), message.get("content")
-        thought, content = (_content(part, origin) for part in parts)
-        return f"<think>\n{thought.strip()}\n</think>\n{content}" if thought else content
-
-    return {
-        "chains": [*map(text, replies)],
-        "finish_reasons": [reply.get("finish_reason") for reply in replies],
-        "logprobs": [*map(_logprobs, replies)],
-    }
-
-
-def _content(content: Any, origin: str) -> str:
-    parts = lookup(content, "text") if isinstance(content, list) else [content]
-    return "".join(as_text(part, "chains", origin) for part in parts)
-
-
-def _logprobs(reply: Mapping[str, Any]) -> list[Any] | None:
-    """Returns the sampled tokens' log-probabilities, from a chat, a completion or a vLLM object."""
-    found, tokens = reply.get("logprobs"), reply.get("token_ids")
-    if isinstance(found, dict):
-        found = lookup(found, "content.logprob") or found.get("token_logprobs")
-    if not isinstance(found, list):
-        return None
-    if isinstance(tokens, list) and any(isinstance(place, dict) for place in found):
-        found = [lookup(at, f"{token}.logprob") for at, token in zip(found, tokens, strict=False)]
-    return [each for each in found if isinstance(each, str | int | float)]
 
 
 def _text_columns(values: Mapping[str, Any], names: Mapping[str, str]) -> list[str]:
@@ -173,8 +126,8 @@ def _from_column(column: str, row: Row, names: Mapping[str, str]) -> dict[str, A
     line: dict[str, Any] = {column: None} if column == names["chain"] else {}
     if isinstance(texts, list):
         return line | {names["chains"]: texts, "finish_reasons": reasons}
-    line |= {names["chains"]: [texts], "finish_reasons": [reasons], "logprobs": [_logprobs(values)]}
-    return line | {SINGLE: repr(_prompt(values))}
+    line |= {names["chains"]: [texts], "finish_reasons": [reasons]}
+    return line | {"logprobs": [sampled_logprobs(values)], SINGLE: requests.whole_prompt(values)}
 
 
 def _parsed(cell: str, column: str, origin: str) -> Any:

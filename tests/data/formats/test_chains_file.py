@@ -3,7 +3,8 @@ import tracemalloc
 
 import pytest
 
-from semicot_jax.data.formats.chains_file import MAX_CHAINS, read_chains, to_row
+from semicot_jax.data.formats.chains_file import read_chains, to_row
+from semicot_jax.data.formats.joining import MAX_CHAINS
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question, Sampled
 

@@ -1,6 +1,7 @@
 import pytest
 
-from semicot_jax.data.formats.chains_file import MAX_CHAINS, read_chains
+from semicot_jax.data.formats.chains_file import read_chains
+from semicot_jax.data.formats.joining import MAX_CHAINS
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question, Sampled
 from tests.data.formats.test_chains_file import write

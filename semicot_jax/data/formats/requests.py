@@ -1,0 +1,100 @@
+"""Reads what a line says about its request: the id, the prompt, and whether decoding was greedy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from semicot_jax.data.formats.columns import fold, lookup
+from semicot_jax.data.formats.files import Row
+from semicot_jax.data.formats.replies import content_text, either
+
+NO_TEXT = "\1"  # this stands in for the text of a question that the line does not state
+# These keys hold what was found out about a row. No source can have a column with such a name.
+PROMPT = "\0prompt"  # the whole prompt, if the row's question was taken from it
+GREEDY = "\0greedy"  # the result of `is_greedy`, if it comes from outside the row
+
+_REQUESTS = ("body", "request", "params")  # where a batch job puts a request
+_INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
+# Where a request has its settings. A response of OpenAI's Responses API repeats them.
+_SETTINGS = frozenset(
+    (*_REQUESTS, "response", "config", "generation_config", "generationConfig", "sampling_params")
+)
+
+
+def with_question(
+    row: Row, names: Mapping[str, str], own: bool = False, optional: bool = False
+) -> Row:
+    """Fills in a row's question from its request's prompt, and its id from the request's.
+
+    Args:
+        row: A line of provider output, or a request of a batch job.
+        names: The column of each field.
+        own: Whether the row is already in this package's format, and so keeps its id.
+        optional: Whether a row without a prompt is allowed. Its question becomes `NO_TEXT`.
+    """
+    values = dict(row.values)
+    if not own:
+        named, found = batch_id(values), lookup(values, names["id"])
+        if found is None or (names["id"] == "id" and named is not None):
+            values[names["id"]] = values.get("request_id") if named is None else named
+    if names["question"] == "question" and "question" not in map(fold, values):
+        prompt = _prompt(values)
+        if question := _last_user_turn(prompt[0], row.origin):
+            values |= {"question": question, PROMPT: repr(prompt)}
+        elif optional:
+            values["question"] = NO_TEXT
+    return row._replace(values=values)
+
+
+def batch_id(values: Mapping[str, Any]) -> Any:
+    """Returns the id that the user gave to a batch job's request, or None."""
+    is_gemini = isinstance(either(values, "request", "response", "error", "status"), dict)
+    return either(values, "custom_id", "key") if is_gemini else values.get("custom_id")
+
+
+def whole_prompt(values: Mapping[str, Any]) -> str:
+    """Returns a text that two rows share only if their models were shown the same."""
+    return repr(_prompt(values))
+
+
+def is_greedy(values: Mapping[str, Any]) -> bool | None:
+    """Returns whether a request's settings mean greedy decoding, or None if it states none."""
+    if values.get(GREEDY) is not None:
+        return values[GREEDY]
+    if values.get("do_sample") is False or _number(either(values, "top_k", "topK")) == 1:
+        return True
+    if (temperature := _number(values.get("temperature"))) is not None:
+        return temperature == 0
+    inner = (is_greedy(v) for k, v in values.items() if k in _SETTINGS and isinstance(v, dict))
+    return next((greedy for greedy in inner if greedy is not None), None)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if value is None else float(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def _prompt(values: Mapping[str, Any], nested: bool = False) -> tuple[Any, Any]:
+    """Returns a request's prompt, which is a text or a list of turns, and its instructions."""
+    text = lookup(values, "prompt")
+    text = None if isinstance(text, dict) else text  # the Responses API names a template there
+    # Outside a request, a text called `input` is often only a part of the question.
+    turns = values.get("input") if nested or isinstance(values.get("input"), list) else None
+    if prompt := text or lookup(values, "messages") or values.get("contents") or turns:
+        return prompt, [either(at, *_INSTRUCTIONS) for at in (values, values.get("config"))]
+    inner = (_prompt(values[n], True) for n in _REQUESTS if isinstance(values.get(n), dict))
+    return next((found for found in inner if found[0]), (None, None))
+
+
+def _last_user_turn(prompt: Any, origin: str) -> Any:
+    turns = [prompt] if isinstance(prompt, dict) else prompt
+    if not (isinstance(turns, list) and isinstance(turns[0], dict)):
+        return prompt
+    # Gemini's turns have parts instead of a content, and may leave out the user's role.
+    asked = [
+        either(turn, "content", "parts")
+        for turn in turns
+        if (lookup(turn, "role") or (either(turn, "parts") and "user")) == "user"
+    ]
+    return content_text(asked[-1], origin) if asked else None
