@@ -13,6 +13,7 @@ import jinja2
 import transformers
 
 from semicot_jax.errors import UserError
+from semicot_jax.model.control_tokens import ControlTokens
 from semicot_jax.records import Prompt
 
 # Configs often list only some of the tokens that end or begin a turn.
@@ -64,10 +65,9 @@ class Tokenizer:
     @functools.cached_property
     def stop_tokens(self) -> frozenset[int]:
         """The tokens that end a chain, which are all those that end a text or delimit a turn."""
-        added = self.inner.get_added_vocab()
-        known = {added[token] for token in _TURN_TOKENS if token in added}
-        ends = {self.end_token(chat) for chat in (False, self.has_chat_template)}
-        return self.declared_stops | known | ends
+        return self._known_stops | {
+            self.end_token(chat) for chat in (False, self.has_chat_template)
+        }
 
     def end_token(self, chat: bool) -> int:
         """Returns the token with which the model ends a chat reply, or else a plain text."""
@@ -87,38 +87,66 @@ class Tokenizer:
         return prompt if isinstance(prompt, str) else self._template(prompt, True)
 
     def encode_prompt(self, prompt: Prompt) -> list[int]:
-        """Returns a prompt's tokens, without any end-of-text token that the tokenizer appends."""
+        """Returns a prompt's tokens, without any end-of-text token that the tokenizer appends.
+
+        Control tokens come only from the chat template, and from the thinking tags of an
+        assistant's turn. Anywhere else, the name of one is encoded as ordinary text.
+        """
+        escape, encode = self._controls.escape, self._controls.encode
+        if isinstance(prompt, str):
+            tokens = encode(escape(prompt, is_chain=False), add_special_tokens=True)
+            return tokens[:-1] if tokens[-1] == self.inner.eos_token_id else tokens
+        turns = [
+            turn | {"content": escape(turn["content"], is_chain=turn["role"] == "assistant")}
+            for turn in prompt
+        ]
         # A chat template writes its own start token; adding another would double it.
-        plain = isinstance(prompt, str)
-        tokens = self.inner.encode(self.render(prompt), add_special_tokens=plain, verbose=False)
-        return tokens[:-1] if plain and tokens[-1] == self.inner.eos_token_id else tokens
+        return encode(self.render(turns), add_special_tokens=False)
 
     def encode_continuation(self, text: str) -> list[int]:
-        """Returns the tokens of a text that follows other tokens.
+        """Returns the tokens of a chain, or of another text that follows other tokens.
 
-        The name of a special token in the text is encoded as ordinary text.
+        Thinking tags become the model's own tokens. The name of any other control token is encoded
+        as ordinary text.
         """
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        tokens = self.inner.encode(text, **options)
-        if not text[:1].isspace():
-            return tokens
-        anchor = self.inner.encode(_ANCHOR, **options)
-        anchored = self.inner.encode(_ANCHOR + text, **options)
-        return anchored[len(anchor) :] if anchored[: len(anchor)] == anchor else tokens
+        encode, escaped = self._controls.encode, self._controls.escape(text, is_chain=True)
+        if text[:1].isspace():
+            anchor, anchored = encode(_ANCHOR), encode(_ANCHOR + escaped)
+            if anchored[: len(anchor)] == anchor:
+                return anchored[len(anchor) :]
+        return encode(escaped)
 
     def decode(self, tokens: Sequence[int], special: bool = False) -> str:
-        """Returns the text of `tokens`. It leaves out special tokens unless `special` is set."""
-        return self.inner.decode(
-            list(tokens), skip_special_tokens=not special, clean_up_tokenization_spaces=False
-        )
+        """Returns the text of `tokens`.
+
+        Unless `special` is set, it leaves out the special tokens that are not thinking tags.
+        """
+        shown = [token for token in tokens if special or token not in self._hidden]
+        return self.inner.decode(shown, clean_up_tokenization_spaces=False)
 
     @functools.cached_property
     def pieces(self) -> list[str]:
         """The text that each token adds after other tokens, indexed by token id."""
         anchor = self.inner.encode(_ANCHOR, add_special_tokens=False)
         start = len(self.decode(anchor))
-        texts = self.inner.backend_tokenizer.decode_batch([[*anchor, i] for i in range(self.size)])
+        pairs = [anchor if i in self._hidden else [*anchor, i] for i in range(self.size)]
+        texts = self.inner.backend_tokenizer.decode_batch(pairs, skip_special_tokens=False)
         return [text[start:] for text in texts]
+
+    @functools.cached_property
+    def _known_stops(self) -> frozenset[int]:
+        added = self.inner.get_added_vocab()
+        return self.declared_stops | {added[token] for token in _TURN_TOKENS if token in added}
+
+    @functools.cached_property
+    def _controls(self) -> ControlTokens:
+        return ControlTokens.find(self.inner, self._known_stops)
+
+    @functools.cached_property
+    def _hidden(self) -> frozenset[int]:
+        """The tokens that a chain's text omits. Without thinking tags, a draft would be a reply."""
+        added, thinking = self.inner.added_tokens_decoder, self._controls.thinking
+        return frozenset(i for i, t in added.items() if t.special and t.content not in thinking)
 
     def _template(self, turns: Sequence[dict[str, str]], add_generation_prompt: bool) -> str:
         template = self.inner.get_chat_template()
