@@ -1,17 +1,18 @@
-"""Divides the labeled questions that are not demonstrations between calibration and validation."""
+"""Divides the labeled questions between demonstrations, calibration and validation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.data.load import JobData
-from semicot_jax.data.splits import normalized
+from semicot_jax.data.splits import Splits, normalized
 from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 
 _MOST_CALIBRATION = 1000
 _CALIBRATION_FIRST = 100  # calibration gets so many questions before validation gets any
+_FEWEST_CALIBRATION = fewest_accepted(0.8)  # fewer questions certify no useful precision
 _VALIDATION_SIZES = range(20, 201)
 
 
@@ -23,11 +24,42 @@ class HeldOut(NamedTuple):
         later_calibration: The questions that certify the gate in each round that a student labels.
             No student trains on them.
         validation: The questions on which the demonstrations are chosen.
+        shortage: Why `calibration` is empty although the gate has a target, and what to do.
     """
 
     calibration: Sequence[Question]
     later_calibration: Sequence[Sequence[Question]]
     validation: Sequence[Question]
+    shortage: str = ""
+
+
+def first_examples(
+    examples: Sequence[Question], labeled: Sequence[Question], count: int
+) -> Sequence[Question]:
+    """Returns the demonstrations: the first `count` worked examples that calibration can spare.
+
+    A labeled question for which the teacher wrote no right chain is not among `examples`. A later
+    one takes its place, unless it is among the last 100 and the prompt has a demonstration without
+    it. The gate's settings play no part, or changing them would invalidate the cached chains.
+    """
+    allowed = {question.id for question in labeled[: _unreserved(len(labeled), count)]}
+    return ([example for example in examples if example.id in allowed] or examples)[:count]
+
+
+def _unreserved(labeled: int, count: int) -> int:
+    """Returns among how many of the labeled questions `count` demonstrations are sought."""
+    spare = labeled - count
+    return labeled - (min(spare, _CALIBRATION_FIRST) if spare >= _FEWEST_CALIBRATION else 0)
+
+
+def _searched(labeled: Sequence[Question], demonstrations: Sequence[Question], count: int) -> int:
+    """Returns how many labeled questions `first_examples` went through for its demonstrations."""
+    shown = {question.id for question in demonstrations}
+    last = max((at for at, question in enumerate(labeled, 1) if question.id in shown), default=0)
+    if len(shown) >= count:
+        return last
+    limit = _unreserved(len(labeled), count)
+    return limit if 0 < last <= limit else len(labeled)
 
 
 def hold_out(
@@ -36,10 +68,12 @@ def hold_out(
     """Sets aside disjoint questions for the teacher's gate, `later_rounds` more, and validation.
 
     No question serves twice, because one that was used for a choice cannot also test that choice.
+    That includes those that were passed over as demonstrations: their gold answers decided it, so
+    they are not a random sample.
     """
     splits, lines = data.splits, data.calibration_chains
-    shown = {question.id for question in demonstrations}
-    first = max((at for at, q in enumerate(splits.labeled, 1) if q.id in shown), default=0)
+    shown = len(demonstrations)
+    first = _searched(splits.labeled, demonstrations, settings.demonstrations.num_labeled)
     spare = [q for q in splits.labeled[first:] if normalized(q) not in lines]
     used = [*splits.labeled[:first], *splits.validation, *splits.test]
     source = without([line.question for line in lines.values()], used) if lines else spare
@@ -61,18 +95,51 @@ def hold_out(
         )
     rest = spare[: _VALIDATION_SIZES[-1]]
     validation = splits.validation or (rest if len(rest) in _VALIDATION_SIZES else ())
-    return HeldOut(calibration, later, validation if validates else ())
+    shortage = ""
+    if (target := settings.gate.target) and not calibration:
+        needed = fewest_accepted(target)
+        found = (
+            "every question of data.calibration has another use. Add other questions to it."
+            if lines
+            else _too_few(settings, splits, needed, shown, first - shown)
+        )
+        shortage = f"it takes at least {needed} calibration questions, and {found}"
+    return HeldOut(
+        calibration=calibration,
+        later_calibration=later,
+        validation=validation if validates else (),
+        shortage=shortage,
+    )
+
+
+def _too_few(settings: Settings, splits: Splits, needed: int, shown: int, unsolved: int) -> str:
+    """Says what became of the labeled questions, if fewer than `needed` are left to calibrate."""
+    if (asked := settings.data.num_calibration) is not None and asked < needed:
+        return f"data.num_calibration is {asked}. Raise it."
+    if not (total := len(splits.labeled) + len(splits.validation)):
+        return "there is no labeled question. Add some to data.labeled or data.calibration."
+    uses = {
+        "for demonstrations": shown,
+        "that the teacher could not turn into demonstrations": unsolved,
+        "for data.num_validation": len(splits.validation),
+    }
+    left = total - sum(uses.values())
+    taken = ", ".join(f"{count} {use}" for use, count in uses.items() if count)
+    remedy = "give the labeled questions chains" if unsolved else "lower gate.target_precision"
+    return (
+        f"{left} of the {total} labeled questions are left{taken and f' after {taken}'}. Add "
+        f"{needed - left} more, or {remedy}."
+    )
 
 
 def _calibration_size(settings: Settings, available: int, leave_some: bool) -> int:
     """Returns how many questions one calibration takes. With `leave_some`, validation gets some."""
     if (target := settings.gate.target) is None:
         return 0
-    if (asked := settings.data.num_calibration) is not None:
-        return min(asked, available)
-    needed = fewest_accepted(target)
+    needed, asked = fewest_accepted(target), settings.data.num_calibration
     fair = max(_CALIBRATION_FIRST, 2 * needed, 2 * available // 3) if leave_some else available
-    count = min(fair, available, max(_MOST_CALIBRATION, 4 * needed))
+    usual = min(fair, max(_MOST_CALIBRATION, 4 * needed))
+    count = min(available, usual if asked is None else asked)
     return count if count >= needed else 0
 
 

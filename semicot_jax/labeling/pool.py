@@ -10,7 +10,6 @@ from semicot_jax.consensus.calibration import (
     calibrate_imported,
     uncertified,
 )
-from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.consensus.decision import Decision, decide
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.load import JobData
@@ -72,7 +71,11 @@ def _text_hash(each: Decision | Sampled) -> int:
 
 
 def label_pool(
-    teacher: Generator, data: JobData, held_out: Sequence[Question], needs_all_chains: str | None
+    teacher: Generator,
+    data: JobData,
+    held_out: Sequence[Question],
+    needs_all_chains: str | None,
+    shortage: str = "",
 ) -> Pool:
     """Labels the unlabeled split with the teacher's chains, or with those of `data.chains`.
 
@@ -81,6 +84,7 @@ def label_pool(
         data: The job's data.
         held_out: The labeled questions on which the gate is calibrated.
         needs_all_chains: The name of a method that rules out stopping early, if there is one.
+        shortage: Why `held_out` is empty, if it is.
     """
     if data.imported:
         return _label_imported(teacher, data, held_out, needs_all_chains)
@@ -92,7 +96,7 @@ def label_pool(
         say(f"No question stops early, since the {needs_all_chains} student needs all its chains.")
     if data.calibration_chains:
         say("The teacher samples its own chains for data.calibration, to certify its own gate.")
-    calibration = calibrate_model(teacher, "teacher", held_out, may_stop)
+    calibration = calibrate_model(teacher, "teacher", held_out, shortage, may_stop)
     if calibration.metrics["calibration"]["questions"]:  # before the long wait for the pool
         say(calibration.metrics["calibration"]["reason"])
     chains = sample_pool(teacher, POOL, questions, calibration.gate, may_stop)
@@ -122,24 +126,23 @@ def decide_with(model: Generator, chains: Iterable[Sampled], gate: Gate) -> Iter
 
 
 def calibrate_model(
-    model: Generator, name: str, questions: Sequence[Question], may_stop: bool, round: int = 0
+    model: Generator,
+    name: str,
+    questions: Sequence[Question],
+    shortage: str,
+    may_stop: bool,
+    round: int = 0,
 ) -> Calibration:
     """Calibrates the gate on the model's own chains for labeled questions.
 
-    Each question gets all K chains, unless a lossy early stop will apply in the pool too.
+    Each question gets all K chains, unless a lossy early stop will apply in the pool too. If
+    there are no questions, `shortage` is the reason that the user is given.
     """
     gate = model.settings.gate
-    if gate.target is None:
-        return uncertified(gate)
     if model.settings.sampling.greedy:
         return uncertified(gate, "sampling is greedy, so each question has only one vote.")
-    if not questions:
-        why = (
-            f"it takes at least {fewest_accepted(gate.target)} labeled questions beside the "
-            "demonstrations, or in data.calibration"
-        )
-        why += ", and twice that for each round that a student labels." if round else "."
-        return uncertified(gate, why)
+    if gate.target is None or not questions:
+        return uncertified(gate, shortage)
     stopper = Stopper.of(model.settings, model.task, gate, 0)
     lossy = stopper if may_stop and stopper and stopper.lossy else None
     chains = model.generate(

@@ -17,6 +17,10 @@ from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
 
 _NO_WINNER = "No answer won a vote: raise sampling.num_chains or sampling.max_new_tokens"
+_FEW_LABELS = (
+    "the rounds that a student labels share half of the calibration questions, and each part is "
+    "too small. Add labeled questions, or lower train.rounds."
+)
 
 
 def apply_filter(
@@ -84,7 +88,7 @@ def relabel(
     name, may_stop = f"{method.name}-round{round + 1}", not method.filter.needs_all_chains
     calibration = uncertified(labeler.settings.gate, "this method's filter does not use the gate.")
     if method.filter.uses_threshold:
-        calibration = calibrate_model(labeler, name, held_out, may_stop, round)
+        calibration = calibrate_model(labeler, name, held_out, _FEW_LABELS, may_stop, round)
     asked, gate = with_own_ids(questions), GateMetrics(calibration)
     chains = sample_pool(labeler, name, asked, calibration.gate, may_stop, round)
     decisions = map(gate.add, decide_with(labeler, chains, calibration.gate))

@@ -9,7 +9,7 @@ from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.decision_files import example_row, write_decisions
 from semicot_jax.evaluation.demonstrations import choose_demonstrations
 from semicot_jax.generation.generator import Generator, load_teacher
-from semicot_jax.labeling.holdout import HeldOut, hold_out
+from semicot_jax.labeling.holdout import HeldOut, first_examples, hold_out
 from semicot_jax.labeling.pool import label_pool
 from semicot_jax.labeling.rationales import worked_examples
 from semicot_jax.methods.method import Method, methods_to_train
@@ -30,12 +30,13 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     student = load_student(teacher)
 
     examples = worked_examples(teacher, data.splits.labeled)
-    teacher = teacher.with_demonstrations(examples[: settings.demonstrations.num_labeled])
+    shown = first_examples(examples, data.splits.labeled, settings.demonstrations.num_labeled)
+    teacher = teacher.with_demonstrations(shown)
     later_rounds = max((method.calibrated_rounds for method in methods), default=0)
     held_out = hold_out(settings, data, teacher.demonstrations, later_rounds)
 
     needs_all_chains = next((method.name for method in methods if method.needs_all_chains), None)
-    pool = label_pool(teacher, data, held_out.calibration, needs_all_chains)
+    pool = label_pool(teacher, data, held_out.calibration, needs_all_chains, held_out.shortage)
     _check_idle_teacher(teacher, data, held_out, workdir)
     workdir.retract_results()
     workdir.write_config(settings, **_provenance(data, teacher, student))
