@@ -12,7 +12,7 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from launch.job import MODULE, new_parser, parse, positive
-from launch.shell import LaunchError, Shell, exit_with, say
+from launch.shell import LaunchError, Shell, exit_with, say, show
 
 
 def main(argv: Sequence[str]) -> int:
@@ -45,8 +45,8 @@ def main(argv: Sequence[str]) -> int:
     ]
     if options.dry_run:
         for own in variables:
-            print(shlex.join(["env", *map("=".join, own.items()), *command]), "&")
-        print("wait")
+            show(shlex.join(["env", *map("=".join, own.items()), *command]) + " &")
+        show("wait")
         return 0
     return _run_together(command, [inherited | own for own in variables], options.grace_seconds)
 

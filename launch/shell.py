@@ -1,12 +1,12 @@
 """Runs the platforms' own commands, or prints them for a dry run."""
 
-import contextlib
 import dataclasses
+import os
 import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 
 class LaunchError(Exception):
@@ -17,10 +17,19 @@ class CommandError(LaunchError):
     """A command failed or hung, and might succeed on another try."""
 
 
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Prints to `stream` or stdout. A closed pipe or terminal must not end the launcher."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        # The stream keeps its text, and Python's last flush would fail with status 120.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def say(message: str) -> None:
-    # A closed terminal must not keep a launcher from deleting its slice.
-    with contextlib.suppress(OSError):
-        print(message, file=sys.stderr, flush=True)
+    show(message, sys.stderr)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Shell:
     def run(self, command: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
         """Shows `command`, and runs it with its output on the terminal."""
         if self.dry_run:
-            print(shlex.join(command))
+            show(shlex.join(command))
             return
         say(f"+ {shlex.join(command)}")
         _execute(command, environment=environment)
@@ -40,14 +49,14 @@ class Shell:
     def read(self, command: Sequence[str], timeout: float) -> str:
         """Runs `command` silently and returns its output, which is empty in a dry run."""
         if self.dry_run:
-            print(shlex.join(command))
+            show(shlex.join(command))
             return ""
         return _execute(command, capture=True, timeout=timeout)
 
     def show_script(self, name: str, text: str) -> None:
         """Prints a generated file as shell comments, in a dry run only."""
         if self.dry_run:
-            print(f"# {name}:", *(f"#   {line}" for line in text.splitlines()), sep="\n")
+            show("\n".join([f"# {name}:", *(f"#   {line}" for line in text.splitlines())]))
 
 
 def _execute(

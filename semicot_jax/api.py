@@ -19,7 +19,7 @@ from semicot_jax.evaluation.decision_files import selected_rows
 from semicot_jax.evaluation.gate_metrics import GateMetrics
 from semicot_jax.records import AnswerType, Question, Sampled
 from semicot_jax.report import summary
-from semicot_jax.runtime import compilation_cache
+from semicot_jax.runtime import compilation_cache, heartbeat, pipes
 from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
@@ -176,7 +176,8 @@ def run(
     """
     from semicot_jax.workflows import run as runner
 
-    return runner.run(config.load(os.fspath(config_name), fields), os.fspath(workdir))
+    with pipes.may_close(), heartbeat.running():
+        return runner.run(config.load(os.fspath(config_name), fields), os.fspath(workdir))
 
 
 def _settings(

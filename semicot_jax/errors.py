@@ -6,4 +6,4 @@ class UserError(Exception):
 
 
 class Preempted(Exception):
-    """Raised when training stops on SIGTERM, after it has saved a checkpoint."""
+    """Raised when sampling or training stops on SIGTERM, after it has saved its work."""

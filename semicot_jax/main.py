@@ -6,6 +6,7 @@ Running the same command again resumes the run. --config FILE:ARG passes ARG to 
 get_config. --fields prints every field with its value, its meaning and its allowed values.
 """
 
+import contextlib
 import errno
 import os
 import sys
@@ -18,10 +19,13 @@ from absl import flags, logging
 
 from semicot_jax import config, fields
 from semicot_jax.errors import Preempted, UserError
+from semicot_jax.runtime import heartbeat, pipes
 
 USER_ERROR = 2
 PREEMPTED = 75  # EX_TEMPFAIL: launchers start the job again
 INTERRUPTED = 130
+
+_RESUMES = "The same command resumes."
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
@@ -81,23 +85,34 @@ def _run(argv: Sequence[str]) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     _hide_background_tracebacks()
-    from semicot_jax.runtime import hosts
+    from semicot_jax.runtime import hosts, preemption
 
+    if __name__ == "__main__":  # a program that calls `main` keeps its own handler
+        preemption.exit_on_sigterm(lambda: _leave(f"{preemption.STOPPED} {_RESUMES}"))
     hosts.join()
     from semicot_jax.workflows.run import run
 
     run(loaded, values.workdir)
 
 
+def _leave(message: str) -> None:
+    """Ends a preempted process at once. It avoids `sys.stderr`, which may be in use."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{message}\n".encode())
+    os._exit(PREEMPTED)
+
+
+@pipes.may_close()
 def main(argv: Sequence[str]) -> int:
     """Runs the command and returns its exit status."""
     try:
-        _run(argv)
+        with heartbeat.running():
+            _run(argv)
         return 0
     except KeyboardInterrupt:
-        message, status = "Interrupted. The same command resumes.", INTERRUPTED
+        message, status = f"Interrupted. {_RESUMES}", INTERRUPTED
     except Preempted as error:
-        message, status = f"{error} The same command resumes.", PREEMPTED
+        message, status = f"{error} {_RESUMES}", PREEMPTED
     except UserError as error:
         message, status = f"Error: {error}", USER_ERROR
     except Exception as error:
@@ -124,5 +139,4 @@ def _explain(error: Exception) -> str | None:
 
 if __name__ == "__main__":
     if code := main(sys.argv[1:]):
-        sys.stdout.flush()
         os._exit(code)  # an ordinary exit would wait for the other hosts, which wait for this one

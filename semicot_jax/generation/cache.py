@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 from semicot_jax.consensus.early_stop import Stopper
+from semicot_jax.errors import Preempted
 from semicot_jax.generation.local import LocalBackend
 from semicot_jax.records import Question, Sampled
-from semicot_jax.runtime import hosts
+from semicot_jax.runtime import hosts, preemption
 from semicot_jax.runtime.mesh import num_replicas
 from semicot_jax.runtime.progress import progress
 from semicot_jax.sampling.request import Request
@@ -43,6 +44,9 @@ def sample_missing(
 
     All hosts must call it together. With `tidy`, a question that got more chains loses its
     earlier, shorter line.
+
+    Raises:
+        Preempted: A signal stopped the sampling. The finished questions were stored first.
     """
 
     def usable(sampled: Sampled) -> Sampled | None:
@@ -58,12 +62,17 @@ def sample_missing(
         if hosts.is_leader():
             store.write_key()
         hosts.barrier(f"keyed {name}")
-        _sample_share(name, CachedChains(store, questions, index), sampler, request, stopper)
-        hosts.barrier(f"sampled {name}")
+        with preemption.watch() as signals:
+            cached = CachedChains(store, questions, index)
+            _sample_share(name, cached, sampler, request, stopper, signals)
+            hosts.barrier(f"sampled {name}")  # a signal during this wait is noted only after it
+            if signals.agreed():
+                raise Preempted(f"Stopped sampling {name}, and saved its finished questions.")
         index = store.index(questions, usable)
         hosts.require(
             len(index.complete) == len(questions),
-            f"A host does not see all the chains in {store.folder} yet. Run the command again.",
+            f"Some chains in {store.folder} were deleted during the run, or a host does not see "
+            "them yet. Run the command again, and it samples those that are missing.",
         )
     if tidy and hosts.is_leader():
         store.drop_superseded(index)
@@ -72,7 +81,12 @@ def sample_missing(
 
 
 def _sample_share(
-    name: str, cached: CachedChains, sampler: Sampler, request: Request, stopper: Stopper | None
+    name: str,
+    cached: CachedChains,
+    sampler: Sampler,
+    request: Request,
+    stopper: Stopper | None,
+    signals: preemption.Watch,
 ) -> None:
     """Samples this host's share of the incomplete questions, and stores them as they finish."""
     store, index, decoder = cached.store, cached.index, sampler.decoder
@@ -84,11 +98,12 @@ def _sample_share(
     blind, left = [question.without_gold() for question in mine.values()], len(missing)
     request = dataclasses.replace(request, stop_early=stopper.watch if stopper else None)
     rows = request.sampling.batch_size or decoder.platform.most_rows
+    interrupted = signals.agreed if shares == 1 else signals.heard
     with (
         progress(name, len(index.complete), len(cached.questions), "questions") as advance,
         _shard_writer(store, rows * num_replicas(decoder.mesh)) as save,
     ):
-        for each in sampler.sample(request, blind, store.read(blind, index)):
+        for each in sampler.sample(request, blind, store.read(blind, index), interrupted):
             sampled = Sampled(mine[each.question.id], each.chains)
             if hosts.speaks_for(decoder.mesh):
                 save(stopper.marked(sampled) if stopper else sampled)

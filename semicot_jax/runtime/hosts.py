@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from semicot_jax import settings
 from semicot_jax.errors import UserError
+from semicot_jax.runtime import heartbeat
 from semicot_jax.runtime.mesh import make_mesh
 
 _HEARTBEAT_SECONDS = 60  # if a host is silent for this long, the others assume it died and exit
@@ -38,10 +39,11 @@ def join() -> None:
     elif _alone_on_node() and not os.environ.get("JAX_LOCAL_DEVICE_IDS"):
         # Left unset, this becomes one GPU under Slurm and Open MPI. An empty list hides none.
         options = {"local_device_ids": []}
-    # JAX's own SIGTERM handler would swallow the signal outside training.
+    # JAX's own SIGTERM handler would swallow the signal outside sampling and training.
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(**options, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
     barrier("start")  # the first collective times out quickly, so it runs while hosts are in step
+    heartbeat.log.muted = not is_leader()
 
 
 def _alone_on_node() -> bool:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -46,6 +46,7 @@ class Sampler:
         request: Request,
         questions: Sequence[Question],
         begun: Iterable[Sampled] | None = None,
+        interrupted: Callable[[], bool] = lambda: False,
     ) -> Iterator[Sampled]:
         """Yields each question with its chains as they finish, which is roughly in order.
 
@@ -54,6 +55,8 @@ class Sampler:
             questions: The questions to sample chains for.
             begun: The same questions with the first chains that they already have, if there are
                 any. Only the missing chains are then sampled.
+            interrupted: Is asked between calls of the decode loop. Once it returns True, only the
+                questions that have finished are still yielded. Hosts on one mesh must agree on it.
         """
         if not questions:
             return
@@ -70,7 +73,9 @@ class Sampler:
         todo = (Sampled(question, ()) for question in questions) if begun is None else begun
         upcoming = sequence_groups(todo, prompter.encode, prefix, request)
         collector = Collector(self.tokenizer, request.stop_texts, cue)
-        for sampled in Scheduler(batch, request, collector, cost, upcoming).run(controls):
+        for sampled in Scheduler(batch, request, collector, cost, upcoming).run(
+            controls, interrupted
+        ):
             now = time.perf_counter()
             cost.seconds, started = cost.seconds + now - started, now
             yield sampled

@@ -94,16 +94,19 @@ class Scheduler:
     waiting: collections.deque[SequenceGroup] = dataclasses.field(default_factory=collections.deque)
     open: dict[int, SequenceGroup] = dataclasses.field(default_factory=dict)
 
-    def run(self, controls: Controls) -> Iterator[Sampled]:
-        """Yields each question as its last chain ends."""
+    def run(self, controls: Controls, interrupted: Callable[[], bool]) -> Iterator[Sampled]:
+        """Yields each question as its last chain ends, until all have or `interrupted` is true."""
         batch = self.batch
         ended: list[tuple[SequenceGroup, Ending]] = []
         while self.open or self._look_ahead(1):
-            self._refill()
-            batch.start(controls)
+            if not (stopping := interrupted()):
+                self._refill()
+                batch.start(controls)
             changes = [change for group, ending in ended for change in self._collect(group, ending)]
             finished = [group for group in self.open.values() if group.done]
             yield from (Sampled(group.question, tuple(group.chains)) for group in finished)
+            if stopping:
+                return
             self._look_ahead(batch.info.question.size // batch.shape.lanes)
             steps, endings = batch.wait()
             self.cost.decode_slots += steps * batch.info.question.size

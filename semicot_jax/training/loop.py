@@ -1,5 +1,6 @@
 """The training loop, whose rounds share one learning rate schedule but not their pseudo-labels."""
 
+import contextlib
 import dataclasses
 import math
 import statistics
@@ -73,6 +74,8 @@ def train(
         accuracy = sum(correct) / len(correct)
         progress = Progress(best_step=0, best_accuracy=accuracy, first_accuracy=accuracy)
         checkpoints.save(states, progress)
+    if _is_due(trainer, progress.step) and "validation_accuracy" not in progress.history[-1]:
+        _validate(callbacks, states[0], progress)  # a signal cut it short
     for round_ in range(rounds):
         steps = settings.steps_of(round_, rounds)
         first, end = steps.start, steps.stop
@@ -86,7 +89,7 @@ def train(
         name = f"{callbacks.name}, round {round_ + 1}" if rounds > 1 else callbacks.name
         with (
             show_progress(name, progress.step - first, end - first, "steps") as advance,
-            preemption.watch() as preempted,
+            preemption.watch() as signals,
         ):
             while progress.step < end and not progress.collapsed:
                 rows = [
@@ -97,10 +100,10 @@ def train(
                 progress.step += 1
                 progress.history.append({"step": progress.step, "round": round_ + 1, **row})
                 advance(1)
-                due = progress.step == end or progress.step % settings.checkpoint_every == 0
-                if due:
-                    _validate(callbacks, states[0], progress)
-                stop = preempted()
+                if due := _is_due(trainer, progress.step):
+                    with contextlib.suppress(Preempted):  # the resumed run finishes it
+                        _validate(callbacks, states[0], progress)
+                stop = signals.agreed()
                 if due or stop:
                     checkpoints.save(states, progress)
                     callbacks.write_metrics(progress)
@@ -113,6 +116,13 @@ def train(
     if progress.chosen_step != progress.step:
         states, _ = checkpoints.restore(states, progress.chosen_step)
     return states[0].trained, progress
+
+
+def _is_due(trainer: Trainer, step: int) -> bool:
+    """Returns whether training validates and saves a checkpoint once `step` steps are finished."""
+    settings, rounds = trainer.train, trainer.method.rounds
+    ends = [settings.steps_of(round_, rounds).stop for round_ in range(rounds)]
+    return step > 0 and (step in ends or step % settings.checkpoint_every == 0)
 
 
 def _pool_share_used(trainer: Trainer, mixture: Mixture, steps: int) -> float:

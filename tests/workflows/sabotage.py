@@ -5,12 +5,16 @@ import runpy
 import signal
 import sys
 
+from semicot_jax.generation import local
+from semicot_jax.sampling.batch import Batch
 from semicot_jax.training import loop
 from semicot_jax.training.checkpoints import Checkpoints
 from semicot_jax.workdir.chain_store import ChainStore
 
 # The signal comes as that call of that function returns; a save is then still being written.
 MOMENTS = {
+    "loading": (local, "load_weights", 1),
+    "decoding": (Batch, "wait", 1),
     "sampling": (ChainStore, "write", 2),
     "training": (loop, "train_step", 3),
     "saving": (Checkpoints, "save", 2),
