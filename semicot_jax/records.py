@@ -78,6 +78,7 @@ class TrainingExample:
         answer_only: Whether the prompt asks for the answer without any reasoning.
         order: The chain's position among its question's kept chains before they were ranked. The
             student's cache key lists them in this order.
+        cut: Whether the length limit cut the chain off, so that it is learned without an end token.
     """
 
     question: Question
@@ -85,6 +86,7 @@ class TrainingExample:
     value: float = 0.0
     answer_only: bool = False
     order: int = 0
+    cut: bool = False
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

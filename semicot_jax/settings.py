@@ -215,6 +215,8 @@ class Gate:
             uses the chain's mean token probability, and `deepconf` that of its least confident
             window of tokens.
         window: The number of tokens in a window of `deepconf`.
+        top_share: With `deepconf`, only this share of a question's chains votes: the most
+            confident ones, and at least two. 1 lets all vote.
         clustering: With `exact`, equal answers form a cluster. With `entailment`, the model also
             judges which text answers mean the same.
         audit: What happens to a chain that states a wrong equation. With `after_vote` it votes but
@@ -227,6 +229,7 @@ class Gate:
     )
     signal: Literal["entropy", "likelihood", "deepconf"] = "entropy"
     window: int = field(16, POSITIVE)
+    top_share: float = field(0.9, (lambda x: 0 < x <= 1, "above 0 and at most 1"))
     clustering: Literal["exact", "entailment"] = "exact"
     audit: Literal["after_vote", "before_vote", "off"] = "after_vote"
 

@@ -30,3 +30,15 @@ def vote_weights(chains: Sequence[Sequence[float]], window: int | None = None) -
     confidences = [confidence(logprobs, window) for logprobs in chains]
     most = max(confidences, default=0) or 1
     return [max(each / most, _FLOOR) for each in confidences]
+
+
+def most_confident(weights: Sequence[float], clusters: Sequence[int], share: float) -> list[float]:
+    """DeepConf (Fu et al. 2025): returns the weights, with 0 for votes outside the top `share`.
+
+    Chains without a vote, whose cluster is -1, keep their weight. Two votes always stay, because
+    one cannot show agreement.
+    """
+    chains = list(zip(weights, clusters, strict=True))
+    votes = sorted(weight for weight, cluster in chains if cluster >= 0)
+    least = min(np.quantile(votes, 1 - share), votes[-2]) if len(votes) > 2 else 0
+    return [weight if cluster < 0 or weight >= least else 0.0 for weight, cluster in chains]

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from semicot_jax.answers import Task
 from semicot_jax.answers.votes import Votes, read_votes
-from semicot_jax.consensus.confidence import confidence, vote_weights
+from semicot_jax.consensus.confidence import confidence, most_confident, vote_weights
 from semicot_jax.consensus.gate import ROUNDING, Reason, gate_all
 from semicot_jax.consensus.ranking import ChainQuality, rank
 from semicot_jax.consensus.stopping import EntropyBounds, entropy_bounds
@@ -50,6 +50,8 @@ class Decision:
         early_stop: The early stop that left the question with fewer than K chains, if any.
         bounds: After a lossless early stop, the range of the entropy that all K chains could have.
         copies: The number of greedy copies that were left out of `chains`.
+        weights: The weight of each chain's vote under `gate.signal`, or None if all are equal. A
+            chain with the weight 0 is too unsure to vote or to be kept.
     """
 
     question: Question
@@ -64,6 +66,7 @@ class Decision:
     early_stop: EarlyStop | None = None
     bounds: EntropyBounds | None = None
     copies: int = 0
+    weights: Sequence[float] | None = None
 
     @property
     def accepted(self) -> bool:
@@ -89,20 +92,26 @@ class Decision:
             i for i, cluster in enumerate(self.clusters) if cluster == self.clusters[chain] >= 0
         ]
 
+    def weight(self, chain: int) -> float:
+        """Returns the weight of a chain's vote."""
+        return self.weights[chain] if self.weights else 1
+
     def vote_shares(self, temperature: float = 1.0) -> dict[int, float]:
         """Returns each cluster's share of the votes by its first chain, the largest share first.
 
-        A cluster's share is proportional to its votes to the power of 1 / `temperature`. A chain
-        with no vote takes the share of a cluster of one, and is not listed.
+        A cluster's share is proportional to its votes' weight to the power of 1 / `temperature`. A
+        chain with no vote takes the share of a cluster of one, and is not listed.
         """
-        votes = collections.Counter(cluster for cluster in self.clusters if cluster >= 0)
-        sizes = [*votes.values(), *(1 for cluster in self.clusters if cluster < 0)]
-        most = max(sizes, default=1)
-        total = sum((size / most) ** (1 / temperature) for size in sizes)
-        return {
-            self.clusters.index(cluster): (size / most) ** (1 / temperature) / total
-            for cluster, size in votes.most_common()
-        }
+        firsts: dict[int, int] = {}
+        votes: dict[int, float] = collections.defaultdict(float)
+        for chain, cluster in enumerate(self.clusters):
+            if weight := self.weight(chain):
+                votes[firsts.setdefault(cluster, chain) if cluster >= 0 else chain] += weight
+        most = max(votes.values(), default=1)
+        powers = {chain: (size / most) ** (1 / temperature) for chain, size in votes.items()}
+        listed = sorted(firsts.values(), key=lambda chain: -votes[chain])
+        total = sum(powers.values())
+        return {chain: powers[chain] / total for chain in listed}
 
     def passes(self, max_entropy: float) -> bool | None:
         """Returns whether a threshold accepts the question, or None if that needs more chains."""
@@ -135,12 +144,14 @@ class Decision:
     def examples(self, chain: int) -> list[TrainingExample]:
         """Returns the usable chains in the cluster of `chain`, the best first.
 
-        A chain is usable unless it was cut off, has a wrong step or repeats another's text.
+        A chain is usable unless it was cut off, has a wrong step, has the weight 0 or repeats
+        another's text.
         """
         usable = [
             member
             for member in self.members(chain)
             if not self.chains[member].truncated and self.sound[member] is not False
+            if self.weight(member)
         ]
         found: dict[str, ChainQuality] = {}
         for member in sorted(usable, key=lambda member: self.chains[member].followed_up):
@@ -169,7 +180,7 @@ def decide(
     for chunk in voted:
         weights = None if gate.signal == "entropy" else [_weights(*each, gate) for each in chunk]
         verdicts = gate_all([votes.clusters for _, votes in chunk], gate.threshold, weights)
-        for (sampled, votes), verdict in zip(chunk, verdicts, strict=True):
+        for place, ((sampled, votes), verdict) in enumerate(zip(chunk, verdicts, strict=True)):
             stop = sampled.early_stop
             decision = Decision(
                 sampled.question,
@@ -179,6 +190,7 @@ def decide(
                 *verdict,
                 stop,
                 copies=sampled.copies,
+                weights=weights[place] if weights else None,
             )
             if stop and stop.rule == "lossless":
                 decision = _as_with_all_chains(decision, stop.undrawn, gate)
@@ -198,8 +210,10 @@ def _weights(sampled: Sampled, votes: Votes, gate: Gate) -> Sequence[float]:
             f"{sampled.question.origin}: gate.signal={gate.signal} needs each chain's 'logprobs'. "
             "Add them, or set gate.signal=entropy."
         )
-    window = gate.window if gate.signal == "deepconf" else None
-    return vote_weights([chain.logprobs for chain in sampled.chains], window)
+    logprobs = [chain.logprobs for chain in sampled.chains]
+    if gate.signal == "likelihood":
+        return vote_weights(logprobs)
+    return most_confident(vote_weights(logprobs, gate.window), votes.clusters, gate.top_share)
 
 
 def _as_with_all_chains(decision: Decision, undrawn: int, gate: Gate) -> Decision:

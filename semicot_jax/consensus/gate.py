@@ -71,7 +71,8 @@ def gate_all(
 ) -> list[Verdict]:
     """Returns the verdict on each question. The questions may differ in their number of chains.
 
-    That number is padded to a power of two, so the gate compiles only once for each power.
+    That number is padded to a power of two, so the gate compiles only once for each power. A chain
+    with the weight 0 counts as if it had not been sampled.
     """
     by_width = collections.defaultdict(list)
     for index, ids in enumerate(answer_ids):
@@ -86,6 +87,7 @@ def gate_all(
                 block[row, : len(answer_ids[index])] = answer_ids[index]
                 if weights is not None:
                     scales[row, : len(weights[index])] = weights[index]
+            block[scales == 0] = NO_CHAIN
             columns = (each.tolist() for each in _gate_many(block, scales, np.float32(max_entropy)))
             for index, entropy, majority_chain, reason in zip(chunk, *columns, strict=False):
                 verdicts[index] = Verdict(entropy, majority_chain, Reason(reason))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from semicot_jax.consensus.confidence import confidence
 from semicot_jax.consensus.decision import Decision
-from semicot_jax.methods.filters import is_confident
+from semicot_jax.methods.filters import chains_reaching, is_confident
 from semicot_jax.methods.pseudo_labels import Context, Group, PseudoLabels, as_filter, one_per_group
 from semicot_jax.records import Question, TrainingExample
 
@@ -23,7 +23,9 @@ def _finished(decision: Decision, chains: Iterable[int]) -> list[int]:
 
 def _chain_shares(decision: Decision) -> list[float]:
     """Returns the vote share of each chain's answer, which is 0 for a chain with no vote."""
-    return [len(decision.members(i)) / len(decision.chains) for i in range(len(decision.chains))]
+    chains = range(len(decision.chains))
+    total = sum(map(decision.weight, chains))
+    return [sum(map(decision.weight, decision.members(i))) / total for i in chains]
 
 
 def _losers(decision: Decision, temperature: float = 1.0) -> list[tuple[int, float]]:
@@ -99,16 +101,22 @@ def _with_advantages(decision: Decision, rewards: Sequence[float]) -> list[Group
     """Pairs a chain whose reward is above the question's mean with one whose reward is below it.
 
     A chain's value is its advantage, (reward - mean) / deviation. The weights make each pair stand
-    in for all K chains.
+    in for all K chains. A chain that was cut off counts like any other, so one without an answer is
+    penalized.
     """
     if len(set(rewards)) < 2:
         return []
     mean, spread = statistics.fmean(rewards), statistics.pstdev(rewards)
     values, sides = [(reward - mean) / spread for reward in rewards], []
     for sign in (1, -1):
-        chains = _finished(decision, (i for i, value in enumerate(values) if sign * value > 0))
+        chains = [
+            TrainingExample(decision.worked(i), value=value, cut=decision.chains[i].truncated)
+            for i, value in enumerate(values)
+            if sign * value > 0
+        ]
+        chains = [each for each in chains if each.question.chain or not each.cut]  # has a token
         weight = 2 * len(chains) / len(rewards)
-        sides.append([TrainingExample(decision.worked(i), weight, values[i]) for i in chains])
+        sides.append([dataclasses.replace(each, weight=weight) for each in chains])
     return _paired(*sides)
 
 
@@ -156,8 +164,8 @@ def two_tasks(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     def groups(decision: Decision, direct: Decision | None) -> list[Group]:
         chains = voted = decision.winners() if is_confident(decision, context) else []
         if direct:
-            agreed = direct.majority is not None and direct.majority in decision.answers
-            chains = decision.examples(decision.answers.index(direct.majority)) if agreed else []
+            reply, same = direct.majority, context.task.equivalent
+            chains = chains_reaching(decision, lambda a: same(a, reply)) if reply else []
         return _paired(chains, [answer_only(kept.question) for kept in voted[:1]])
 
     replies = itertools.repeat(None) if context.direct is None else context.direct

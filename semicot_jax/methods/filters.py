@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from semicot_jax.consensus.decision import Decision
 from semicot_jax.data.similarity import Embedder, k_means
@@ -24,8 +24,15 @@ def entropy(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
 
 
 def _majority_chains(decision: Decision) -> list[Group]:
-    """Returns the chains of the most frequent answer, as if there were no audit and no weights."""
-    clusters = decision.task.cluster(decision.answers)
+    """Returns the chains of the answer that wins the gate's vote, as if there were no audit."""
+    clusters = decision.clusters
+    if False in decision.sound:  # such a chain may have lost its vote, and rejoins its equals
+        equal = decision.task.cluster(decision.answers)
+        voted = {same: c for same, c in zip(equal, clusters, strict=True) if c >= 0}
+        clusters = [
+            voted.get(same, len(equal) + same) if cluster < 0 <= same and ok is False else cluster
+            for cluster, same, ok in zip(clusters, equal, decision.sound, strict=True)
+        ]
     plain = dataclasses.replace(decision, clusters=clusters, sound=[None] * len(clusters))
     first = next(iter(plain.vote_shares()), -1)
     return one_per_group(dataclasses.replace(plain, majority_chain=first).winners())
@@ -45,6 +52,21 @@ def thinned(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     return PseudoLabels(random.Random(context.seed).sample(groups, min(size, len(groups))))
 
 
+def chains_reaching(
+    decision: Decision, is_wanted: Callable[[str], bool | None]
+) -> list[TrainingExample]:
+    """Returns the usable chains that give a wanted answer or share a cluster with one that does.
+
+    The vote plays no part, so neither does a chain's weight in it.
+    """
+    wanted = {answer for answer in {*decision.answers} if answer is not None and is_wanted(answer)}
+    found = [chain for chain, answer in enumerate(decision.answers) if answer in wanted]
+    joined = {member for chain in found for member in decision.members(chain)}
+    clusters = [0 if chain in joined else -1 for chain in range(len(decision.chains))]
+    one = dataclasses.replace(decision, clusters=clusters, majority_chain=-1, weights=None)
+    return one.examples(min(joined.intersection(found))) if joined else []
+
+
 @as_filter(needs_gold=True, remedy="It needs gold answers in the pool, and chains that reach them")
 def gold(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     """The `gold` control: keeps a question's own chain, or else the sampled ones that are right."""
@@ -52,8 +74,7 @@ def gold(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     def kept(decision: Decision) -> list[TrainingExample]:
         if decision.question.chain and decision.question.answer:
             return [TrainingExample(context.task.with_answer_line(decision.question))]
-        right = [decision.is_right(answer) for answer in decision.answers]
-        return decision.examples(right.index(True)) if any(right) else []
+        return chains_reaching(decision, decision.is_right)
 
     return PseudoLabels([one_per_group(kept(decision)) for decision in decisions])
 
@@ -123,7 +144,7 @@ def debiased(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
         total = sum(scores.values()) + 1 - sum(shares.values())
         best = max(scores, key=scores.__getitem__, default=-1)
         sure = best >= 0 and scores[best] / total + _ROUNDING >= context.method.threshold
-        agreed = sure and len(decision.members(best)) > 1
+        agreed = sure and sum(decision.weight(i) > 0 for i in decision.members(best)) > 1
         return one_per_group(decision.examples(best)) if agreed else []
 
     return PseudoLabels([*map(groups, decisions)], statistics={"prior": prior}, margins=margins)

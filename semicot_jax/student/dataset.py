@@ -14,7 +14,7 @@ from semicot_jax.methods.method import Method
 from semicot_jax.records import Question, TrainingExample
 from semicot_jax.runtime.progress import say
 from semicot_jax.training.batches import ExampleGroup, Mixture
-from semicot_jax.training.examples import Example, annotated, encode
+from semicot_jax.training.examples import Example, annotated, encode, without_end
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Encoder:
         if self.method.loss.reads_notes:
             weak = task.prompt(question, (), chat=chat, instruct=False)
             example = annotated(tokenizer, example, weak, chain.question.answer, chain.value)
-        return example._replace(weight=chain.weight)
+        return (without_end(example) if chain.cut else example)._replace(weight=chain.weight)
 
     def _margins(
         self, by_class: Mapping[str, float], kept: Sequence[TrainingExample]

@@ -34,7 +34,7 @@ class Example(NamedTuple):
     """A tokenized prompt and chain.
 
     Attributes:
-        tokens: The prompt's tokens, then the chain's, and then the end token.
+        tokens: The prompt's tokens, then the chain's, and then any end token.
         prompt_length: The number of tokens in the prompt. Only those after it are learned.
         weight: A factor on the example's loss.
         notes: The chain's annotations, if the loss reads them.
@@ -82,6 +82,13 @@ def annotated(
     prompt = np.array(tokenizer.encode_prompt(weak), np.int32)
     notes = ChainAnnotations(prompt, value, _last_mention(pieces, answer), np.cumsum([0, *ends]))
     return example._replace(notes=notes)
+
+
+def without_end(example: Example) -> Example:
+    """Returns the example without its end token, which a chain that was cut off never wrote."""
+    notes = example.notes
+    notes = notes._replace(answer=notes.answer[:-1], steps=notes.steps[:-1]) if notes else None
+    return example._replace(tokens=example.tokens[:-1], notes=notes)
 
 
 def _last_mention(pieces: list[str], answer: str | None) -> np.ndarray:

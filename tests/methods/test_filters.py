@@ -18,7 +18,7 @@ from semicot_jax.data.retrieval import retrieve
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
 from semicot_jax.generation.generator import load_teacher
-from semicot_jax.methods import Context, Filter, augmentations, filters, schedules
+from semicot_jax.methods import Context, Filter, PseudoLabels, augmentations, filters, schedules
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.settings import Data, Gate, Train
@@ -244,3 +244,92 @@ def test_unlabeled_questions_give_a_gradient(name, tiny_llama):
         return loss.value(Passes(*model, batch, jax.random.key(0)))
 
     assert 0 < abs(jax.jit(jax.grad(value))(student, batch)["table"]).sum() < np.inf
+
+
+def judged(texts, gate=None, logprobs=(), task="text", cut=(), gold="car"):
+    """Decides one question, with a judge to whom "auto" means "car"."""
+
+    def judge(voted):
+        ((sampled, votes),) = voted
+        ids = dict(zip(votes.answers, votes.clusters, strict=True))
+        same = {ids["auto"]: ids["car"]} if "auto" in ids else {}
+        return [(sampled, votes._replace(clusters=[same.get(c, c) for c in votes.clusters]))]
+
+    chains = [
+        Chain(f"Way {'abcdefgh'[n]}. {text}", "length" if n in cut else "stop", logprobs[n : n + 1])
+        for n, text in enumerate(texts)
+    ]
+    pool = [Sampled(Question(0, "Which?", answer=gold), tuple(chains))]
+    return next(decide(pool, TASKS[task], gate or Gate(), judge))
+
+
+def saying(answers):
+    return [f"The answer is {answer}." for answer in answers.split()]
+
+
+def groups_of(name, decision, direct=None, **changes):
+    method = method_of(name, **changes)
+    context = Context(method.config, decision.task, direct=direct and [direct])
+    (groups,) = apply_filter(method, [decision], [decision.question], context, "").groups
+    return groups
+
+
+def ways(groups, place=0):
+    return "".join(sorted({group[place].question.chain[4] for group in groups}))
+
+
+OF_THE_WINNER = ["semicot", "lmsi", "ungated", "random", "gold", "cps", "fixmatch", "flexmatch"]
+OF_THE_WINNER += ["scpo", "ttrl", "empo", "ups", "ms2mps"]
+
+
+@pytest.mark.parametrize("name", OF_THE_WINNER)
+def test_every_filter_and_control_votes_with_the_gates_clusters_and_weights(name):
+    merged = judged(saying("bus bus bus car car auto auto"), Gate(max_entropy=1))
+    assert ways(groups_of(name, merged, threshold=0.55)) == "defg"
+    sure = (-3, -3, -3, 0, 0)
+    weighted = judged(saying("bus bus bus car car"), Gate(max_entropy=1, signal="likelihood"), sure)
+    assert ways(groups_of(name, weighted, threshold=0.9)) == "de"
+
+
+@pytest.mark.parametrize("audit", ["after_vote", "before_vote"])
+def test_a_chain_with_a_wrong_step_votes_for_the_ungated_control_but_is_not_gold(audit):
+    texts = ["So 2 + 2 = 5. The answer is car.", *saying("bus bus bus car car auto")]
+    decision = judged(texts, Gate(audit=audit))
+    assert decision.sound[0] is False
+    assert ways(groups_of("ungated", decision)) == "aefg"
+    assert ways(groups_of("gold", decision)) == "efg"
+
+
+def test_ms2mps_compares_the_direct_answer_as_the_task_does():
+    def boxed(*answers):
+        return judged([rf"\boxed{{{answer}}}" for answer in answers], task="math", gold="1")
+
+    groups = groups_of("ms2mps", boxed("x+1", "2", "x+1"), direct=boxed("1+x"))
+    assert ways(groups) == "ac"
+
+
+@pytest.mark.parametrize("name", ["ttrl", "empo"])
+def test_a_cut_chain_is_penalized_for_the_tokens_that_it_wrote_and_no_other(name, tiny_llama):
+    decision = judged([*saying("car car car"), "First we"], cut=[3])
+    groups = groups_of(name, decision)
+    assert (ways(groups), ways(groups, 1)) == ("abc", "d")
+    assert [k.value for k in groups[0]] == pytest.approx([3**-0.5, -(3**0.5)])
+    settings = load_settings("custom", {"model.name": tiny_llama[0]})
+    base = load_teacher(settings, TASKS["text"], None)
+    mixture = Encoder(base, method_of(name), []).mixture(
+        PseudoLabels([groups], pool_size=1), (), ""
+    )
+    batch, _ = pack(mixture.batch(0, 2, 1, 1.0, (0,)), 1, 256)
+    rewarded, penalized = (
+        base.backend.model.tokenizer.decode(batch.targets[sign * batch.notes.values > 0], True)
+        for sign in (1, -1)
+    )
+    assert (rewarded, penalized) == ("Way a. The answer is car.<|im_end|>", "Way d. First we")
+
+
+def test_a_chain_that_was_cut_before_its_first_word_is_left_out():
+    decision = judged(saying("car car car"))
+    decision = dataclasses.replace(
+        decision, chains=(*decision.chains[:2], Chain("", "length")), clusters=[0, 0, -1]
+    )
+    assert [len(group) for group in groups_of("ttrl", decision)] == [1, 1]
