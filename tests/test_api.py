@@ -54,6 +54,7 @@ def test_a_model_samples_what_the_job_does(tiny_llama, tmp_path):
     sampled = model.sample(asked, shown)
     assert [[chain.text for chain in s.chains] for s in sampled] == [stored["pens"], stored["hats"]]
     assert semicot_jax.gate(sampled).figures["reasons"] == results["gate"]["reasons"]
+    assert semicot_jax.gate(model.sample(asked, shown, temperature=0)).figures["greedy_copies"] == 2
     with pytest.raises(semicot_jax.UserError, match="questions, item 2: its 1,000,008 bytes"):
         model.sample(["Short?", "x" * 10**6])
 
