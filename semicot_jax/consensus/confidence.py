@@ -26,8 +26,13 @@ def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
 
 
 def vote_weights(chains: Sequence[Sequence[float]], window: int | None = None) -> list[float]:
-    """Returns the confidence of each of a question's chains, divided by the largest."""
-    confidences = [confidence(logprobs, window) for logprobs in chains]
+    """Returns the confidence of each of a question's chains, divided by the largest.
+
+    A chain without log-probabilities, such as an unfinished thought, counts as the least sure.
+    """
+    known = {i: confidence(logprobs, window) for i, logprobs in enumerate(chains) if logprobs}
+    least = min(known.values(), default=0)
+    confidences = [known.get(index, least) for index in range(len(chains))]
     most = max(confidences, default=0) or 1
     return [max(each / most, _FLOOR) for each in confidences]
 

@@ -1,6 +1,7 @@
 """Finds the chains that greedy decoding repeats. Their agreement is no evidence of an answer."""
 
 import dataclasses
+import json
 
 from semicot_jax.data.formats import files, requests
 from semicot_jax.records import Sampled
@@ -59,8 +60,9 @@ def stored_greedily(source: str) -> bool | None:
         return None
     path = files.to_path(source)
     recipe = (path if path.is_dir() else path.parent) / "recipe.json"
-    if not recipe.exists():
+    try:
+        stored = json.loads(recipe.read_text())
+        settings = {name: stored[f"sampling.{name}"] for name in ("temperature", "top_k")}
+    except (OSError, ValueError, LookupError, TypeError):  # none, or another program's
         return None
-    stored = next(files.json_rows(recipe, "utf-8"), None)
-    names = ("temperature", "top_k")
-    return stored and requests.is_greedy({n: stored.values.get(f"sampling.{n}") for n in names})
+    return requests.is_greedy(settings)

@@ -56,10 +56,10 @@ def greedy_copies(gate: Mapping[str, Any]) -> Iterator[str]:
     """Yields a sentence on the chains that cast no vote of their own, if there are any."""
     if copies := gate.get("greedy_copies"):
         yield (
-            f"{copies:,} chains are identical copies from greedy decoding, and a chain with its "
-            "copies is one vote, since their agreement means nothing. The temperature was 0, top-k "
-            "was 1, or long chains are identical on nearly every question. Sample with a "
-            "temperature above 0 and no top-k of 1, such as sampling.temperature=0.7."
+            f"Identical copies from greedy decoding count as one vote, which left out {copies:,} "
+            f"of {copies + gate['chains']:,} chains. Decoding counts as greedy if the temperature "
+            "is 0, if top-k is 1, or if long chains are identical on nearly every question. Sample "
+            "with a temperature above 0, such as 0.7, so that agreement means something."
         )
 
 

@@ -38,7 +38,8 @@ def to_columns(row: Row, names: Mapping[str, str]) -> dict[str, Any]:
                 "task whose output_type is generate_until, with repeats above 1."
             )
     document = values["doc"] if isinstance(values.get("doc"), dict) else {}
-    settings = lookup(values, "arguments.gen_args_0.arg_1") or lookup(values, "arguments.0.1")
+    is_live = isinstance(values.get("arguments"), list)  # as `simple_evaluate` returns them
+    settings = lookup(values, "arguments.0.1" if is_live else "arguments.gen_args_0.arg_1")
     line = {**document, **values, "id": values["doc_id"], "sampling_params": settings}
     if "target" in values:
         line["answer"] = values["target"]
