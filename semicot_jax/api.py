@@ -53,6 +53,7 @@ def gate(
     calibration: Lines | None = None,
     questions: Lines | None = None,
     columns: Mapping[str, str] = {},
+    encoding: str = "utf-8",
     **gate: Any,
 ) -> Selection:
     """Accepts the questions whose chains agree. It loads no model and writes nothing.
@@ -63,6 +64,7 @@ def gate(
         calibration: Chains in the same forms, with gold answers, to certify the threshold on.
         questions: Questions that supply, by id, the text or gold answer that `chains` lacks.
         columns: Your name for each field that you name differently, as in `{"question": "q"}`.
+        encoding: The encoding of the text files among these, such as "cp1252".
         **gate: Fields of the config's `gate`, such as `max_entropy=0.3`.
 
     Returns:
@@ -76,13 +78,14 @@ def gate(
         >>> gate(lines).decisions[0].majority
         '42'
     """
-    settings = _settings({"workflow": "select", "data.answer_type": answer_type}, gate=gate)
+    data = {"answer_type": answer_type, "encoding": encoding}
+    settings = _settings({"workflow": "select"}, data=data, gate=gate)
     task, by_id = TASKS[answer_type], None
     if questions is not None:
-        by_id = joining.by_id(_rows(questions, "questions", columns), columns)
+        by_id = joining.by_id(_rows(questions, "questions", columns, encoding), columns)
 
     def read(lines: Lines, name: str) -> list[Sampled]:
-        rows = _rows(lines, name, columns)
+        rows = _rows(lines, name, columns, encoding)
         found = list(chains_file.parse_lines(lambda: rows, columns, by_id))
         greedy = stored_greedily(os.fspath(lines)) if isinstance(lines, str | os.PathLike) else None
         return list(ImportedChains(lambda: found, task, greedy))
@@ -187,9 +190,9 @@ def _settings(
     return config.changed(base or Settings(), {**fields, **named})
 
 
-def _rows(lines: Lines, name: str, columns: Mapping[str, str]) -> list[files.Row]:
+def _rows(lines: Lines, name: str, columns: Mapping[str, str], encoding: str) -> list[files.Row]:
     if isinstance(lines, str | os.PathLike):
-        return list(sources.file_rows(os.fspath(lines), resolve(columns)["question"]))
+        return list(sources.file_rows(os.fspath(lines), resolve(columns)["question"], encoding))
     return in_memory.rows(lines, name)
 
 

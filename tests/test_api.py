@@ -79,6 +79,11 @@ def test_reads_what_notebooks_hold():
     assert (row["question"], row["answer"]) == ("Q", "5")
 
 
+def test_a_file_in_another_encoding(tmp_path):
+    (path := tmp_path / "c.csv").write_text("question,chain\nCafés?,It is 2.\n", "cp1252")
+    assert semicot_jax.gate(path, encoding="cp1252").decisions[0].question.text == "Cafés?"
+
+
 def test_the_most_chains_that_a_line_may_have():
     (decision,) = semicot_jax.gate([line(*[1] * 9999, 2)], max_entropy=0.1).decisions
     assert (decision.accepted, len(decision.chains)) == (True, 10_000)

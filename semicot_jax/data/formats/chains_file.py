@@ -80,6 +80,13 @@ def parse_lines(
         return lines if known is None else (add_question(row, names, known) for row in lines)
 
     held: dict[Any, list[Line]] = {}
+    holds_chains = False
+
+    def joined() -> Iterator[Line]:
+        for lines in held.values():
+            yield from join_singles(lines)
+        held.clear()
+
     for question, row in parse_rows(rows, names):
         if question.text == requests.NO_TEXT:
             question = dataclasses.replace(question, text="")
@@ -90,12 +97,13 @@ def parse_lines(
             lines = held.setdefault((single, line.asked), [])
             lines.append(line)
             check_count(len(lines), row.origin)
-        elif held:
+            holds_chains |= bool(line.sampled.chains)
+        elif holds_chains:
             held[row.number] = [line]
-        else:
+        else:  # only failed requests can be waiting, and they must not end the streaming
+            yield from joined()
             yield line
-    for lines in held.values():
-        yield from join_singles(lines)
+    yield from joined()
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:

@@ -107,8 +107,8 @@ def by_id(rows: Iterable[files.Row], columns: Mapping[str, str]) -> dict[str, Ma
         fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
         fields[requests.PROMPT] = row.values.get(requests.PROMPT)
         fields[requests.GREEDY] = requests.is_greedy(row.values)
-        if questions.setdefault(name := _id(row, names), fields) is not fields:
-            raise UserError(f"{row.origin}: the id {name!r} is used twice. Give each its own.")
+        if questions.setdefault(name := _id(row, names), fields) != fields:
+            raise UserError(f"{row.origin}: the id {name!r} has two questions. Give each its own.")
     return questions
 
 

@@ -81,7 +81,10 @@ def _prompt(values: Mapping[str, Any], nested: bool = False) -> tuple[Any, Any]:
     text = None if isinstance(text, dict) else text  # the Responses API names a template there
     # Outside a request, a text called `input` is often only a part of the question.
     turns = values.get("input") if nested or isinstance(values.get("input"), list) else None
-    if prompt := text or lookup(values, "messages") or values.get("contents") or turns:
+    contents = values.get("contents")
+    if contents and isinstance(contents, list) and either(contents[0], "parts") is None:
+        contents = {"parts": contents}  # Gemini's library also takes one turn's parts
+    if prompt := text or lookup(values, "messages") or contents or turns:
         return prompt, [either(at, *_INSTRUCTIONS) for at in (values, values.get("config"))]
     inner = (_prompt(values[n], True) for n in _REQUESTS if isinstance(values.get(n), dict))
     return next((found for found in inner if found[0]), (None, None))

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from semicot_jax.data.formats.chains_file import read_chains
@@ -76,6 +78,14 @@ def test_a_batch_job_joins_its_requests_and_keeps_a_failed_one(tmp_path):
     assert found == [Sampled(Question("b", "P"), ()), Sampled(Question("a", "Q"), CHAINS)]
     with pytest.raises(UserError, match=r"out\.jsonl, line 1: .* no question with the id 'b'"):
         list(read_chains(path, questions=write(tmp_path / "in.jsonl", requests[0])))
+
+
+def test_a_failed_request_does_not_end_the_streaming(tmp_path):
+    path = write(tmp_path / "c.jsonl", {"custom_id": "a", "error": {"code": 1}}, *map(batch, "bcd"))
+    with open(path, "a") as file:
+        file.write("a line that is not reached")
+    found = itertools.islice(read_chains(path), 3)
+    assert [len(sampled.chains) for sampled in found] == [0, 2, 2]
 
 
 def test_select_gates_a_batch_job_with_or_without_its_questions(tmp_path, capsys):
