@@ -179,8 +179,10 @@ def run(
     """
     from semicot_jax.workflows import run as runner
 
+    name, folder = os.fspath(config_name), os.fspath(workdir)
     with pipes.may_close(), heartbeat.running():
-        return runner.run(config.load(os.fspath(config_name), fields), os.fspath(workdir))
+        loaded = runner.with_stored_defaults(name, fields, folder) or config.load(name, fields)
+        return runner.run(loaded, folder)
 
 
 def _settings(

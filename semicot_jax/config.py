@@ -3,6 +3,7 @@
 Overrides are applied to the ConfigDict, so a field that was computed with `get_ref` follows them.
 """
 
+import contextvars
 import copy
 import dataclasses
 import os
@@ -19,6 +20,11 @@ from semicot_jax.settings import Grid, Settings
 
 _AXIS = "sweep.grid."
 
+# When a default changes, its first value goes here, by dotted name. So does, for a new field whose
+# default changes the job, the value that keeps the job as it was. Stored workdirs use these.
+_FIRST_DEFAULTS: dict[str, Any] = {"gate.top_share": 1.0}
+_defaults: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("defaults")
+
 
 def default_config() -> ConfigDict:
     """Returns a config with every field at its default, for a config file to change.
@@ -29,7 +35,30 @@ def default_config() -> ConfigDict:
             config.train.checkpoint_every = config.train.get_ref("steps") // 4
             return config
     """
-    return ConfigDict(dataclasses.asdict(Settings()), type_safe=False)
+    config = ConfigDict(dataclasses.asdict(Settings()), type_safe=False)
+    return overridden(config, _defaults.get({}))
+
+
+def first_defaults() -> dict[str, Any]:
+    """Returns, by dotted name, each field's value in a workdir that does not record its default."""
+    return dict(flatten(dataclasses.asdict(Settings()))) | _FIRST_DEFAULTS
+
+
+def changed_defaults() -> dict[str, Any]:
+    """Returns today's value of each default that has changed, which a new workdir records."""
+    today = dict(flatten(dataclasses.asdict(Settings())))
+    return {name: today[name] for name in _FIRST_DEFAULTS}
+
+
+def load_with_defaults(
+    name: str, overrides: Mapping[str, Any], recorded: Mapping[str, Any]
+) -> ConfigDict:
+    """Loads a config as `load` does, but with the defaults of a workdir that has recorded these."""
+    token = _defaults.set({**_FIRST_DEFAULTS, **recorded})
+    try:
+        return load(name, overrides)
+    finally:
+        _defaults.reset(token)
 
 
 def shipped_configs() -> dict[str, Path]:

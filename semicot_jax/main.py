@@ -90,9 +90,9 @@ def _run(argv: Sequence[str]) -> None:
     if __name__ == "__main__":  # a program that calls `main` keeps its own handler
         preemption.exit_on_sigterm(lambda: _leave(f"{preemption.STOPPED} {_RESUMES}"))
     hosts.join()
-    from semicot_jax.workflows.run import run
+    from semicot_jax.workflows.run import run, with_stored_defaults
 
-    run(loaded, values.workdir)
+    run(with_stored_defaults(values.config, overrides, values.workdir) or loaded, values.workdir)
 
 
 def _leave(message: str) -> None:

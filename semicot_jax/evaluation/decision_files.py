@@ -1,7 +1,7 @@
 """Writes the gate's decisions and the chains that it keeps to the workdir."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from semicot_jax.answers import prompts
@@ -63,3 +63,9 @@ def example_row(example: Question) -> dict[str, Any]:
         "chain": example.chain,
         **({"messages": prompts.messages(example)} if example.text else {}),
     }
+
+
+def example_from_row(row: Mapping[str, Any]) -> Question:
+    """Returns the worked example that `example_row` made a row of."""
+    choices = tuple(row.get("choices", ()))
+    return Question(row["id"], row["question"], choices, answer=row["answer"], chain=row["chain"])

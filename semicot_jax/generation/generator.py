@@ -1,7 +1,7 @@
 """`Generator`, through which every step of a job gets its chains."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from semicot_jax.answers import FOLLOW_UP, Task, prompts
@@ -49,6 +49,15 @@ class Generator:
         shown = [*self.demonstrations, *(more(question) if more else ())]
         instruct = self.settings.demonstrations.instruct and not (shown or self.backend.training)
         return self.task.prompt(question, shown, chat=self.backend.chat, instruct=instruct)
+
+    def template(self) -> str:
+        """Returns the rendered prompt of a placeholder question, as the cache keys hold it."""
+        return self.backend.model.tokenizer.render(self.prompt(_ANY_QUESTION))
+
+    def pool_key(self) -> Mapping[str, Any]:
+        """Returns the cache key of the chains that this model would sample for the pool."""
+        assert self.backend.workdir, "only a backend with a workdir has a cache"
+        return self._store(self.backend.workdir, POOL, self.request(), ()).key
 
     def request(self, round: int = 0, **sampling: Any) -> Request:
         """Returns the request for the sampler. The keywords replace fields of `sampling`."""
@@ -116,7 +125,7 @@ class Generator:
             "round": request.round,
             **{f"sampling.{field}": value for field, value in sampling.items()},
             "data.answer_type": self.task.name,
-            "prompt": self.backend.model.tokenizer.render(request.prompt(_ANY_QUESTION)),
+            "prompt": self.template(),
         }
         if name != POOL:
             key["questions"] = fingerprint([content(question) for question in questions])

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from semicot_jax.answers import FOLLOW_UP
 from semicot_jax.generation.generator import Generator
+from semicot_jax.labeling.holdout import first_examples
 from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
+from semicot_jax.workdir.pins import FEW_SHOT, Pins
 
 _ATTEMPTS = 8  # not K, or another K would change the prompt and invalidate the cached chains
 
@@ -39,3 +41,32 @@ def worked_examples(teacher: Generator, labeled: Sequence[Question]) -> list[Que
             f"label for {sum(question.id in worked for question in bare)}; any others are left out."
         )
     return [worked[question.id] for question in labeled if question.id in worked]
+
+
+def labeled_demonstrations(
+    teacher: Generator, labeled: Sequence[Question], examples: Sequence[Question], pins: Pins
+) -> Sequence[Question]:
+    """Returns the first worked examples, or those that an earlier release prompted with here.
+
+    Args:
+        teacher: The teacher.
+        labeled: The labeled questions.
+        examples: What `worked_examples` made of them.
+        pins: The run's pins.
+    """
+    shown = first_examples(examples, labeled, teacher.settings.demonstrations.num_labeled)
+    earlier = pins.earlier(FEW_SHOT)
+    if earlier is None or earlier == as_pairs(shown):
+        pins.pin(FEW_SHOT, as_pairs(shown))
+        return shown
+    say(
+        "The teacher's prompt keeps the labeled examples that an earlier release chose, since the "
+        "stored chains were sampled with them. A new workdir would show others."
+    )
+    by_id = {str(question.id): question for question in labeled}
+    return [dataclasses.replace(by_id[name], chain=chain) for name, chain in earlier]
+
+
+def as_pairs(examples: Sequence[Question]) -> list[list[str | None]]:
+    """Returns each labeled example's id and chain, as they are pinned."""
+    return [[str(example.id), example.chain] for example in examples]

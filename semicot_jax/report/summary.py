@@ -87,6 +87,7 @@ def _nothing_accepted(gate: Mapping[str, Any]) -> Iterator[str]:
 def training(train: Mapping[str, Any]) -> Iterator[str]:
     """Yields sentences on the student's chosen step and on each round's pseudo-labels."""
     yield from verdicts.chosen_weights(train)
+    yield from (each["note"] for each in (train, *train["controls"].values()) if "note" in each)
     for number, round_ in enumerate(train["rounds"][1:], 2):
         if round_["gate"]:
             yield (

@@ -68,6 +68,8 @@ def demonstrations(metrics: Metrics) -> Iterator[str]:
             yield "None clearly beat few_shot, so semicot_demos is that prompt, with no kept chain."
         else:
             yield f"semicot_demos adds the kept chains that {chosen} chose."
+    if "note" in metrics:
+        yield metrics["note"]
     if chosen == "nearest":
         yield "They differ by question, so they are in selected.jsonl, not demonstrations.jsonl."
     if tested != chosen:

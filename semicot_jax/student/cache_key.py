@@ -7,14 +7,15 @@ import dataclasses
 from typing import Any
 
 from semicot_jax import presets
+from semicot_jax.config import first_defaults
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.generation.generator import Generator
 from semicot_jax.methods.method import Method
 from semicot_jax.runtime.platforms import compute_dtype
 from semicot_jax.student.dataset import TrainingData
 
-# These fields are always in the key. Any other is in it only when it differs from its default, so
-# a new field whose default keeps the earlier behavior leaves stored students valid.
+# These fields are always in the key. Any other is in it only when it differs from its first
+# default, so a new field leaves stored students valid.
 _ALWAYS = (
     *("num_chains", "temperature", "top_k", "top_p", "max_new_tokens", "follow_up", "max_entropy"),
     *("audit", "steps", "first_labeler", "batch_size", "chains_per_question", "lora_rank"),
@@ -28,10 +29,10 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
     """Returns a hash of the first weights, the settings, the examples and the user's code."""
     settings, labels = base.settings, data.teacher_labels
     same_chains = settings.sampling.early_stop == "off"  # as under the default, `auto`
-    sampling = _keyed(settings.sampling, "batch_size", *["early_stop"] * same_chains)
+    sampling = _keyed("sampling", settings.sampling, "batch_size", *["early_stop"] * same_chains)
     calibration = [(*content(q), q.answer) for each in data.calibration for q in each]
     # Unless later rounds are calibrated, the target affects only the kept chains, hashed below.
-    gate = _keyed(settings.gate, *["target_precision"] * (not calibration))
+    gate = _keyed("gate", settings.gate, *["target_precision"] * (not calibration))
     kept = [
         chain
         for groups in (labels.groups if labels else ())
@@ -57,10 +58,10 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
     )
 
 
-def _keyed(section: Any, *left_out: str) -> dict[str, Any]:
+def _keyed(title: str, section: Any, *left_out: str) -> dict[str, Any]:
     """Returns the fields of a config section that go into the key."""
-    values, defaults = dataclasses.asdict(section), dataclasses.asdict(type(section)())
-    keyed = (name for name in values if name in _ALWAYS or values[name] != defaults[name])
+    values, defaults = dataclasses.asdict(section), first_defaults()
+    keyed = (n for n in values if n in _ALWAYS or values[n] != defaults[f"{title}.{n}"])
     return {name: values[name] for name in keyed if name not in left_out}
 
 
@@ -71,4 +72,4 @@ def _training(method: Method) -> dict[str, Any]:
     """
     config, preset = map(dataclasses.asdict, (method.config, presets.PRESETS[method.name]))
     parts = {p: config[p] for p in config if p in presets.SHARED or config[p] != preset[p]}
-    return _keyed(method.train, *_UNRELATED, *presets.PARTS) | parts
+    return _keyed("train", method.train, *_UNRELATED, *presets.PARTS) | parts

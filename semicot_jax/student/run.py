@@ -1,7 +1,6 @@
 """Trains one student by one method, and samples with it to validate and to label later rounds."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ from semicot_jax.model.loader import load_weights
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import compute_dtype
-from semicot_jax.student.cache_key import cache_key
 from semicot_jax.student.dataset import Encoder, TrainingData
 from semicot_jax.student.rounds import relabel
 from semicot_jax.training import loop
@@ -29,16 +27,28 @@ from semicot_jax.workdir.workdir import Workdir
 
 
 def train_student(
-    base: Generator, method: Method, data: TrainingData, workdir: Workdir
+    base: Generator,
+    method: Method,
+    data: TrainingData,
+    workdir: Workdir,
+    key: str,
+    before_round: Callable[[], None],
 ) -> tuple[Generator, dict[str, Any]]:
-    """Trains `base` by `method`, or resumes from the checkpoints of the same training.
+    """Trains `base` by `method`, or resumes from its checkpoints.
+
+    Args:
+        base: The model that the student starts from.
+        method: How it learns.
+        data: What it learns from.
+        workdir: Where its checkpoints and metrics go.
+        key: The name of the checkpoints' folder.
+        before_round: Is called before each round that has steps left.
 
     Returns:
         The student at the step that validated best, or else at its last step, and the metrics of
         its training.
     """
     settings, backend, name = base.settings, base.backend, method.name
-    key = f"{name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
     mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
     decoder = Decoder(backend.model.arch, mesh, compute_dtype(settings.model))
     trainer = method.trainer(with_kernels(decoder, settings, workdir, TRAINING))
@@ -61,10 +71,14 @@ def train_student(
         workdir.write(f"metrics/{name}.jsonl", files.lines.getvalue())
         workdir.write(f"tensorboard/{name}/events.out.tfevents.0", files.events.getvalue())
 
+    def begin_round(*arguments: Any) -> tuple[list[Mixture], dict[str, Any]]:
+        before_round()
+        return _begin_round(base, method, data, student, *arguments)
+
     callbacks = loop.Callbacks(
         name=name,
         seed=settings.seed,
-        begin_round=functools.partial(_begin_round, base, method, data, student),
+        begin_round=begin_round,
         validate=validate,
         schedule=method.unlabeled_factor,
         write_metrics=write_metrics,

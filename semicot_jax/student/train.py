@@ -15,9 +15,11 @@ from semicot_jax.methods.method import Method
 from semicot_jax.records import Question
 from semicot_jax.runtime.progress import say
 from semicot_jax.student.dataset import TrainingData
+from semicot_jax.student.reuse import finished_earlier, keep_or_train
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
-from semicot_jax.student.run import train_student
 from semicot_jax.training.export import export
+from semicot_jax.workdir.pins import Pins
+from semicot_jax.workdir.replaced import set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -41,6 +43,7 @@ def training_data(
     held_out: HeldOut,
     pool: Pool,
     gate: Mapping[str, Any],
+    pins: Pins,
 ) -> list[TrainingData]:
     """Returns what each method's student learns from, with the teacher's pool filtered its way.
 
@@ -52,7 +55,7 @@ def training_data(
     def teacher_labels(method: Method) -> PseudoLabels:
         context = Context(method.config, pool.model.task, pool.model.settings.seed, labeled)
         is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
-        source = "from the teacher" if is_used else ""
+        source = "from the teacher" if is_used and not finished_earlier(method, pins) else ""
         labels = apply_filter(method, pool, splits.unlabeled, context, source)
         return with_gate_metrics(labels, gate)
 
@@ -71,7 +74,11 @@ def training_data(
 
 
 def train_students(
-    base: Generator, methods: Sequence[Method], to_learn: Sequence[TrainingData], workdir: Workdir
+    base: Generator,
+    methods: Sequence[Method],
+    to_learn: Sequence[TrainingData],
+    workdir: Workdir,
+    pins: Pins | None = None,
 ) -> tuple[dict[str, list[Outcome]], dict[str, Any] | None]:
     """Trains and tests one student for each method, and exports the first to `export/`.
 
@@ -80,6 +87,7 @@ def train_students(
         methods: The exported student's method, and then the controls.
         to_learn: The examples and questions of each.
         workdir: Where the checkpoints, metrics and export go.
+        pins: The run's pins, if its examples depend on how chains are read.
 
     Returns:
         Each student's outcomes on the test questions, and the `train` entry of `results.json`.
@@ -87,10 +95,12 @@ def train_students(
     outcomes, metrics = {}, {}
     for method, data in zip(methods, to_learn, strict=True):
         name, is_control = method.name, method is not methods[0]
-        if is_control and not (method.uses_pool or data.labeled):
+        if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
             say(f"The {name} control is left out: there is no labeled chain.")
             continue
-        student, metrics[name] = train_student(base, method, data, workdir)
+        # If the exported student has steps left, an export that is there is another student's.
+        before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir)
+        student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
         if not is_control:
             export(workdir.path / "export", base.backend.model, student.backend.sampler)
         if data.test:

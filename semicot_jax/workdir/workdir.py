@@ -2,17 +2,21 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib.metadata
 import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any
 
 import jax
 from etils import epath
 
 import semicot_jax
+from semicot_jax.config import changed_defaults
+from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import UserError
 from semicot_jax.runtime import buckets, hosts
 from semicot_jax.settings import Settings
@@ -20,14 +24,23 @@ from semicot_jax.workdir import files, lock
 
 FORMAT_VERSION = 1
 READ_ONLY_WORKFLOWS = ("plan", "preflight")  # may run in another run's workdir, and leave it as is
+REPLACED = "replaced"  # the folder of the last export that a run has moved out of its way
 _OUTPUTS = (
     *("results.json", "decisions.jsonl", "selected.jsonl", "predictions.jsonl", "plan.json"),
     *("preflight.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
     *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
     *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
+    *("pinned", REPLACED),
 )
 _INPUTS = ("labeled", "unlabeled", "test", "chains", "questions", "calibration", "open")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "math-verify")
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    """Returns a hash of this package's source, which tells any two versions of it apart."""
+    paths = sorted(Path(semicot_jax.__file__).parent.rglob("*.py"))
+    return fingerprint([path.read_text("utf-8") for path in paths])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,8 +141,21 @@ class Workdir:
         with self.open(name) as file:
             file.writelines(map(files.json_line, rows))
 
+    def defaults(self) -> dict[str, Any]:
+        """Returns the defaults that the workdir recorded at its first run, or today's if it is new.
+
+        They are only those that had changed by then. See `config.first_defaults`.
+        """
+        if self._owner() is None:
+            return changed_defaults()
+        return self.read_json("config.json").get("defaults", {})
+
     def write_config(self, settings: Settings, **provenance: Any) -> None:
-        """Writes `config.json`, which records the settings and the versions of the packages.
+        """Writes `config_record` to `config.json`."""
+        self.write_json("config.json", self.config_record(settings, **provenance))
+
+    def config_record(self, settings: Settings, **provenance: Any) -> dict[str, Any]:
+        """Returns what `config.json` records of a run: its settings, and the code that ran.
 
         `provenance` has the revisions of the models and the fingerprints of the data.
         """
@@ -138,9 +164,11 @@ class Workdir:
         record = {
             "format_version": FORMAT_VERSION,
             "config": dataclasses.asdict(settings),
+            "defaults": self.defaults(),
+            "code": code_fingerprint(),
             "versions": {"semicot_jax": semicot_jax.__version__, **versions},
         }
-        self.write_json("config.json", record | provenance)
+        return record | provenance
 
     def remove(self, *names: str) -> None:
         """Removes those of the files that exist."""
@@ -148,8 +176,8 @@ class Workdir:
             (self.path / name).unlink(missing_ok=True)
 
     def retract_results(self) -> None:
-        """Removes the results and the report. Call it before `config.json` changes."""
-        self.remove("results.json", "report.html")
+        """Removes the files that a run writes last. Call it before `config.json` changes."""
+        self.remove("results.json", "report.html", "predictions.jsonl", "demonstrations.jsonl")
 
     def read_json(self, name: str) -> Any:
         """Returns the value in a JSON file, or None if there is no such file."""
@@ -192,8 +220,10 @@ class Workdir:
         outputs = {os.path.realpath(self.path / name) for name in _OUTPUTS if name != "chains"}
         inputs = {f"data.{name}": getattr(settings.data, name) for name in _INPUTS}
         inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
+        replaced = os.path.realpath(self.path / REPLACED) + os.sep
         for field, path in inputs.items():
-            if path and os.path.realpath(os.path.expanduser(path)) in outputs:
+            real = os.path.realpath(os.path.expanduser(path)) if path else ""
+            if real in outputs or real.startswith(replaced):
                 raise UserError(
                     f"{field} is {path}, which this run would replace. Use another workdir."
                 )

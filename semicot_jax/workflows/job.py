@@ -1,5 +1,6 @@
 """The whole job: sample chains, gate them, use them as demonstrations and to train, and test."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from semicot_jax.answers import TASKS, Task
@@ -7,18 +8,21 @@ from semicot_jax.data.load import JobData, load_data
 from semicot_jax.evaluation.accuracy import compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.decision_files import example_row, write_decisions
-from semicot_jax.evaluation.demonstrations import choose_demonstrations
+from semicot_jax.evaluation.pinned_demonstrations import keep_or_choose
 from semicot_jax.generation.generator import Generator, load_teacher
-from semicot_jax.labeling.holdout import HeldOut, first_examples, hold_out
+from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.pool import label_pool
-from semicot_jax.labeling.rationales import worked_examples
+from semicot_jax.labeling.rationales import labeled_demonstrations, worked_examples
 from semicot_jax.methods.method import Method, methods_to_train
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.student.train import load_student, train_students, training_data
 from semicot_jax.tuning.choice import recorded
+from semicot_jax.workdir.pins import Pins
+from semicot_jax.workdir.replaced import remove_other_metrics, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
+from semicot_jax.workflows.migration import migrate
 
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
@@ -28,9 +32,11 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     methods = _methods(settings, task, data)
     teacher = load_teacher(settings, task, workdir)  # opens nothing until it is asked for chains
     student = load_student(teacher)
+    pins = _pins(data, teacher, student, workdir)
+    migrate(pins, teacher, data.splits.labeled, methods)
 
     examples = worked_examples(teacher, data.splits.labeled)
-    shown = first_examples(examples, data.splits.labeled, settings.demonstrations.num_labeled)
+    shown = labeled_demonstrations(teacher, data.splits.labeled, examples, pins)
     teacher = teacher.with_demonstrations(shown)
     later_rounds = max((method.calibrated_rounds for method in methods), default=0)
     held_out = hold_out(settings, data, teacher.demonstrations, later_rounds)
@@ -38,16 +44,17 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     needs_all_chains = next((method.name for method in methods if method.needs_all_chains), None)
     pool = label_pool(teacher, data, held_out.calibration, needs_all_chains, held_out.shortage)
     _check_idle_teacher(teacher, data, held_out, workdir)
+    _clear_other_students(pins, methods)
     workdir.retract_results()
     workdir.write_config(settings, **_provenance(data, teacher, student))
     gate = write_decisions(workdir, pool, pool.calibration)  # reads the pool's answers, only here
-    to_learn = training_data(methods, data, examples, held_out, pool, gate)
+    to_learn = training_data(methods, data, examples, held_out, pool, gate, pins)
 
-    demonstrations = choose_demonstrations(teacher, pool.candidates, held_out.validation)
+    demonstrations = keep_or_choose(teacher, pool.candidates, held_out.validation, pins)
     arms = evaluate_prompts(teacher, demonstrations.tested, data.splits.test)
     teacher.backend.release()
 
-    students, train = train_students(student, methods, to_learn, workdir)
+    students, train = train_students(student, methods, to_learn, workdir, pins)
 
     workdir.write_rows("demonstrations.jsonl", map(example_row, demonstrations.recommended))
     write_predictions(workdir, arms | students, data.splits.test)
@@ -77,6 +84,23 @@ def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
         found["model_revision"] = revision = teacher.backend.model.revision
         found["student_revision"] = found["student_revision"] or revision
     return found
+
+
+def _pins(data: JobData, teacher: Generator, student: Generator, workdir: Workdir) -> Pins:
+    """Returns the run's pins. It opens a teacher that labels the pool, to learn its revision."""
+    found = _provenance(data, teacher, student)
+    if not data.imported:
+        found["model_revision"] = teacher.backend.model.revision
+    return Pins(workdir, workdir.config_record(teacher.settings, **found))
+
+
+def _clear_other_students(pins: Pins, methods: Sequence[Method]) -> None:
+    """Clears away the export and the metrics that this run's config will not describe."""
+    workdir, names = pins.workdir, [method.name for method in methods]
+    last = Pins(workdir, workdir.read_json("config.json"))
+    if not (names and pins.has_inputs(names[0], last.inputs(names[0]))):
+        set_aside_export(workdir)
+    remove_other_metrics(workdir, names)
 
 
 def _check_idle_teacher(

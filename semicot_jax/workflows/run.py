@@ -1,17 +1,24 @@
 """Runs a config, as one workflow or as a sweep, and prints the summary."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from semicot_jax.config import freeze
+from semicot_jax.config import changed_defaults, freeze, load_with_defaults
 from semicot_jax.errors import UserError
 from semicot_jax.report.summary import summary
 from semicot_jax.runtime import compilation_cache, hosts
 from semicot_jax.workdir.workdir import READ_ONLY_WORKFLOWS, Workdir
 from semicot_jax.workflows import single, sweep
+
+
+def with_stored_defaults(name: str, overrides: Mapping[str, Any], folder: str) -> ConfigDict | None:
+    """Loads a config with the defaults of the workdir `folder`, unless those are today's."""
+    recorded = Workdir.at(folder).defaults()
+    return None if recorded == changed_defaults() else load_with_defaults(name, overrides, recorded)
 
 
 def run(config: ConfigDict, folder: str) -> dict[str, Any]:

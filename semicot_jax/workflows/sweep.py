@@ -21,6 +21,7 @@ from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import single
+from semicot_jax.workflows.migration import pin_labeled_demonstrations
 from semicot_jax.workflows.trials import Trial, trials
 
 
@@ -30,8 +31,9 @@ def run(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     Several processes may share `workdir`, each with its own `sweep.index`.
     """
     settings, every, stored = freeze(config), trials(config), _StoredResults(workdir)
-    with workdir.claim(settings, wait=True):
-        pass  # each trial locks only its own folder
+    with workdir.claim(settings, wait=True):  # from then on, each trial locks only its own folder
+        for trial in every if hosts.is_leader() else ():
+            pin_labeled_demonstrations(workdir.trial(trial.name))
     # The largest K goes first, so that the others find their chains in the cache.
     mine = sorted(every, key=lambda trial: -trial.point.get("sampling.num_chains", 0))
     mine = mine if settings.sweep.index is None else [every[settings.sweep.index]]

@@ -27,5 +27,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     save_untrained(TOY, examples.labeled, settings.seed, folder)
     base = Generator(settings, task, LocalBackend(settings, str(folder), workdir=workdir))
     methods = methods_to_train(settings.train, task, with_controls=True)
+    workdir.retract_results()
+    workdir.write_config(settings)
     outcomes, train = train_students(base, methods, [examples] * len(methods), workdir)
     return {"arms": accuracies(outcomes), "train": train}

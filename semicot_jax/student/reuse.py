@@ -1,0 +1,63 @@
+"""Chooses between a student that an earlier release finished and one that is trained now."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from semicot_jax.data.fingerprints import fingerprint
+from semicot_jax.generation.generator import Generator
+from semicot_jax.methods.method import Method
+from semicot_jax.runtime import hosts
+from semicot_jax.student.cache_key import cache_key
+from semicot_jax.student.dataset import TrainingData
+from semicot_jax.student.run import train_student
+from semicot_jax.workdir.pins import Pins
+from semicot_jax.workdir.workdir import Workdir
+
+
+class _Unfinished(Exception):
+    """The checkpoints of a pinned student have lost their last step."""
+
+
+def finished_earlier(method: Method, pins: Pins | None) -> dict[str, Any] | None:
+    """Returns the pin of a student that an earlier release made of this run's inputs, if any."""
+    if not (pins and (earlier := pins.earlier(method.name))):
+        return None
+    is_there = (pins.workdir.cache / "checkpoints" / earlier["checkpoints"]).exists()
+    is_lost = not is_there or earlier["user_code"] != fingerprint(method.user_code())
+    return None if hosts.total(is_lost)[0] else earlier
+
+
+def keep_or_train(
+    base: Generator,
+    method: Method,
+    data: TrainingData,
+    workdir: Workdir,
+    pins: Pins | None,
+    before_round: Callable[[], None],
+) -> tuple[Generator, dict[str, Any]]:
+    """Returns a student and its metrics, as `train_student` does, and pins it.
+
+    A pinned student is kept even if today's code gives it other examples. It is never trained
+    further, since it would then have learned from both.
+    """
+    name, earlier = method.name, finished_earlier(method, pins)
+    key = f"{name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
+    if pins and earlier and (pinned := earlier["checkpoints"]) != key:
+        with contextlib.suppress(_Unfinished):
+            student, metrics = train_student(base, method, data, workdir, pinned, _refuse)
+            note = (
+                f"The {name} student is kept from an earlier release, which chose other examples "
+                "or pseudo-labels for it than this one does. To train it anew, delete "
+                f"{workdir.cache / 'checkpoints' / pinned} and repeat the command."
+            )
+            return student, pins.noted(metrics | {"labeled": earlier["labeled"]}, note)
+    student, metrics = train_student(base, method, data, workdir, key, before_round)
+    if pins:
+        code = fingerprint(method.user_code())
+        pins.pin(name, {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code})
+    return student, metrics
+
+
+def _refuse() -> None:
+    raise _Unfinished

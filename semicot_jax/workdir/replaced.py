@@ -1,0 +1,58 @@
+"""Moves an exported student out of the way, so that it never lies beside another run's config."""
+
+import re
+from collections.abc import Collection
+
+from etils import epath
+
+from semicot_jax.data.fingerprints import fingerprint
+from semicot_jax.presets import PRESETS
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
+from semicot_jax.workdir import files
+from semicot_jax.workdir.workdir import REPLACED, Workdir
+
+_OURS = re.compile(r"[0-9a-f]{16}")
+
+
+def set_aside_export(workdir: Workdir) -> None:
+    """Moves any `export/` with its metrics to `replaced/HASH/`, in place of the one before.
+
+    The config and the results are copied there too, if they still describe that student.
+    """
+    if not (hosts.is_leader() and (workdir.path / "export").exists()):
+        return
+    config, results = workdir.read_json("config.json"), workdir.read_json("results.json")
+    # After a crash the name is the same again, so the move is completed.
+    target = Workdir(workdir.path / REPLACED / fingerprint(config))
+    if results and results["train"]:
+        target.write_json("config.json", config)
+        target.write_json("results.json", results)
+    for name in ("metrics", "tensorboard", "export"):
+        _move(workdir.path / name, target.path / name)
+    for other in target.path.parent.iterdir():
+        if other.name != target.path.name and _OURS.fullmatch(other.name):
+            other.rmtree()
+    say(f"This run does not make the student that was in export/. It is now in {target.path}.")
+
+
+def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:
+    """Removes the metrics files of all other students. Their checkpoints hold the same history."""
+    for path in (workdir.path / "metrics").glob("*.jsonl") if hosts.is_leader() else ():
+        if path.stem in PRESETS and path.stem not in students:
+            (workdir.path / "tensorboard" / path.stem).rmtree(missing_ok=True)
+            path.unlink()
+
+
+def _move(source: epath.Path, target: epath.Path) -> None:
+    if not source.exists():
+        return
+    if files.is_remote(source):  # a bucket has no folder to rename
+        for folder, _, names in list(source.walk()):
+            for name in names:
+                (folder / name).replace(target / folder.relative_to(source) / name)
+        source.rmtree(missing_ok=True)
+    else:
+        target.rmtree(missing_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
