@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 from semicot_jax.consensus.early_stop import Stopper
-from semicot_jax.errors import Preempted
+from semicot_jax.errors import Damaged, Preempted
 from semicot_jax.generation.local import LocalBackend
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime import hosts, preemption
@@ -69,11 +69,11 @@ def sample_missing(
             if signals.agreed():
                 raise Preempted(f"Stopped sampling {name}, and saved its finished questions.")
         index = store.index(questions, usable)
-        hosts.require(
-            len(index.complete) == len(questions),
-            f"Some chains in {store.folder} were deleted during the run, or a host does not see "
-            "them yet. Run the command again, and it samples those that are missing.",
-        )
+        if hosts.total(len(index.complete) < len(questions))[0]:
+            raise Damaged(
+                f"Some chains in {store.folder} were deleted during the run, or a host does not "
+                "see them yet. Run the command again, and it samples those that are missing."
+            )
     if tidy and hosts.is_leader():
         store.drop_superseded(index)
     hosts.barrier(f"tidied {name}")

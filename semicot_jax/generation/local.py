@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from semicot_jax.errors import UserError
+from semicot_jax.errors import NoWeights, UserError
 from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights
@@ -69,7 +69,8 @@ class LocalBackend:
     @functools.cached_property
     def sampler(self) -> Sampler:
         """The sampler, which keeps the weights on the devices until `release` is called."""
-        assert not self.training, "a released student has no weights to load"
+        if self.training:
+            raise NoWeights(self.training)
         self.download()
         decoder = self.decoder
         say(f"Loading {self.name}")
@@ -97,9 +98,13 @@ class LocalBackend:
         """Frees the devices for the next model."""
         vars(self).pop("sampler", None)
 
-    def trained(self, weights: Weights, training: str) -> "LocalBackend":
-        """Returns the backend of a student that has this architecture and its own `weights`."""
+    def trained(self, weights: Weights | None, training: str) -> "LocalBackend":
+        """Returns the backend of a student that has this architecture and its own `weights`.
+
+        Without weights, it has only its cached chains, and raises `NoWeights` for any other.
+        """
         student = dataclasses.replace(self, training=training)
         student.model = self.model
-        student.sampler = Sampler(self.decoder, weights, self.model.tokenizer, self.cost)
+        if weights is not None:
+            student.sampler = Sampler(self.decoder, weights, self.model.tokenizer, self.cost)
         return student

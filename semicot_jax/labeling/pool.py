@@ -14,7 +14,7 @@ from semicot_jax.consensus.decision import Decision, decide
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import normalized
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Damaged, UserError
 from semicot_jax.generation.generator import POOL, Generator, with_own_ids
 from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
@@ -59,7 +59,7 @@ class Pool:
         chains = iter(self._chains())
         for decision, text_hash in self._decided:
             if not (sampled := next(chains, None)) or _text_hash(sampled) != text_hash:
-                raise UserError(
+                raise Damaged(
                     f"{decision.question.origin}: its chains changed during the run. Run the "
                     "command again."
                 )

@@ -56,8 +56,8 @@ def train_student(
     frozen, states = start(trainer, weights, settings.seed)
     files = MetricFiles()
 
-    def student(step: object, trained: Weights) -> Generator:
-        weights = sampling_weights(decoder, frozen, trained, backend.decoder.mesh)
+    def student(step: object, trained: Weights | None) -> Generator:
+        weights = trained and sampling_weights(decoder, frozen, trained, backend.decoder.mesh)
         return Generator(settings, base.task, backend.trained(weights, f"{key} {step}"))
 
     def validate(step: int, trained: Weights) -> list[bool]:
@@ -94,7 +94,7 @@ def _begin_round(
     base: Generator,
     method: Method,
     data: TrainingData,
-    student: Callable[[object, Weights], Generator],
+    student: Callable[[object, Weights | None], Generator],
     round: int,
     states: Sequence[State],
     earlier: Sequence[dict[str, Any]],
@@ -112,15 +112,16 @@ def _begin_round(
         if round == 0 or config.labeler == "teacher":
             return data.teacher_labels or PseudoLabels()
         # Two labelers take half the pool each, in turn, and so sample as many chains as one.
-        questions = data.unlabeled[(number + round) % len(states) :: len(states)]
+        questions = data.unlabeled[(number + round) % config.students :: config.students]
         if not questions:
             return PseudoLabels()
         which = steps.start if config.labeler == "self" else (steps.start, config.labeler, number)
-        labeler = student(which, LABELERS[config.labeler](states[number], states[-1 - number]))
+        weights = LABELERS[config.labeler](states[number], states[-1 - number]) if states else None
+        labeler = student(which, weights)
         held_out = data.calibration[round - 1] if data.calibration else ()
         return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
 
-    every, mixtures = [*map(labels_for, range(len(states)))], []
+    every, mixtures = [*map(labels_for, range(config.students))], []
     encoder = Encoder(base, method, data.labeled)
     for number, labels in enumerate(every):
         retrieved = data.retrieved if labels.metrics else ()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from semicot_jax.errors import Preempted, UserError
+from semicot_jax.errors import Damaged, NoWeights, Preempted, UserError
 from semicot_jax.model.decoder import Weights
 from semicot_jax.runtime import preemption
 from semicot_jax.runtime.mesh import BATCH, num_replicas, put
@@ -33,6 +33,8 @@ class Callbacks:
         seed: The seed of the batches and of dropout.
         begin_round: Takes the round's number, the students' states and the metrics of earlier
             rounds. It returns each student's examples, and the metrics to keep for this round.
+            A round that resumes after its first step passes no states, since they have changed.
+            The callback then raises `NoWeights` if it cannot do without them.
         validate: Takes a step and the weights, and returns whether each validation question is
             answered right. The list is empty if there are no such questions.
         schedule: Returns a step's factor on the unlabeled loss.
@@ -81,7 +83,7 @@ def train(
         first, end = steps.start, steps.stop
         if progress.step >= end or progress.collapsed:
             continue
-        mixtures, metrics = callbacks.begin_round(round_, states, progress.rounds[:round_])
+        mixtures, metrics = _begin_round(callbacks, checkpoints, states, progress, round_, first)
         used = statistics.fmean(_pool_share_used(trainer, each, len(steps)) for each in mixtures)
         progress.rounds[round_:] = [{**metrics, "unlabeled_used": used}]
         if progress.step == first:
@@ -116,6 +118,32 @@ def train(
     if progress.chosen_step != progress.step:
         states, _ = checkpoints.restore(states, progress.chosen_step)
     return states[0].trained, progress
+
+
+def _begin_round(
+    callbacks: Callbacks,
+    checkpoints: Checkpoints,
+    states: list[State],
+    progress: Progress,
+    round_: int,
+    first: int,
+) -> tuple[list[Mixture], dict[str, Any]]:
+    """Returns a round's examples. Only the states of its `first` step may ever label for it."""
+    earlier = progress.rounds[:round_]
+    with contextlib.suppress(NoWeights):
+        return callbacks.begin_round(round_, states if progress.step == first else (), earlier)
+    lost = f"Chains that {callbacks.name} sampled for round {round_ + 1} are missing from chains/"
+    if not checkpoints.has(first):
+        raise Damaged(
+            f"{lost}, and the weights of step {first}, which sampled them, are no longer kept. "
+            f"Restore chains/ from a backup, or delete {checkpoints.folder} to train this student "
+            "from the start. Then repeat the command."
+        )
+    say(f"{lost}. The checkpoint of step {first} samples them again.")
+    states[:], _ = checkpoints.restore(states, first)
+    begun = callbacks.begin_round(round_, states, earlier)
+    states[:], _ = checkpoints.restore(states, progress.step)
+    return begun
 
 
 def _is_due(trainer: Trainer, step: int) -> bool:

@@ -14,7 +14,7 @@ import jax
 from etils import epath
 
 import semicot_jax
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Damaged, UserError
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.kernels import Kernels
 from semicot_jax.runtime import hosts, platforms
@@ -69,7 +69,7 @@ def recorded(folder: epath.Path | None) -> list[Row]:
     try:
         return [{key: row[key] for key in _KEYS} for row in json.loads(path.read_text())]
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged. Delete it, and the kernels are tried again.") from None
+        raise Damaged(f"{path} is damaged. Delete it, and the kernels are tried again.") from None
 
 
 def _choose(

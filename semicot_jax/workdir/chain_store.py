@@ -13,8 +13,10 @@ from etils import epath
 
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.data.formats.chains_file import read_chains, to_row
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Damaged, UserError
 from semicot_jax.records import EarlyStop, Question, Sampled
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
 from semicot_jax.workdir import files
 
 Id = str | int
@@ -60,7 +62,7 @@ class ChainStore:
         if name and not folder.exists():  # a folder counts by its stored key, whatever its hash
             wanted = json.loads(json.dumps(key))
             stored = sorted(cache.glob(f"chains/{name}-*/{_KEY_FILE}"))
-            folder = next((p.parent for p in stored if json.loads(p.read_text()) == wanted), folder)
+            folder = next((p.parent for p in stored if _read_key(p) == wanted), folder)
         return cls(folder, key, num_chains)
 
     def index(
@@ -78,7 +80,7 @@ class ChainStore:
             self._check_key()
         wanted, index = {question.id: question for question in questions}, Index()
         counts: collections.Counter[Id] = collections.Counter()
-        for shard, stored in ((path, line) for path in shards for line in read_chains(path)):
+        for shard, stored in ((path, line) for path in shards for line in _read_shard(path)):
             if (question := wanted.get(name := stored.question.id)) is None:
                 continue
             if content(question) != content(stored.question):
@@ -103,27 +105,33 @@ class ChainStore:
             found = {
                 line.question.id: line.chains
                 for shard in set(shard_of.values())
-                for line in sorted(read_chains(shard), key=lambda line: len(line.chains))
+                for line in sorted(_read_shard(shard), key=lambda line: len(line.chains))
                 if shard_of.get(line.question.id) == shard
             }
             for question in window:
                 count, stop = index.complete.get(question.id, (self.num_chains, None))
-                yield Sampled(question, found.get(question.id, ())[:count], stop)
+                chains = found.get(question.id, ())[:count]
+                if question.id in index.complete and len(chains) < count:
+                    raise _gone(index.shard[question.id])
+                yield Sampled(question, chains, stop)
 
     def write_key(self) -> None:
         files.write_json(self.folder / _KEY_FILE, self.key)
 
     def write(self, batch: Sequence[Sampled]) -> None:
         """Stores questions with their chains as a new shard. Every host may call this."""
+        if not (self.folder / _KEY_FILE).exists():  # the folder was deleted during the run
+            self.write_key()
         name = fingerprint([(s.question.id, len(s.chains)) for s in batch])
         self._write(self.folder / f"{name}.jsonl", batch)
 
     def drop_superseded(self, index: Index) -> None:
         """Removes the lines that a longer one has replaced, so that each question has one line."""
         for shard, names in index.superseded.items():
-            if kept := [line for line in read_chains(shard) if line.question.id not in names]:
+            if kept := [line for line in _read_shard(shard) if line.question.id not in names]:
                 self._write(epath.Path(shard), kept)
             else:
+                files.check_lock()
                 epath.Path(shard).unlink()
 
     def _write(self, path: epath.Path, lines: Sequence[Sampled]) -> None:
@@ -131,8 +139,9 @@ class ChainStore:
             file.write("".join(files.json_line(to_row(sampled)) for sampled in lines))
 
     def _check_key(self) -> None:
-        path = self.folder / _KEY_FILE
-        stored = json.loads(path.read_text()) if path.exists() else {}
+        if (stored := _read_key(self.folder / _KEY_FILE)) is None:
+            self._recover_key()
+            return
         for name, value in json.loads(json.dumps(self.key)).items():
             if stored.get(name) != value:
                 change = f" ({stored.get(name)}, now {value})" if len(str(value)) < 50 else ""
@@ -140,3 +149,48 @@ class ChainStore:
                     f"The chains in {self.folder} were sampled with another {name}{change}. Use "
                     "another workdir, or restore that setting; nothing was changed."
                 )
+
+    def _recover_key(self) -> None:
+        """Writes the key again if the folder's name proves it, and otherwise asks the user."""
+        path, offer = self.folder / _KEY_FILE, self.folder / f"{_KEY_FILE}.new"
+        is_proven = self.folder.name.endswith(fingerprint(self.key))
+        if hosts.is_leader():
+            files.write_json(path if is_proven else offer, self.key)
+        if not is_proven:
+            raise Damaged(
+                f"{path} is missing or damaged, so it is unknown how the chains beside it were "
+                f"sampled. If this command's model, prompt and settings sampled them, rename "
+                f"{offer} to {_KEY_FILE}. Otherwise delete {self.folder}/*.jsonl, and they are "
+                "sampled again. Then repeat the command."
+            )
+        say(f"{path} was missing or damaged, and has been written again.")
+
+
+def _read_key(path: epath.Path) -> dict[str, Any] | None:
+    """Returns a stored key, or None if its file is missing or damaged."""
+    try:
+        key = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return key if isinstance(key, dict) and key else None
+
+
+def _read_shard(path: str) -> list[Sampled]:
+    try:
+        return list(read_chains(path))
+    except UserError as error:
+        if not epath.Path(path).exists():
+            raise _gone(path) from error
+        if isinstance(error.__cause__, OSError):  # the fault is the disk's or the network's
+            raise
+        raise Damaged(
+            f"{path} is damaged. Delete it and repeat the command, which samples only that file's "
+            "questions again."
+        ) from error
+
+
+def _gone(shard: str) -> Damaged:
+    return Damaged(
+        f"{shard} was deleted or cut short during the run. Repeat the command, which samples the "
+        "missing chains again."
+    )

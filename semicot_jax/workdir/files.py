@@ -4,15 +4,35 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any
 
 from etils import epath
+
+from semicot_jax.errors import UserError
+
+_guards: list[Callable[[], None]] = []
 
 
 def is_remote(path: epath.PathLike) -> bool:
     """Returns whether a path is in a bucket."""
     return "://" in os.fspath(path)
+
+
+@contextlib.contextmanager
+def guarded(check: Callable[[], None]) -> Iterator[None]:
+    """Has `check_lock` call `check` during the block, in any thread."""
+    _guards.append(check)
+    try:
+        yield
+    finally:
+        _guards.remove(check)
+
+
+def check_lock() -> None:
+    """Raises a `UserError` if this process has lost a lock. Call it before changing any file."""
+    for check in _guards.copy():
+        check()
 
 
 @contextlib.contextmanager
@@ -26,7 +46,13 @@ def atomic(path: epath.Path, mode: str = "w") -> Iterator[IO[Any]]:
             if not is_remote(path):
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        check_lock()
+        try:
+            partial.replace(path)
+        except FileNotFoundError:
+            raise UserError(
+                f"{path.parent} was deleted during the run. Run the command again."
+            ) from None
     finally:
         partial.unlink(missing_ok=True)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import threading
 import time
@@ -11,7 +12,9 @@ from collections.abc import Iterator
 from etils import epath
 
 from semicot_jax.errors import UserError
-from semicot_jax.workdir.files import is_remote
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.shared_file import SharedFile
+from semicot_jax.workdir import files
 
 _BEAT_SECONDS = 5.0
 _MISSED_BEATS = 6
@@ -20,7 +23,7 @@ _MISSED_BEATS = 6
 def hold(workdir: epath.Path) -> contextlib.AbstractContextManager[None]:
     """Returns a context that locks `workdir`, and raises `UserError` if another run holds it."""
     workdir.mkdir(parents=True, exist_ok=True)
-    return (lease if is_remote(workdir) else _flock)(workdir / ".lock")
+    return (lease if files.is_remote(workdir) else _flock)(workdir / ".lock")
 
 
 @contextlib.contextmanager
@@ -65,35 +68,59 @@ def lease(path: epath.Path, beat: float = _BEAT_SECONDS) -> Iterator[None]:
 
     The owner rewrites the file every `beat` seconds. Another run watches it, and takes over if it
     does not change for six beats. Watching for a change does not need the hosts' clocks to agree.
+
+    An owner that was only stalled must not disturb its successor. It therefore changes the file
+    only while that still names it, and its next write to any other file raises a `UserError`.
     """
-
-    def read() -> str:
-        try:
-            return path.read_text()
-        except FileNotFoundError:
-            return ""
-
-    seen = read()
-    for _ in range(_MISSED_BEATS if seen else 0):
-        time.sleep(beat)
-        if read() not in (seen, ""):
+    url, mine, stop = os.fspath(path), uuid.uuid4().hex, threading.Event()
+    found = first = SharedFile.read(url)
+    for _ in range(_MISSED_BEATS):
+        if found.text:
+            time.sleep(beat)
+            found = SharedFile.read(url)
+        if found.text not in (first.text, ""):
             raise _in_use(path)
-    mine, stop = uuid.uuid4().hex, threading.Event()
-    path.write_text(mine)
-    time.sleep(beat / 2)  # if two runs start together, the one that wrote last wins
-    if read() != mine:
+    if not found.replace(f"{mine} 0"):
         raise _in_use(path)
 
     def renew() -> None:
-        while not stop.wait(beat):
-            with contextlib.suppress(Exception):  # one failed write must not end the renewals
-                path.write_text(uuid.uuid4().hex)
+        for count in itertools.count(1):
+            if stop.wait(beat):
+                return
+            with contextlib.suppress(Exception):  # one failed request must not end the renewals
+                if _owner(now := SharedFile.read(url)) == mine:
+                    now.replace(f"{mine} {count}")
 
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()
     try:
-        yield
+        with _writing_under(path, mine):
+            yield
     finally:
         stop.set()
         thread.join()
-        path.unlink(missing_ok=True)
+        if _owner(last := SharedFile.read(url)) == mine:
+            last.delete()
+
+
+def follow(workdir: epath.Path) -> contextlib.AbstractContextManager[None]:
+    """Returns a context in which another host writes only while host 0 keeps its lock."""
+    if hosts.is_leader() or not files.is_remote(workdir):
+        return contextlib.nullcontext()
+    return _writing_under(path := workdir / ".lock", _owner(SharedFile.read(os.fspath(path))))
+
+
+def _owner(file: SharedFile) -> str:
+    return file.text.partition(" ")[0]
+
+
+def _writing_under(path: epath.Path, owner: str) -> contextlib.AbstractContextManager[None]:
+    def check() -> None:
+        if _owner(SharedFile.read(os.fspath(path))) != owner:
+            raise UserError(
+                f"This run has lost its lock on {path.parent}, and writes no more. Either it "
+                "stalled and another run took over, or the lock's file was deleted. Once no other "
+                "run is using the folder, the same command resumes."
+            )
+
+    return files.guarded(check)

@@ -173,6 +173,7 @@ class Workdir:
     def remove(self, *names: str) -> None:
         """Removes those of the files that exist."""
         for name in names if hosts.is_leader() else ():
+            files.check_lock()
             (self.path / name).unlink(missing_ok=True)
 
     def retract_results(self) -> None:

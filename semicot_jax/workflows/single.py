@@ -11,6 +11,7 @@ from semicot_jax.report import html
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.settings import Settings
+from semicot_jax.workdir import lock
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -33,7 +34,8 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     with matmul_precision(settings.model), workdir.claim(settings) as results_file:
         if jax.process_count() > 1:
             workdir.check_shared()
-        results = no_results() | module.run(settings, workdir)
+        with lock.follow(workdir.path):
+            results = no_results() | module.run(settings, workdir)
         results["cost"]["seconds"] = time.monotonic() - started
         if results["gate"] and hosts.is_leader():
             workdir.write("report.html", html.of_run(html.Run.read(workdir, results)))

@@ -1,4 +1,6 @@
+import contextlib
 import sys
+import threading
 import uuid
 
 import pytest
@@ -90,6 +92,65 @@ def test_a_lease_that_another_host_renews_refuses_and_a_dead_one_does_not(server
     with lock.lease(path, beat=0.01):
         assert server.objects["run/.lock"].data != dead
     assert "run/.lock" not in server.objects
+
+
+@pytest.mark.parametrize("method", ["GET", "POST", "DELETE"])
+def test_an_owner_that_stalls_before_any_request_leaves_its_successor_alone(server, bucket, method):
+    path, taken, requests = bucket / "run/.lock", threading.Event(), threading.Semaphore(0)
+
+    def take_over(asked, name, query):
+        if name == "run/.lock":
+            if asked == method and not taken.is_set():
+                server.put(name, b"successor 0")
+                taken.set()
+            if taken.is_set():
+                requests.release()
+
+    with lock.lease(path, beat=0.01):
+        files.write_json(bucket / "run/results.json", "first")
+        server.before = take_over
+        if method != "DELETE":
+            assert all(requests.acquire(timeout=60) for _ in range(12))  # several more beats
+            with pytest.raises(UserError, match="lost its lock"):
+                files.write_json(bucket / "run/results.json", "stale")
+    assert taken.is_set()
+    assert {name: entry.data for name, entry in server.objects.items()} == {
+        "run/.lock": b"successor 0",
+        "run/results.json": b'"first"\n',
+    }
+
+
+def test_of_two_runs_that_start_together_one_is_refused(server, bucket):
+    def come_first(method, name, query):
+        if method == "POST":
+            server.put("run/.lock", b"other 0")
+
+    server.before = come_first
+    with pytest.raises(UserError, match="Another run"):
+        lock.lease(bucket / "run/.lock", beat=0.01).__enter__()
+    assert server.objects["run/.lock"].data == b"other 0"
+
+
+@pytest.mark.parametrize("leader", [True, False])
+def test_no_host_changes_a_workdir_that_a_successor_has_had(server, bucket, monkeypatch, leader):
+    workdir = Workdir(bucket / "run")
+    store = ChainStore.open(workdir.path, None, {"seed": 0}, 1)
+    changes = [lambda: store.write([Sampled(Question("a", "How?"), (Chain("stale"),))])]
+    with contextlib.ExitStack() as stack:
+        if leader:
+            stack.enter_context(lock.hold(workdir.path))
+            changes.append(lambda: workdir.remove("results.json"))
+        else:
+            server.put("run/.lock", b"leader 0")
+            monkeypatch.setattr(lock.hosts, "is_leader", lambda: False)
+        stack.enter_context(lock.follow(workdir.path))
+        store.write_key()
+        server.put("run/results.json", b"{}")
+        del server.objects["run/.lock"]  # the successor has come and gone
+        for change in changes:
+            with pytest.raises(UserError, match="lost its lock"):
+                change()
+    assert sorted(server.objects) == ["run/chains/recipe.json", "run/results.json"]
 
 
 @pytest.mark.parametrize("flag", ["--workdir", "--config.compilation_cache"])

@@ -36,13 +36,13 @@ def test_every_phase_belongs_to_a_module_that_exists():
 
 
 def test_the_command_line_reports_a_slow_file(await_line, monkeypatch, tmp_path, capsys):
-    parse = chains_file.parse_chains
+    parse = chains_file.parse_lines
 
     def slow(*args, **kwargs):
         await_line("reading the data")
         return parse(*args, **kwargs)
 
-    monkeypatch.setattr(chains_file, "parse_chains", slow)
+    monkeypatch.setattr(chains_file, "parse_lines", slow)
     assert select(tmp_path, [line(1, 1)]) == 0
     assert " s: reading the data\n" in capsys.readouterr().err
 

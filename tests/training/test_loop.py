@@ -9,7 +9,7 @@ import orbax.checkpoint as ocp
 import pytest
 from etils import epath
 
-from semicot_jax.errors import Preempted, UserError
+from semicot_jax.errors import Damaged, NoWeights, Preempted, UserError
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Mixture
@@ -94,6 +94,45 @@ def test_a_checkpoint_of_format_1_restores(tiny_llama, tmp_path):
         (state,), progress = checkpoints.restore(states)
     jax.tree.map(np.testing.assert_array_equal, state[:2], tuple(stored))
     assert progress.step == 2
+
+
+@pytest.mark.parametrize("stops", [[5], [5, 6]])
+def test_a_resumed_round_is_labeled_only_by_its_first_weights(train, tmp_path, stops):
+    labelers = []
+
+    def begin_round(round_, states, earlier):  # as if chains/ had been deleted
+        if not states:
+            raise NoWeights
+        labelers.append(jax.tree.map(np.array, states[0].trained))
+        return [MIXTURE], {}
+
+    expected, _ = train("whole", begin_round=begin_round)
+    for step in stops:
+        with pytest.raises(Preempted):
+            train("cut", schedule=sigterm_in_step(step))
+    if 4 in saved(tmp_path / "cut"):
+        weights, _ = train("cut", begin_round=begin_round)
+        jax.tree.map(np.testing.assert_array_equal, labelers[2], labelers[1])
+        jax.tree.map(np.testing.assert_array_equal, weights, expected)
+    else:
+        with pytest.raises(Damaged, match=r"step 4, .* no longer kept.* delete .*cut to train"):
+            train("cut", begin_round=begin_round)
+    assert len(labelers) == 4 - len(stops)
+
+
+def test_a_validation_that_a_signal_cut_short_is_finished_on_resuming(train):
+    def validate(step, weights):
+        return [True] * {0: 3, 2: 4, 4: 9, 6: 8, 8: 8}[step] + [False] * 9
+
+    def cut_short(step, weights):
+        if step == 4:
+            signal.raise_signal(signal.SIGTERM)
+            raise Preempted
+        return validate(step, weights)
+
+    with pytest.raises(Preempted, match="at step 4"):
+        train("run", validate=cut_short)
+    assert train("run", validate=validate)[1].best_step == 4
 
 
 def test_resumes_on_another_mesh(train):
