@@ -134,7 +134,7 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
         )
     check_count(len(texts), row.origin)
     reasons = _per_chain(row, "finish_reasons", str, len(texts))
-    reasons = [_finish_reason(reason, row.origin) for reason in reasons]
+    reasons = [None if each is None else _finish_reason(each, row.origin) for each in reasons]
     logprobs = _per_chain(row, "logprobs", list, len(texts))
     followed_up = _per_chain(row, "followed_up", bool, len(texts))
     try:
@@ -164,9 +164,7 @@ def _early_stop(row: files.Row) -> EarlyStop | None:
     return None
 
 
-def _finish_reason(written: str | None, origin: str) -> str | None:
-    if written is None:
-        return None
+def _finish_reason(written: str, origin: str) -> str:
     if reason := _FINISH_REASONS.get(written.lower()):
         return reason
     raise UserError(

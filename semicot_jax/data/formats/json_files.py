@@ -22,9 +22,10 @@ def json_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator
         for number, values in enumerate(_records(document, question_column), 1):
             yield files.as_row(number, f"{path}, row {number}", values)
         return
+    name = str(path)  # this is too slow to repeat for every line
     for number, line in enumerate(files.read_lines(path, encoding), 1):
         if not line.isspace():
-            yield files.as_row(number, f"{path}, line {number}", _parse(line.strip(), path, number))
+            yield files.as_row(number, f"{name}, line {number}", _parse(line.strip(), path, number))
 
 
 def is_metadata(path: epath.Path, question_column: str, encoding: str) -> bool:

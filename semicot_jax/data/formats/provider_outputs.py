@@ -104,8 +104,8 @@ def _text_columns(values: Mapping[str, Any], names: Mapping[str, str]) -> list[s
     """Returns the row's columns that may hold its chains, judging by their names."""
 
     def holds_text(name: str) -> bool:
-        nested = isinstance(lookup(values, name), dict)
-        return fold(name.partition(".")[0]) in present and not nested
+        is_present = fold(name.partition(".")[0]) in present
+        return is_present and not isinstance(lookup(values, name), dict)
 
     present = {fold(name) for name in values} - {fold(names[f]) for f in ("question", "answer")}
     sampled = [*filter(holds_text, _LISTS)] or [*filter(holds_text, _TEXTS)]

@@ -29,7 +29,7 @@ def read_replies(value: Any, origin: str) -> list[Reply] | None:
 
     A request that failed has no replies. Reasoning goes before its reply, in `<think>` tags.
     """
-    if isinstance(value, list):
+    if isinstance(value, list) and value and not isinstance(value[0], str):
         if holds_replies("choices", value):
             return [_choice(choice, origin) for choice in value]
         found = [read_replies(item, origin) for item in _objects(value)]

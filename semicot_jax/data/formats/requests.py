@@ -18,6 +18,7 @@ _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruct
 _SETTINGS = frozenset(
     (*_REQUESTS, "response", "config", "generation_config", "generationConfig", "sampling_params")
 )
+_DECODING = _SETTINGS | {GREEDY, "do_sample", "top_k", "topK", "temperature"}
 
 
 def with_question(
@@ -31,6 +32,8 @@ def with_question(
         own: Whether the row is already in this package's format, and so keeps its id.
         optional: Whether a row without a prompt is allowed. Its question becomes `NO_TEXT`.
     """
+    if own and "question" in row.values:
+        return row
     values = dict(row.values)
     if not own:
         named, found = batch_id(values), lookup(values, names["id"])
@@ -58,6 +61,8 @@ def whole_prompt(values: Mapping[str, Any]) -> str:
 
 def is_greedy(values: Mapping[str, Any]) -> bool | None:
     """Returns whether a request's settings mean greedy decoding, or None if it states none."""
+    if _DECODING.isdisjoint(values):
+        return None
     if values.get(GREEDY) is not None:
         return values[GREEDY]
     if values.get("do_sample") is False or _number(either(values, "top_k", "topK")) == 1:
