@@ -31,6 +31,7 @@ setup(
         "jinja2",
         "math-verify>=0.9",
         "ml-collections>=1.1",
+        "mpmath",
         "numpy>=2",
         "openpyxl",
         "optax>=0.2.6",

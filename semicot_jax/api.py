@@ -8,6 +8,7 @@ from typing import Any
 
 from semicot_jax import config
 from semicot_jax.answers import TASKS, Task
+from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import calibrate_imported
 from semicot_jax.consensus.decision import Decision, decide
 from semicot_jax.data.formats import chains_file, files, in_memory, joining, sources
@@ -95,9 +96,8 @@ def gate(
     lines = check_calibration(labeled, task, settings.gate)
     calibrated = calibrate_imported(settings.gate, task, lines, pool)
     metrics = GateMetrics(calibrated)
-    selection = Selection(
-        [*map(metrics.add, decide(pool, task, calibrated.gate))], metrics.result()
-    )
+    decisions = checking_answer_type(decide(pool, task, calibrated.gate))
+    selection = Selection([*map(metrics.add, decisions)], metrics.result())
     for note in summary.greedy_copies(selection.figures):
         say(note)
     return selection

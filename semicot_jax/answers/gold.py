@@ -1,11 +1,14 @@
 """Converts gold answers, as datasets write them, to canonical form."""
 
-from semicot_jax.answers.extract import READERS
+import re
+
+from semicot_jax.answers.claims import READERS
+from semicot_jax.answers.parsing.decimals import gold_with_decimal_point
 from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
 from semicot_jax.answers.parsing.markup import plain
-from semicot_jax.answers.parsing.numerals import find_numerals, spaced
-from semicot_jax.answers.parsing.options import option_equal_to
-from semicot_jax.answers.readers import expression, free_text
+from semicot_jax.answers.parsing.numerals import DATE, find_numerals, spaced
+from semicot_jax.answers.parsing.options import option_equal_to, option_with_value
+from semicot_jax.answers.readers import expression, free_text, number
 from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 
@@ -16,6 +19,10 @@ _EXPECTED: dict[AnswerType, str] = {
     "math": "a number or a LaTeX expression",
     "text": "a word or a short phrase",
 }
+_PLACE = re.compile(r"\(?\d+\)?\.?")
+# A spreadsheet shows -4 as (4) or 4-, and takes 1/2 for the date 2-Jan.
+_ACCOUNTING = re.compile(r"[€£ ]*\([€£ ]*[\d.,]+%?\)")
+_REWRITTEN = re.compile(r"[€£ ]*[\d.,]+ ?-|#.*")
 _BINARY = {"1": "yes", "0": "no", "y": "yes", "n": "no"}
 
 
@@ -30,10 +37,12 @@ def read_gold(question: Question, answer_type: AnswerType) -> str | None:
         return None
     if gold := _read(written, question, answer_type):
         return gold
+    is_rewritten = answer_type in ("number", "math") and _looks_rewritten(written, "number")
+    cause = " A spreadsheet may have rewritten it." if is_rewritten else ""
     shown = written if len(written) <= 80 else written[:77] + "..."
     raise UserError(
         f"{question.origin or f'question {question.id}'}: cannot read the answer {shown!r} as "
-        f"{answer_type}. Write {_EXPECTED[answer_type]}, or change data.answer_type."
+        f"{answer_type}.{cause} Write {_EXPECTED[answer_type]}, or change data.answer_type."
     )
 
 
@@ -41,10 +50,18 @@ def _read(written: str, question: Question, answer_type: AnswerType) -> str | No
     # A choice's exact text is tried first, because it may itself contain an answer marker.
     if answer_type == "choice" and len(written) > 1 and written in question.choices:
         return option_equal_to(written, question)
+    if answer_type in ("number", "math"):
+        written = gold_with_decimal_point(written, question.text)
     for statement in find_statements(written):
         if gold := _read_value(statement.text, question, answer_type):
             return gold
     return _read_value(written, question, answer_type)
+
+
+def _looks_rewritten(value: str, answer_type: AnswerType) -> bool:
+    text = plain(value)
+    is_accounting = answer_type == "number" and _ACCOUNTING.fullmatch(text)
+    return bool(is_accounting or _REWRITTEN.fullmatch(text) or DATE.fullmatch(text))
 
 
 def _read_value(value: str, question: Question, answer_type: AnswerType) -> str | None:
@@ -53,8 +70,12 @@ def _read_value(value: str, question: Question, answer_type: AnswerType) -> str 
         return None
     if answer_type == "text":
         return free_text.normalized(value)
+    if answer_type in ("number", "math") and _looks_rewritten(value, answer_type):
+        return None
     if answer_type == "math":
         return expression.normalized(value)
+    if answer_type == "choice" and _PLACE.fullmatch(value):  # a place may count from 0 or from 1
+        return option_with_value(number.stated(value, question) or "", question)
     if answer_type == "yes_no" and value.lower() in _BINARY:
         return _BINARY[value.lower()]
     if answer_type == "number" and len(find_numerals(spaced(plain(value)))) != 1:

@@ -8,7 +8,7 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from semicot_jax.answers import compare, extract, gold, prompts
+from semicot_jax.answers import compare, extract, gold, prompts, units
 from semicot_jax.answers.arithmetic.audit import arithmetic_ok
 from semicot_jax.answers.parsing.scope import own_part
 from semicot_jax.errors import UserError
@@ -18,7 +18,7 @@ _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
 
 
 def _check_arithmetic(text: str, question: Question) -> bool | None:
-    return arithmetic_ok(text)
+    return arithmetic_ok(text, question.text)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Task:
         answer_line: The sentence that ends a worked example, with `{}` for its answer.
         classes: Returns all the answers that a question can have. It is None for open answers.
         allows_choices: Whether a question may come with choices.
+        other_type: For a chain without a vote, returns the type of its answer if that is another.
+        has_time_limit: Whether `equivalent` may give up, so that two hosts can disagree.
     """
 
     name: str
@@ -58,6 +60,8 @@ class Task:
     answer_line: str = "The answer is {}."
     classes: Callable[[Question], Sequence[str]] | None = None
     allows_choices: bool = True
+    other_type: Callable[[Chain, Question], str | None] | None = None
+    has_time_limit: bool = False
 
     def cluster(self, answers: Sequence[str | None]) -> list[int]:
         """Returns a cluster id for each answer, counted from 0. None gets the id -1."""
@@ -99,6 +103,7 @@ def _built_in(name: AnswerType, **others: Any) -> Task:
         read_gold=functools.partial(gold.read_gold, answer_type=name),
         own_part=functools.partial(own_part, answer_type=name),
         needs_follow_up=functools.partial(extract.needs_follow_up, answer_type=name),
+        other_type=functools.partial(extract.other_type, answer_type=name),
         **others,
     )
 
@@ -112,7 +117,12 @@ def _yes_and_no(question: Question) -> Sequence[str]:
 
 
 TASKS: dict[AnswerType, Task] = {
-    "number": _built_in("number", matches_gold=compare.matches_number, allows_choices=False),
+    "number": _built_in(
+        "number",
+        equivalent=units.same_quantity,
+        matches_gold=compare.matches_number,
+        allows_choices=False,
+    ),
     "choice": _built_in("choice", answer_line="The answer is ({}).", classes=_letters),
     "yes_no": _built_in("yes_no", classes=_yes_and_no),
     "math": _built_in(
@@ -120,6 +130,7 @@ TASKS: dict[AnswerType, Task] = {
         equivalent=compare.same_expression,
         matches_gold=compare.matches_expression,
         answer_line="The answer is \\boxed{{{}}}.",
+        has_time_limit=True,
     ),
     "text": _built_in("text"),
 }

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from semicot_jax.answers import Task
+from semicot_jax.answers.units import spelled
 from semicot_jax.answers.votes import Votes, read_votes
 from semicot_jax.consensus.confidence import confidence, most_confident, vote_weights
 from semicot_jax.consensus.gate import ROUNDING, Reason, gate_all
@@ -39,7 +40,7 @@ class Decision:
         question: The question.
         chains: Its sampled chains.
         task: The task by which the answers were read.
-        answers: Each chain's answer, or None if it has none.
+        answers: Each chain's answer, or None if it has none. `answers.unit_of` gives its unit.
         sound: Whether each chain's steps are right, or None where the audit checked nothing.
         clusters: Each chain's cluster id. Chains with equal answers share one, and a chain with no
             vote has -1.
@@ -49,6 +50,7 @@ class Decision:
         reason: Why the gate accepted or rejected the question.
         early_stop: The early stop that left the question with fewer than K chains, if any.
         bounds: After a lossless early stop, the range of the entropy that all K chains could have.
+        other_types: The type of each answer that has no vote because it is not the task's.
         copies: The number of greedy copies that were left out of `chains`.
         weights: The weight of each chain's vote under `gate.signal`, or None if all are equal. A
             chain with the weight 0 is too unsure to vote or to be kept.
@@ -65,6 +67,7 @@ class Decision:
     reason: Reason
     early_stop: EarlyStop | None = None
     bounds: EntropyBounds | None = None
+    other_types: tuple[str, ...] = ()
     copies: int = 0
     weights: Sequence[float] | None = None
 
@@ -83,8 +86,9 @@ class Decision:
         """The most voted answer, in its most frequent wording. In a tie, it is the first one."""
         if self.majority_chain < 0:
             return None
-        wordings = [self.answers[member] for member in self.members(self.majority_chain)]
-        return collections.Counter(wordings).most_common(1)[0][0]
+        answers = [self.answers[member] for member in self.members(self.majority_chain)]
+        wordings = [*map(spelled, answers)]
+        return answers[wordings.index(max(dict.fromkeys(wordings), key=wordings.count))]
 
     def members(self, chain: int) -> list[int]:
         """Returns the chains in the cluster of `chain`."""
@@ -186,9 +190,12 @@ def decide(
                 sampled.question,
                 sampled.chains,
                 task,
-                *votes,
+                votes.answers,
+                votes.sound,
+                votes.clusters,
                 *verdict,
                 stop,
+                other_types=votes.other_types,
                 copies=sampled.copies,
                 weights=weights[place] if weights else None,
             )

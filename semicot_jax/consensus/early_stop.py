@@ -4,7 +4,6 @@ It reads the chains' votes, and applies one of the rules in `stopping.py`.
 """
 
 import dataclasses
-import operator
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -38,7 +37,7 @@ class Stopper:
         if rule == "off" or not gate.counts_votes or (rule == "auto" and questions < LARGE_POOL):
             return None
         # Comparing expressions has a time limit, so hosts that decode in step could disagree.
-        if task.equivalent is not operator.eq and hosts.sample_in_step(settings.mesh):
+        if task.has_time_limit and hosts.sample_in_step(settings.mesh):
             return None
         return cls(rule, settings.sampling.num_chains, task, gate)
 

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from semicot_jax.answers import prompts
+from semicot_jax.answers import prompts, unit_of
+from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import Calibration
 from semicot_jax.consensus.decision import Decision
 from semicot_jax.consensus.gate import Reason
@@ -25,7 +26,7 @@ def write_decisions(
     """
     metrics, samples = GateMetrics(calibration), Samples()
     with workdir.open("decisions.jsonl") as log, workdir.open("selected.jsonl") as selected:
-        for decision in map(metrics.add, decisions):
+        for decision in map(metrics.add, checking_answer_type(decisions)):
             log.write(json_line(_decision_row(decision)))
             selected.writelines(map(json_line, selected_rows(decision)))
             samples.offer(decision)
@@ -35,16 +36,23 @@ def write_decisions(
 
 def _decision_row(decision: Decision) -> dict[str, Any]:
     unknown = not decision.bounds.has_won if decision.bounds else decision.reason == Reason.TIE
+    units = [*map(unit_of, decision.answers)]
     return {
         "id": decision.question.id,
         "answers": decision.answers,
+        **({"units": units} if any(units) else {}),
         "entropy": round(decision.entropy, 6),
         "answer": None if unknown else decision.majority,
+        **_unit(None if unknown else decision.majority),
         "accepted": decision.accepted,
         "reason": decision.reason.name.lower(),
         "arithmetic_ok": decision.sound,
         **({"early_stop": dataclasses.asdict(decision.early_stop)} if decision.early_stop else {}),
     }
+
+
+def _unit(answer: str | None) -> dict[str, str]:
+    return {"unit": unit} if (unit := unit_of(answer)) else {}
 
 
 def selected_rows(decision: Decision) -> list[dict[str, Any]]:
@@ -60,6 +68,7 @@ def example_row(example: Question) -> dict[str, Any]:
         "question": example.text,
         **({"choices": example.choices} if example.choices else {}),
         "answer": example.answer,
+        **_unit(example.answer),
         "chain": example.chain,
         **({"messages": prompts.messages(example)} if example.text else {}),
     }

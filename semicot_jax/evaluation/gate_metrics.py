@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from semicot_jax.answers.units import spelled
 from semicot_jax.consensus.calibration import Calibration
 from semicot_jax.consensus.decision import Decision
 from semicot_jax.evaluation.statistics import share, wilson
@@ -37,8 +38,10 @@ class GateMetrics:
 
     def add(self, decision: Decision) -> Decision:
         """Counts a decision and returns it, so that a stream can be measured as it passes."""
-        right = {answer: decision.is_right(answer) for answer in {*decision.answers, None}}
-        correct = right[decision.majority]
+        answers = [*map(spelled, decision.answers)]  # 5 kN and 5 N are both stored as 5
+        distinct = dict(zip(answers, decision.answers, strict=True)) | {None: None}
+        right = {wording: decision.is_right(answer) for wording, answer in distinct.items()}
+        correct = right[spelled(decision.majority)]
         self._reasons[decision.reason.name.lower()] += 1
         # A bin includes its upper edge, as a threshold does.
         self._histogram[max(0, math.ceil(round(decision.entropy * BINS, 4)) - 1), correct] += 1
@@ -47,7 +50,7 @@ class GateMetrics:
                 self._unknown.add(threshold)
             elif passed:
                 self._accepted[threshold, correct] += 1
-        chains = list(zip(decision.chains, decision.answers, decision.sound, strict=True))
+        chains = list(zip(decision.chains, answers, decision.sound, strict=True))
         kinds = [_ChainKind(right[a], a is None, c.truncated, ok is False) for c, a, ok in chains]
         self._chains.update(kinds)
         self._first_chains.update(kinds[:1])
@@ -55,7 +58,7 @@ class GateMetrics:
         self._copies += decision.copies
         if decision.accepted:
             # By their wording, since an audit before the vote leaves faulty chains in no cluster.
-            wordings = {decision.answers[i] for i in decision.members(decision.majority_chain)}
+            wordings = {answers[i] for i in decision.members(decision.majority_chain)}
             sound = [ok for _, answer, ok in chains if answer in wordings]
             self._audit.update(
                 chains=len(sound),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from semicot_jax.answers.prompts import question_text
+from semicot_jax.answers.units import spelled
 from semicot_jax.consensus.decision import Decision
 
 _PER_KIND = 30
@@ -40,8 +41,8 @@ class Samples:
 
 def _row(kind: str, decision: Decision) -> dict[str, Any]:
     # The row shows one chain for each answer and audit verdict, with the majority answer first.
-    verdicts = list(zip(decision.answers, decision.sound, strict=True))
-    majority = decision.majority
+    answers, majority = [*map(spelled, decision.answers)], spelled(decision.majority)
+    verdicts = list(zip(answers, decision.sound, strict=True))
     shown = sorted(dict.fromkeys(verdicts), key=lambda verdict: verdict[0] != majority)[:_CHAINS]
     return {
         "kind": kind,
@@ -56,7 +57,7 @@ def _row(kind: str, decision: Decision) -> dict[str, Any]:
             {
                 "text": _clipped(decision.chains[verdicts.index((answer, sound))].text),
                 "answer": answer,
-                "votes": decision.answers.count(answer),
+                "votes": answers.count(answer),
                 "arithmetic_ok": sound,
             }
             for answer, sound in shown

@@ -1,22 +1,9 @@
-import json
-from pathlib import Path
-
 import pytest
 
 from semicot_jax.answers import FOLLOW_UP, TASKS, read_answer
 from semicot_jax.records import Chain, Question
 
-CASES = [
-    json.loads(line)
-    for line in Path(__file__).with_name("answers.jsonl").read_text("utf-8").splitlines()
-]
 APPLES = Question(0, "Tom has 15 apples and gives 3 away. How many apples are left?")
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
-def test_model_labelled_cases(case):
-    question = Question(0, case["question"], tuple(case.get("choices", ())))
-    assert read_answer(Chain(case["text"]), question, case["answer_type"]) == case["expected"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from semicot_jax.answers import TASKS, read_answer
+from semicot_jax.answers.formulas import shapes, symbolic
 from semicot_jax.records import Chain, Question
 
 MATH = TASKS["math"]
@@ -22,7 +24,7 @@ MATH = TASKS["math"]
         (r"\boxed{5!}", "5!"),
         (r"\boxed{5k}", "5k"),
         (r"\boxed{even}", "even"),
-        (r"\boxed{10 \text{ cm}}", r"10\text{cm}"),
+        (r"\boxed{10 \text{ cm}}", "10"),
         (r"The roots are $\boxed{2}$ and $\boxed{3}$.", "2, 3"),
         ("The answer is $x^2 + 1$, for all $x$.", "x^2+1"),
         ("The answer is x^2 + 1.", "x^2+1"),
@@ -35,6 +37,12 @@ MATH = TASKS["math"]
         ("We must study $x^3$.", None),
         ("The answer is hard to find.", None),
         (r"\boxed{\frac{1}{2}", None),
+        ("The answer is 3 + 2*sqrt(2).", r"3+2*\sqrt{2}"),
+        ("Answer: The area is 9π square units.", r"9\pi"),
+        ("Answer: $36$ has $9$ divisors.", "9"),
+        ("The answer is that no real $x$ works.", None),
+        ("Answer: The value of $x$ is $5$ when $y = 2$.", "5"),
+        ("So we get \\( x = 4 + \\frac{1", None),
     ],
 )
 def test_reading(text, expected):
@@ -56,12 +64,40 @@ def test_reading(text, expected):
         (r"e^{i\pi}", r"e^{\pi i}", True),
         ("(1, 2)", "(2, 1)", False),
         ("x+1", "x+2", False),
+        (r"x\le3", r"(-\infty, 3]", True),
+        ("x<3", r"(-\infty, 3]", False),
+        (r"x<1, x>2", r"x>2, x<1", True),
+        ("x=1", "y=1", False),
+        ("y=2x", "2x-y=0", True),
+        (r"1\pm\sqrt{5}", r"1-\sqrt{5}, 1+\sqrt{5}", True),
+        (r"\sqrt{x^2}", "x", False),
+        ("2^{100}", "2^{100}+1", False),
+        ("40_9", "40_8", False),
+        (r"\text{Evelyn}", "evelyn", True),
         ("0.0000001", "0.0000002", False),
         ("100000000000000000001", "100000000000000000000", False),
     ],
 )
 def test_equivalence_in_either_order(a, b, expected):
     assert MATH.equivalent(a, b) is MATH.equivalent(b, a) is expected
+
+
+FORMULAS = [
+    *(r"\frac{\sqrt{2}}{2}", r"\frac{1}{\sqrt2}", r"\sin(\frac{\pi}{4})", r"\sqrt[3]{-8}", "-2"),
+    *("-2^2", "(-2)^2", "1/2x", r"\frac{x}{2}", "(x+1)(x-1)", "x^2-1", "6+9i", "3(2+3i)"),
+    *(r"\frac34", "0.75", "(1, 2)", "[1, 2]", r"(\frac{2}{2}, 2)", "x=-2", r"\{3, 2\}", "2, 3"),
+    *(r"\begin{pmatrix}1/2\\2\end{pmatrix}", r"\begin{pmatrix}0.5\\2\end{pmatrix}"),
+    *(r"(0, 1)\cup(2, \infty)", r"(2, \infty)\cup(0, 1)"),
+]
+
+
+def test_numeric_comparison_agrees_with_math_verify():
+    verdicts = {pair: shapes.equal(*pair) for pair in itertools.combinations(FORMULAS, 2)}
+    assert None not in verdicts.values()
+    # Unequal pairs cost math-verify the most, so it checks only those that are neighbors.
+    checked = {pair for pair in verdicts if verdicts[pair]} | {*itertools.pairwise(FORMULAS)}
+    for a, b in sorted(checked):
+        assert verdicts[a, b] is (symbolic.equivalent(a, b) or symbolic.equivalent(b, a)), (a, b)
 
 
 def test_equivalent_expressions_cluster_and_score():
@@ -71,7 +107,7 @@ def test_equivalent_expressions_cluster_and_score():
 
 def test_comparing_works_off_the_main_thread():
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(MATH.equivalent, r"\sqrt{12}", r"2\sqrt{3}").result()
+        assert pool.submit(MATH.equivalent, r"\log_2 8", "3").result()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ FISH = Question(0, "Where do fish live?", ("desert", "river", "lake"))
         " The answer is derived from the 5 bags.",
         " One might say 60, but this is incorrect because 8 were eaten, leaving 44 fewer.",
         " Check: 52 + 8 = 60.",
-        " Wait, let me verify. 52 + 8 = 60. 60 / 12 = 5.",
+        " To verify: 52 + 8 = 60. 60 / 12 = 5.",
         " 52 + 8 = 60, which matches.",
         "\n5 * 12 = 60.\n60 - 8 = 52.",
         " If he ate 2 more, he would have 52 - 2 = 50.",

@@ -5,9 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+_FENCE = 12  # the most characters that a Markdown fence puts around an object
 _MAX_OBJECTS = 8  # so that the time stays linear in the reply's length
 
-OBJECT_START = re.compile(r'\{\s{0,40}"[^"\n]{1,60}"\s?:')
+_OBJECT_START = re.compile(r"""\{\s{0,40}(["'])[^"'\n]{1,60}\1\s?:""")
+_ANSWER_FIELD = re.compile(
+    r"""(?<!\\)["'](?:final[ _]?)?answer["']\s?:\s{0,4}
+        (?:"([^"\n]{0,500})"|'([^'\n]{0,500})'|([^"',}\n]{1,500})(?=[,}\n]))""",
+    re.VERBOSE | re.IGNORECASE,
+)
 # Models put LaTeX into JSON without doubling its backslashes, so `\frac` is not a form feed.
 _ESCAPE = re.compile(
     r"""(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\[rt](?![a-z])|\\n(?!(?:eq?|ot(?:in)?|u|abla|mid)\b))|\\"""
@@ -27,20 +33,24 @@ _OTHER_KEY = re.compile(
 def unpack_json(reply: str) -> str:
     """Replaces each JSON object with its texts, followed by its answer in `<answer>` tags.
 
-    An object that is cut off or malformed stays as it is.
+    An object that is cut off or malformed gives only its answer field. If it has none and opens the
+    reply, it is an unfinished draft, and is left out.
     """
     position = 0
-    for _ in range(_MAX_OBJECTS if '"' in reply else 0):
-        if not (start := OBJECT_START.search(reply, position)):
+    for _ in range(_MAX_OBJECTS if "{" in reply else 0):
+        if not (start := _OBJECT_START.search(reply, position)):
             break
         before = reply[: start.start()]
         rest = _ESCAPE.sub(lambda escape: escape[1] or _BACKSLASH, reply[start.start() :])
         try:
             fields, length = _DECODER.raw_decode(rest)
             after = reply[start.start() + length :].lstrip().removeprefix("```")
-            unpacked = _as_text(fields, is_whole_reply=len(before) + len(after.strip()) < 12)
+            unpacked = _as_text(fields, is_whole_reply=len(before) + len(after.strip()) < _FENCE)
         except (ValueError, RecursionError):
-            break
+            if found := _ANSWER_FIELD.findall(reply, start.start()):
+                answer = "".join(found[-1]).replace("\\\\", "\\")
+                return f"{before}\n<answer>{answer}</answer>"
+            return "" if len(before) < _FENCE or before.rstrip().endswith("```json") else reply
         unpacked = unpacked.replace(_BACKSLASH, "\\")
         reply, position = before + unpacked + after, len(before) + len(unpacked)
     return reply

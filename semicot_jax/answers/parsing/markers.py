@@ -19,7 +19,7 @@ class Statement(NamedTuple):
         text: The rest of the sentence, or the content of a box or an `<answer>` element.
         kind: The kind of marker. A "label" (`Answer:`) may head a whole solution, and a "tag"
             (`####`, `A:`) may be a heading or an option. So both are trusted less than a "phrase"
-            (`the answer is`) or an "enclosed" answer (`\boxed{}`, `<answer>`).
+            (`the answer is`) or a "box" (`\boxed{}`) or "field" (`<answer>`, or a JSON field).
         end: The position in the chain just after the statement.
         complete: Whether further tokens could not have changed the statement.
         modal: Whether the marker has a verb such as "must be", which may only set a condition.
@@ -27,7 +27,7 @@ class Statement(NamedTuple):
     """
 
     text: str
-    kind: Literal["enclosed", "phrase", "label", "tag"]
+    kind: Literal["box", "field", "phrase", "label", "tag"]
     end: int
     complete: bool
     modal: bool = False
@@ -43,9 +43,12 @@ _MARKER = re.compile(
       | answer | Answer | ANSWER
       | correct(?<!incorrect)\ (?:option|choice) | Correct\ (?:[Oo]ption|[Cc]hoice)
       | best\ (?:option|choice) | closest\ (?:option|choice) | right\ (?:option|choice)
-      | final\ result | Final\ [Rr]esult
+      | final\ (?:result|choice) | Final\ (?:[Rr]esult|[Cc]hoice) | Verdict | VERDICT
       | respuesta | Respuesta | resposta | Resposta | réponse | Réponse | Antwort | ответ | Ответ
-      | 答案 | 答え | 정답""",
+      | risposta | Risposta | antwoord | Antwoord | odpowiedź | Odpowiedź | cevap | Cevap
+      | jawaban | Jawaban | đáp\ án | Đáp\ án | उत्तर | الإجابة
+      | 答案 | 答え | 正解 | 정답 | 答(?=[:：])
+      | 选(?<=[故应以此]选)(?P<chosen>择?)""",
     re.VERBOSE,
 )
 _LINK = re.compile(
@@ -55,7 +58,9 @@ _LINK = re.compile(
         (?:\ \([^()\n]{1,40}\) | \ (?:among|from|based\ on)\ (?:(?!\ is\b)[\w ]){1,60}?)?
         (?:,\ (?:therefore|then|thus),)? [*_"}]{0,3}
         (?: (?P<verb>\ (?:is(?!n)|(?:would|must|should|will|has\ to)\ be|was|equals|remains
-                         |es|est|é|ist|lautet)\b | \ is(?=n['’]t) | s\ are\b | \ ?[是为為は은])
+                         |es|est|é|è|ist|lautet|adalah|là)\b
+                    | \ is(?=n['’]t) | \ (?=depends) | s\ are\b
+                    | \ ?[是为為は은])
             [*_]{0,3}(?:\ ?[:：])?
           | \ ?(?:[:：=]|[-—]\ )(?:\*\*(?=\s))?
           | (?P<heading>\ {0,2}\r?(?=\n)) )""",
@@ -64,6 +69,7 @@ _LINK = re.compile(
 _HEADING_START = re.compile(r"^[#* ]{0,8}(?:final |the )?\Z", re.IGNORECASE)
 _SUPPOSITION = re.compile(
     r"\b(?:(?:if|whether|suppose|assume|assuming|unless)(?: that)? (?:the|our|my|your|this)"
+    r"|(?:check|verify|confirm|test)(?:ing)? (?:the|our|my|this)"
     r"|wrong|incorrect|previous|tempting|naive|hope(?: that)? (?:the|this|my)"
     r"|(?:next|second|third|2nd)(?=[ -](?:\Z|best|closest|most))|runner-up)"
     r"[ -](?:final |correct |best |closest |most \w+ )?\Z",
@@ -91,6 +97,7 @@ _SHORTENED = re.compile(
         (?=\ )(?!\ (?:The|This|That|It|He|She|They|We|So|In|An?\ |I\ )(?![a-z]))""",
     re.VERBOSE,
 )
+_INSTRUCTION = re.compile(r"\b(?:in|within|inside|using|with|use)\b\W*\Z")  # "put it in \boxed{}"
 _BRACE = re.compile(r"\\[{}]|[{}]")
 _JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\$|\\\( ?)?\Z")
 _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
@@ -102,11 +109,15 @@ def find_statements(text: str) -> Iterator[Statement]:
     while markers:
         marker = markers.pop()
         if marker["box"]:
-            yield _boxes(text, marker, markers)
+            box = _boxes(text, marker, markers)
+            if box.text or not _INSTRUCTION.search(_line_before(text, marker, 20)):
+                yield box
         elif marker["xml"]:
             yield _tagged(text, marker)
         elif marker["hashes"] or marker["short"]:
             yield _sentence(text, marker.end(), "tag")
+        elif marker["chosen"] is not None:
+            yield _sentence(text, marker.end(), "phrase")
         elif link := _LINK.match(text, marker.end()):
             before = _line_before(text, marker, 36)
             if link["heading"] is not None and not _HEADING_START.search(before):
@@ -163,7 +174,7 @@ def _tagged(text: str, marker: re.Match[str]) -> Statement:
     body, closed, _ = window.partition(f"</{marker['xml']}>")
     if not closed:
         return _sentence(text, marker.end(), "phrase")
-    return Statement(body.strip(), "enclosed", marker.end() + len(body), True)
+    return Statement(body.strip(), "field", marker.end() + len(body), True)
 
 
 def _boxes(text: str, marker: re.Match[str], earlier: deque[re.Match[str]]) -> Statement:
@@ -186,5 +197,5 @@ def _box(text: str, start: int) -> Statement:
     for brace in _BRACE.finditer(text, start, start + MAX_STATEMENT_LENGTH):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if depth == 0:
-            return Statement(text[start : brace.start()].strip(), "enclosed", brace.end(), True)
-    return Statement("", "enclosed", len(text), False)
+            return Statement(text[start : brace.start()].strip(), "box", brace.end(), True)
+    return Statement("", "box", len(text), False)

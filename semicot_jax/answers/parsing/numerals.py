@@ -19,7 +19,7 @@ MAX_EXPONENT = 999
 class Numeral(NamedTuple):
     """A number in a text, with its position.
 
-    `value` is None for text that only looks like one number, such as 3/0, 2^10, 4:45, 1.2.3 or 2π.
+    `value` is None for text that only looks like one number, such as 3/0, 2^10, 4:45, 2π or a date.
     """
 
     value: Fraction | None
@@ -56,6 +56,22 @@ _NUMERAL = re.compile(
                           |\ ?(?:π|pi\b|√|sqrt|squared|cubed|to\ the\ power))++)?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MONTH = r"""(?:Jan(?:uary?)?|Feb(?:ruary?)?|Mar(?:ch)?|März|Apr(?:il)?|Ma[yi]|Jun[ei]?|Jul[yi]?
+    |Aug(?:ust)?|Sep(?:t|tember)?|O[ck]t(?:ober)?|Nov(?:ember)?|De[cz](?:ember)?
+    |janvier|février|mars|avril|mai|juin|juillet|août|(?:septem|octo|novem|décem)bre|enero|febrero
+    |marzo|abril|mayo|ju[nl]io|agosto|(?:septiem|octu|noviem|diciem)bre)\b"""
+_DAY = r"\d\d?(?:st|nd|rd|th|er)?(?!\d|[.,]\d{1,3}\b)"
+DATE = re.compile(
+    rf"""\b(?: {_MONTH}\.?[ -](?:{_DAY}(?:,?\ \d{{4}}\b)?|\d{{4}}\b)
+            | {_DAY}(?:\.?\ |\ of\ |\ de\ |-){_MONTH}(?:(?:,?\ |\ de\ |-)\d{{4}}\b|-\d\d\b)?
+            | \d{{4}}-\d\d-\d\d\b | \d\d?(?P<sign>[-/.])\d\d?(?P=sign)\d{{4}}\b )
+        | (?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号일]""",
+    re.VERBOSE,
+)
+_MAY_HAVE_DATE = re.compile(
+    r"Jan|Feb|M[aä][ryi]|Apr|Ju[nl]|Aug|Sep|O[ck]t|Nov|De[cz]|bre\b|vier|vrier|ma[riy]|ril|ju[inl]"
+    r"|août|ero\b|agosto|-\d\d-|[-/.]\d{4}|月|월"
+)
 _GLUED_CURRENCY = re.compile(r"(?:Rs\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
 _INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}{")
 
@@ -67,7 +83,11 @@ def spaced(text: str) -> str:
 
 def find_numerals(text: str) -> list[Numeral]:
     """Returns the numbers in a plain text, whether they are written in digits or in words."""
-    return [Numeral(_value(match), *match.span()) for match in _NUMERAL.finditer(text)]
+    found = [Numeral(_value(match), *match.span()) for match in _NUMERAL.finditer(text)]
+    for date in DATE.finditer(text) if found and _MAY_HAVE_DATE.search(text) else ():
+        before = [numeral for numeral in found if numeral.end <= date.start()]
+        found = [*before, Numeral(None, *date.span()), *(n for n in found if n.start >= date.end())]
+    return found
 
 
 def sole_number(text: str) -> Fraction | None:

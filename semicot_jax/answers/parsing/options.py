@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import canonical, find_numerals, spaced
+from semicot_jax.answers.units import same_quantity, unit_at, with_unit
 from semicot_jax.records import Question
 
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|[-+*/:^√π<>=%]")
 _ARTICLES = frozenset({"a", "an", "the"})
+_FORMULA = re.compile(r"(?=.*\d)(?!.*[^\W\d]{5}|.*[^\x00-\x7f√π]).*")
 _AMOUNT_ONLY = re.compile(r"(?:Rs\.?|[€£¥₹])?\s*#\s*(?:%|°|[^\W\d]{2,}[\w ./^]*|[mgsl])?\.?")
 
 
@@ -45,8 +47,26 @@ def offered(letter: str, question: Question) -> str | None:
 
 
 def option_with_value(value: str, question: Question) -> str | None:
-    """Returns the letter of the option with this amount, unless two have it in different units."""
-    return _only({option.letter for option in _options(question.choices) if option.value == value})
+    """Returns the letter of the option with this amount, unless several have it."""
+    options = _options(question.choices)
+    return _only(
+        {each.letter for each in options if each.value and same_quantity(each.value, value)}
+    )
+
+
+def option_numbered(number: int, question: Question, explicit: bool) -> str | None:
+    """Returns the letter of the option at this place, counted from 1.
+
+    Unless the chain is `explicit` that it names a place, the number may be a result instead. It
+    then counts only if no option is an amount or a formula, or has this number in it.
+    """
+    options = _options(question.choices)
+    if not 1 <= number <= len(options):
+        return None
+    is_result = any(
+        o.value or _FORMULA.fullmatch(o.key) or f"{number}" in o.key.split() for o in options
+    )
+    return options[number - 1].letter if explicit or not is_result else None
 
 
 def options_within(text: str, question: Question) -> tuple[set[str], str]:
@@ -86,4 +106,9 @@ def _amount(text: str) -> str | None:
         return None
     value, start, end = numerals[0]
     is_amount = _AMOUNT_ONLY.fullmatch(f"{text[:start]}#{text[end:]}")
-    return canonical(value) if value is not None and is_amount else None
+    if value is None or not is_amount:
+        return None
+    unit = unit_at(text, end)
+    return with_unit(
+        canonical(value), unit["unit"] if unit and unit.end() >= len(text) - 1 else None
+    )

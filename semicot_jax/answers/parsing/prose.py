@@ -14,7 +14,8 @@ SENTENCE_END = re.compile(
         (?: (?<=[\n。！？])
           | (?<=[!?])(?=\s+[^\W\d]|\s*\n)
           | (?<=\.)(?<!\b[DMS]r\.)(?<!\b[MRv]s\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\bsq\.)(?<!\bapprox\.)
-            (?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s) )""",
+            (?<!\b[A-Za-z]\.[A-Za-z]\.)(?<!\\right\.)["'”’*]{0,3}(?=\s)
+            (?!(?<=\d\.)\ (?:Januar|Februar|März|April|Mai|Ju[nl]i|August|\w+ber)\ \d{4}) )""",
     re.VERBOSE,
 )
 _AT_SENTENCE_END = re.compile(f"({SENTENCE_END.pattern})", re.VERBOSE)

@@ -50,6 +50,12 @@ def retraction_end(text: str, statement: Statement) -> int | None:
     return None if is_other else found.end()
 
 
+def goes_on(text: str, statement: Statement) -> bool:
+    """Returns whether a further step or a change of mind follows the statement."""
+    rest = text[statement.end : statement.end + MAX_STATEMENT_LENGTH]
+    return bool(REVISION.search(rest)) or any(map(_ONWARD.match, SENTENCE_END.split(rest)))
+
+
 def continues_from(text: str, statement: Statement, value: Fraction, question: Question) -> bool:
     """Returns whether later arithmetic uses the stated value, other than in a check."""
     rest = text[statement.end : statement.end + MAX_STATEMENT_LENGTH]

@@ -1,5 +1,6 @@
 """Finds the part of a chain that answers its question, without reasoning or later questions."""
 
+import functools
 import itertools
 import re
 from typing import NamedTuple
@@ -7,8 +8,8 @@ from typing import NamedTuple
 from semicot_jax.answers.parsing.json_reply import unpack_json
 from semicot_jax.answers.parsing.markers import find_statements
 from semicot_jax.answers.parsing.ranking import question_facts
-from semicot_jax.answers.parsing.structure import ends_turn, split_chain
-from semicot_jax.records import AnswerType, Question
+from semicot_jax.answers.parsing.structure import split_chain
+from semicot_jax.records import AnswerType, Chain, Question
 
 _MAX_HEADERS = 8
 
@@ -24,6 +25,13 @@ _WORD_PROBLEM = re.compile(
     r"\n\n(?![^\n]{0,400}\b(?i:wait|but|i|we|let|check|hmm)\b)"
     r"[^\n?\d]{1,200}+\d[^\n?]{0,300}?\. (?:How|What) [^\n?]{1,200}+\?"
 )
+_DELIBERATION = re.compile(
+    r"\A\s*(?:Okay|Ok|Alright|We need to|We are (?:given|asked)|First,? I|The user)\b"
+    r"|\b(?:[Ww]ait[,.!]|[Hh]mm|Alternatively,|But (?:maybe|wait|let)|double-check"
+    r"|[Ll]et me (?:check|verify|confirm|think|try|re))"
+)
+_MID_SENTENCE = re.compile(r"[\w,;:(=+-] ?\Z")
+_LONG_THOUGHT = 1500  # characters
 _WORD = re.compile(r"\w+")
 _DIGIT = re.compile(r"\d")
 
@@ -66,6 +74,7 @@ def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
     return own_scope(text, question).written
 
 
+@functools.lru_cache(maxsize=4)  # the reader and the audit ask for the same chain in turn
 def own_scope(text: str, question: Question) -> Scope:
     """Returns the part of a chain from which its answer is read."""
     parts, interrupted = split_chain(text), False
@@ -83,10 +92,27 @@ def own_scope(text: str, question: Question) -> Scope:
     return Scope(
         reply=unpack_json(own.lstrip() + "\n" * runs_on),
         written=parts.text[: len(own)].rstrip() if runs_on else parts.text,
-        is_open=not (runs_on or parts.still_thinking or ends_turn(text)),
+        is_open=parts.is_open and not runs_on,
         has_thought=bool(parts.reasoning),
         interrupted=interrupted,
     )
+
+
+def is_unfinished_thought(chain: Chain, scope: Scope) -> bool:
+    """Returns whether a chain was cut off in a thought whose opening tag was in the prompt.
+
+    Such a chain has no tag at all, so it is known by how it deliberates. Without a finish reason,
+    only a long chain that ends within a sentence is taken to be cut off.
+    """
+    if scope.has_thought or not scope.is_open:
+        return False
+    is_cut = chain.truncated or (
+        chain.finish_reason is None
+        and len(scope.reply) > _LONG_THOUGHT
+        and bool(_MID_SENTENCE.search(scope.reply[-40:]))
+        and "answer" not in scope.reply[-40:].lower()
+    )
+    return is_cut and bool(_DELIBERATION.search(scope.reply))
 
 
 def _adds_numbers(asked: str, before: str, question: Question) -> bool:

@@ -1,5 +1,6 @@
 """Splits a chain into its reasoning and its reply, and removes the model's control tokens."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _CONTROL_TOKEN = re.compile(
       | <[|｜][\w▁]{3,40}[|｜]> | <(?:pad|bos|unk|s)> | \[END\ FINAL\ RESPONSE\]""",
     re.VERBOSE,
 )
+_ANY_MARK = re.compile(r"<[|｜/a-zA-Z]|◁|\[[/TBE][A-Z]{2}")
 _THINK_TAG = re.compile(
     r"<(/?)(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad)>",
     re.IGNORECASE,
@@ -46,13 +48,14 @@ class Parts(NamedTuple):
         text: The model's turn without control tokens. Reasoning that they marked is in `<think>`.
         reasoning: What `text` has inside thinking tags.
         visible: `text` with spaces in place of the reasoning, so that positions are the same.
-        still_thinking: Whether the chain ends inside thinking tags.
+        is_open: Whether text that is appended would be a part of the reply. It would not be after
+            the end of the turn, or inside thinking tags.
     """
 
     text: str
     reasoning: str
     visible: str
-    still_thinking: bool = False
+    is_open: bool = True
 
     @property
     def reply(self) -> str:
@@ -60,6 +63,7 @@ class Parts(NamedTuple):
         return unpack_json(self.visible.lstrip())
 
 
+@functools.lru_cache(maxsize=4)  # the reader and the audit ask for the same chain in turn
 def split_chain(text: str) -> Parts:
     """Splits a chain into its reasoning and its reply.
 
@@ -70,9 +74,9 @@ def split_chain(text: str) -> Parts:
     if text.startswith(("analysis", "assistantanalysis")):
         channel = _STRIPPED_CHANNEL.match(text)
         text = f"<think>{text[channel.end() :]}" if channel else text
-    if "<" not in text and not any(sign in text for sign in ("THINK]", "FINAL R", "▷", "tfinal")):
+    if not _ANY_MARK.search(text) and "assistantfinal" not in text:
         return Parts(text, "", text)
-    text = _without_control_tokens(text)
+    text, has_ended = _own_turn(text)
     reasoning: list[str] = []
     visible: list[str] = []
     start, opened = 0, None
@@ -92,24 +96,16 @@ def split_chain(text: str) -> Parts:
     if opened:
         reasoning.append(text[start:])
     visible.append(" " * (len(text) - start) if opened else text[start:])
-    return Parts(text, "\n".join(reasoning).strip(), "".join(visible), opened is not None)
+    return Parts(text, "\n".join(reasoning).strip(), "".join(visible), not (opened or has_ended))
 
 
-def ends_turn(text: str) -> bool:
-    """Returns whether the chain holds a control token that ends the model's turn."""
-    return "<" in text and bool(_END_OF_TURN.search(_with_think_tags(text)))
-
-
-def _with_think_tags(text: str) -> str:
+def _own_turn(text: str) -> tuple[str, bool]:
+    """Returns the model's turn without control tokens, and whether one of them ended it."""
     marked, closings = _CLOSES_THOUGHT.subn("</think>", _OPENS_THOUGHT.sub("<think>", text))
-    return marked.lstrip().removeprefix("</think>") if closings else marked  # no thought at all
-
-
-def _without_control_tokens(text: str) -> str:
-    """Returns the model's own turn, without control tokens."""
-    marked = _with_think_tags(text)
-    own = _END_OF_TURN.split(marked, maxsplit=1)[0]
+    if closings:
+        marked = marked.lstrip().removeprefix("</think>")  # a reply with no thought before it
+    own, *later = _END_OF_TURN.split(marked, maxsplit=1)
     own = own.replace("<|begin_of_box|>", "<answer>").replace("<|end_of_box|>", "</answer>")
     # A space keeps what surrounds a token from joining into another token.
     own, removed = _CONTROL_TOKEN.subn(" ", own)
-    return own.strip() if removed or len(own) < len(marked) else own
+    return own.strip() if removed or later else own, bool(later)

@@ -1,1 +1,1 @@
-"""Holds a reader for each built-in answer type. Each is a module that fits `extract.Reader`."""
+"""Holds a reader for each built-in answer type. Each is a module that fits `claims.Reader`."""

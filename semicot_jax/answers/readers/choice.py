@@ -7,10 +7,12 @@ from semicot_jax.answers.parsing.numerals import sole_number
 from semicot_jax.answers.parsing.options import (
     offered,
     option_equal_to,
+    option_numbered,
     option_with_value,
     options_within,
 )
 from semicot_jax.answers.parsing.prose import (
+    CLOSING_LENGTH,
     CONCLUDING,
     MODAL,
     NEGATION,
@@ -29,7 +31,8 @@ _LABEL = r"""(?: (?<![A-Za-z\d)])[(\[{"']\s?(?P<enclosed>[A-Za-z])\s?[)\]}"'](?!
 _BARE_LETTER = r"""(?: [A-Za-z](?=[.!]?\Z) | [a-z](?=[.:,]\ )
                      | [A-Z](?=[.,:;/](?![a-zA-Z]\.)|\ ?[(—]|\ -\ )
                      | [B-HJ-Z](?![A-Za-z\d'-]|\ ?[=+*^<>])
-                     | [AI](?=\ (?:\d|(?:or|and|as|is|with|which|for)\b)|[^\x00-\x7f]) )"""
+                     | [AI](?=\ (?:\d|(?:or|and|as|is|with|which|for|because|since)\b)
+                              |[^\x00-\x7f]) )"""
 _ANY_LABEL = re.compile(_LABEL, re.VERBOSE)
 _LEADING_LABEL = re.compile(
     rf"""(?i:(?:[\s:>-]|(?:the|answer|either|both|therefore|clearly|indeed|probably|most|likely
@@ -49,6 +52,17 @@ _OTHER_CLAUSE = re.compile(
          (?!.*\b(?:also|as\ well|equally|correct|right|possible|valid|true)\b|\ too\W*\Z)""",
     re.VERBOSE,
 )
+_SEVERAL_LABELS = re.compile(r"[(\[]?[A-J](?:(?:, ?|,? and | or | & |/)[A-J])+[)\]]?\.?")
+_NUMBERED = re.compile(
+    r"""(?P<named>(?i:option|choice|number|no\.)\ \(?|选项\ ?|選択肢|보기\ ?|\#)?
+        \(?(?P<number>[1-9]\d?)
+        (?: (?P<counter>\ ?[번番]|\)?\ ?입니다) | \)?(?:です)?[.。]?\Z
+          | [.):]\ ?(?P<text>\D.*) | (?(named)(?![\d,.]\d)\b|(?!)) )""",
+    re.VERBOSE,
+)
+_ANOTHER_NUMBER = re.compile(r"\)?(?:,|,? or|,? and|과|와| 또는) ?(?:option |choice )?\(?\d")
+_CIRCLED = "①②③④⑤⑥⑦⑧⑨⑩"
+_BOLD_LABEL = re.compile(r"\*\*\(?([A-Z])[.)]?\*\*[.。]?\Z")
 _REQUIREMENT = re.compile(rf"\b(?:answer|option|choice) {MODAL}\b:? ?")
 _CLOSING_LETTER = re.compile(r"\b(?:is|be|choose|pick|select|with|to) (?P<bare>[A-Z])\.?\Z")
 _ENDORSED_LETTER = re.compile(
@@ -68,6 +82,10 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     ):
         return option
     text = without_reason(text)
+    if _SEVERAL_LABELS.fullmatch(text):
+        return UNUSABLE
+    if (option := _by_number(text, question)) is not None:
+        return option
     if label:
         letter, rest = _letter(label), text[label.end() :]
         if clause := _OTHER_CLAUSE.search(rest):
@@ -84,6 +102,22 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     return value and (option_with_value(value, question) or UNUSABLE)
 
 
+def _by_number(text: str, question: Question) -> str | None:
+    """Returns the option that a statement names by its place, as "option 2" and "②" do."""
+    if circled := {_CIRCLED.index(sign) for sign in text if sign in _CIRCLED}:
+        return option_numbered(circled.pop() + 1, question, True) if len(circled) == 1 else None
+    if not (found := _NUMBERED.match(text)) or _ANOTHER_NUMBER.match(text, found.end()):
+        return None
+    place = int(found["number"])
+    if found["text"] and not found["named"]:
+        letter = option_numbered(place, question, explicit=True)
+        named = option_equal_to(found["text"], question)
+        return named and (letter if named == letter else UNUSABLE)
+    has_value = option_with_value(found["number"], question)
+    is_counted = found["counter"] and not (has_value and "입니다" in found["counter"])
+    return option_numbered(place, question, explicit=bool(found["named"] or is_counted))
+
+
 def names_option(statement: str, question: Question) -> bool:
     """Returns whether a statement opens with a label, or is an option's whole text or an amount."""
     text = without_reason(plain(statement))
@@ -93,6 +127,8 @@ def names_option(statement: str, question: Question) -> bool:
 
 def inferred(text: str, question: Question) -> str | None:
     """Returns the option that the closing sentences endorse, or whose value they arrive at."""
+    if (found := _in_last_line(text, question)) is not None:
+        return found
     sentences = [_without_requirement(plain(each), question) for each in closing_sentences(text)]
     if not sentences or not sentences[-1]:
         return None
@@ -112,6 +148,23 @@ def inferred(text: str, question: Question) -> str | None:
     is_doubtful = is_listing or NEGATION.search(sentences[-1])
     value = None if is_doubtful else number.inferred(text, question)
     return option_with_value(value, question) if value else None
+
+
+def _in_last_line(text: str, question: Question) -> str | None:
+    """Returns the option of a last line that is a label with its text, or ends in a bold label."""
+    *earlier, last = text[-CLOSING_LENGTH:].strip().split("\n")
+    if bold := _BOLD_LABEL.search(last):
+        clause = re.split(r"[.;] |, (?:so|hence) ", last)[-1]
+        if not NEGATION.search(clause) and len(re.findall(r"\*\*\(?[A-Z]\W", clause)) == 1:
+            return offered(bold[1], question)
+    before = next(filter(None, map(plain, reversed(earlier))), "")
+    label = _LEADING_LABEL.match(line := plain(last))
+    if not label or _LEADING_LABEL.match(before) or NEGATION.search(before[-80:]):
+        return None
+    letter = offered(_letter(label), question)
+    return (
+        letter if option_equal_to(line[label.end() :].lstrip(".:) "), question) == letter else None
+    )
 
 
 def _without_requirement(sentence: str, question: Question) -> str:

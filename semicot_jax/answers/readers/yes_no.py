@@ -58,6 +58,11 @@ def inferred(text: str, question: Question) -> str | None:
     return _as_answer(verdict) if (verdict := _OPENING.match(plain(text[:200]))) else None
 
 
+def opens_with_verdict(text: str) -> bool:
+    """Returns whether a plain text begins with yes or no."""
+    return bool(_LEADING.match(text))
+
+
 def _as_answer(verdict: re.Match[str]) -> str:
     if _BOTH.match(verdict.string, verdict.end()):
         return UNUSABLE

@@ -69,7 +69,8 @@ def _growth(latex: str) -> float:
 def _verified(gold: str, answer: str) -> bool:
     import math_verify  # imported late, because SymPy takes a second to load
 
-    return math_verify.verify(_parsed(gold), _parsed(answer), timeout_seconds=_timeout())
+    parsed = _parsed(gold), _parsed(answer)
+    return math_verify.verify(*parsed, allow_set_relation_comp=True, timeout_seconds=_timeout())
 
 
 @functools.lru_cache(maxsize=4096)

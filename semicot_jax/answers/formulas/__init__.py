@@ -1,0 +1,1 @@
+"""Compares mathematical expressions: by their numeric values, and failing that with SymPy."""

@@ -1,0 +1,131 @@
+"""Computes the value of a LaTeX formula at 60 digits, with fixed values for its variables."""
+
+import re
+import zlib
+from typing import Any
+
+import mpmath
+
+_MATH = mpmath.MPContext()
+_MATH.dps = 60
+_LARGEST = 10**25  # a sum of two such terms still has enough digits to tell 1 from 0
+_TOKEN = re.compile(r"\d+\.?\d*|\.\d+|\\[a-zA-Z]+|[A-Za-z](?:_\w|_\{\w+\})?|\S")
+_SYMBOL = re.compile(r"[A-Za-z](?:_.+)?|\\(?:alpha|beta|theta|phi|lambda|mu|omega|sigma)")
+_CLOSERS = {"(": ")", "{": "}", "[": "]"}
+_CONSTANTS = {"\\pi": _MATH.pi, "e": _MATH.e, "i": _MATH.j}
+_FUNCTIONS = {
+    **{f"\\{name}": getattr(_MATH, name) for name in ("sin", "cos", "tan", "cot", "sec", "csc")},
+    **{f"\\arc{name}": getattr(_MATH, f"a{name}") for name in ("sin", "cos", "tan")},
+    "\\ln": _MATH.ln,
+}
+_ENDS_PRODUCT = frozenset({"", "+", "-", *_CLOSERS.values()})
+
+
+def values(latex: str) -> tuple[Any, ...] | None:
+    """Returns a formula's value at three points, or at one if it has no variable.
+
+    It returns None for a formula with anything but arithmetic, roots and common functions, and for
+    one with very large or very small terms.
+    """
+    try:
+        first = _Parser(latex, sign=1, shift=0)
+        value = first.whole()
+        if not first.has_variables:
+            return (value,) * 3
+        return value, *(_Parser(latex, sign, shift=sign + 2).whole() for sign in (-1, 1))
+    except (ValueError, ZeroDivisionError, RecursionError):
+        return None
+
+
+def are_equal(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    """Returns whether two results of `values` agree to 30 digits."""
+    return all(_MATH.almosteq(a, b, 1e-30, 1e-32) for a, b in zip(first, second, strict=True))
+
+
+class _Parser:
+    """Evaluates a formula by recursive descent, and raises `ValueError` for what it cannot read."""
+
+    def __init__(self, latex: str, sign: int, shift: int) -> None:
+        self._tokens = _TOKEN.findall(latex)[::-1]
+        self._sign, self._shift, self.has_variables = sign, shift, False
+
+    def whole(self) -> Any:
+        return self._sum(until="")
+
+    def _next(self) -> str:
+        return self._tokens[-1] if self._tokens else ""
+
+    def _take(self) -> str:
+        return self._tokens.pop() if self._tokens else ""
+
+    def _sum(self, until: str) -> Any:
+        total = self._product()
+        while self._next() in ("+", "-"):
+            total += self._product()
+        if self._take() != until:
+            raise ValueError
+        return total
+
+    def _product(self) -> Any:
+        value = self._power()
+        while (token := self._next()) not in _ENDS_PRODUCT:
+            if token in ("*", "\\cdot", "\\times", "/", "\\div"):
+                self._take()
+            elif token[-1].isdigit() and "_" not in token:
+                raise ValueError  # two numbers in a row are no product
+            value = value / self._power() if token in ("/", "\\div") else value * self._power()
+        return _bounded(value)
+
+    def _power(self) -> Any:
+        if self._next() in ("+", "-"):
+            return self._power() if self._take() == "+" else -self._power()
+        value = self._atom()
+        if self._next() == "!" and self._take():
+            value = _MATH.factorial(_bounded(value, 100))
+        if self._next() == "^" and self._take():
+            value = _MATH.power(value, _bounded(self._atom(), 1000))
+        return _bounded(value)
+
+    def _argument(self) -> Any:
+        r"""Reads a command's argument. Without braces that is one digit, as in `\frac34`."""
+        if (token := self._next()).isdecimal() and len(token) > 1:
+            self._tokens[-1:] = token[1:], token[0]
+        return self._atom()
+
+    def _atom(self) -> Any:
+        token = self._take()
+        if token in _CLOSERS:
+            return self._sum(until=_CLOSERS[token])
+        if token in _CONSTANTS:
+            return +_CONSTANTS[token]
+        if token == "\\frac":
+            return self._argument() / self._argument()
+        if token == "\\binom":
+            return _MATH.binomial(
+                _bounded(self._argument(), 1000), _bounded(self._argument(), 1000)
+            )
+        if token == "\\sqrt":
+            degree, base = self._atom() if self._next() == "[" else 2, self._atom()
+            is_real = degree % 2 == 1 and _MATH.im(base) == 0 and _MATH.re(base) < 0
+            return -_MATH.power(-base, 1 / degree) if is_real else base ** (1 / _MATH.mpf(degree))
+        if token in _FUNCTIONS:
+            value = _FUNCTIONS[token](_bounded(self._atom(), 1000))
+            if self._next() not in _ENDS_PRODUCT and self._next() not in _FUNCTIONS:
+                raise ValueError  # the argument of `\sin 2x` may go on
+            return value
+        if _SYMBOL.fullmatch(token):
+            self.has_variables = True
+            name = f"{self._shift} {token}".replace("{", "").replace("}", "")
+            return self._sign * (0.3 + _MATH.mpf(zlib.crc32(name.encode())) / 2**31)
+        if not (token.isascii() and token.strip(".")[:1].isdigit()):
+            raise ValueError
+        if self._next() == "\\frac":
+            raise ValueError  # this may be a mixed number or a product
+        return _MATH.mpf(token)
+
+
+def _bounded(value: Any, limit: int = _LARGEST) -> Any:
+    size = abs(value)
+    if not size <= limit or 0 < size < 1 / _LARGEST:
+        raise ValueError
+    return value
