@@ -117,7 +117,7 @@ def _parsed(unit: str) -> tuple[Any, Any]:
 def _registry() -> Any:
     import pint  # imported late, since it takes half a second and most answers never need it
 
-    registry = pint.UnitRegistry()
+    registry: Any = pint.UnitRegistry()
     for definition in ("dollar = [dollar]", "cent = dollar / 100", "euro = [euro]"):
         registry.define(definition)
     return registry

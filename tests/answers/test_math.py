@@ -84,7 +84,7 @@ def test_equivalence_in_either_order(a, b, expected):
 
 FORMULAS = [
     *(r"\frac{\sqrt{2}}{2}", r"\frac{1}{\sqrt2}", r"\sin(\frac{\pi}{4})", r"\sqrt[3]{-8}", "-2"),
-    *("-2^2", "(-2)^2", "1/2x", r"\frac{x}{2}", "(x+1)(x-1)", "x^2-1", "6+9i", "3(2+3i)"),
+    *("-2^2", "(-2)^2", "x/2", r"\frac{x}{2}", "(x+1)(x-1)", "x^2-1", "6+9i", "3(2+3i)"),
     *(r"\frac34", "0.75", "(1, 2)", "[1, 2]", r"(\frac{2}{2}, 2)", "x=-2", r"\{3, 2\}", "2, 3"),
     *(r"\begin{pmatrix}1/2\\2\end{pmatrix}", r"\begin{pmatrix}0.5\\2\end{pmatrix}"),
     *(r"(0, 1)\cup(2, \infty)", r"(2, \infty)\cup(0, 1)"),
@@ -107,7 +107,7 @@ def test_equivalent_expressions_cluster_and_score():
 
 def test_comparing_works_off_the_main_thread():
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(MATH.equivalent, r"\log_2 8", "3").result()
+        assert pool.submit(MATH.equivalent, r"\lfloor 3.5\rfloor", "3").result()
 
 
 @pytest.mark.parametrize(

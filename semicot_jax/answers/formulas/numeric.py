@@ -8,7 +8,8 @@ import mpmath
 
 _MATH = mpmath.MPContext()
 _MATH.dps = 60
-_LARGEST = 10**25  # a sum of two such terms still has enough digits to tell 1 from 0
+_LARGEST = _MATH.mpf(10) ** 10_000
+_SURE = _MATH.mpf(10) ** 25  # up to here, the digits that are compared tell n from n + 1
 _TOKEN = re.compile(r"\d+\.?\d*|\.\d+|\\[a-zA-Z]+|[A-Za-z](?:_\w|_\{\w+\})?|\S")
 _SYMBOL = re.compile(r"[A-Za-z](?:_.+)?|\\(?:alpha|beta|theta|phi|lambda|mu|omega|sigma)")
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
@@ -18,14 +19,14 @@ _FUNCTIONS = {
     **{f"\\arc{name}": getattr(_MATH, f"a{name}") for name in ("sin", "cos", "tan")},
     "\\ln": _MATH.ln,
 }
+_OPERATORS = frozenset({"*", "\\cdot", "\\times", "/", "\\div"})
 _ENDS_PRODUCT = frozenset({"", "+", "-", *_CLOSERS.values()})
 
 
 def values(latex: str) -> tuple[Any, ...] | None:
     """Returns a formula's value at three points, or at one if it has no variable.
 
-    It returns None for a formula with anything but arithmetic, roots and common functions, and for
-    one with very large or very small terms.
+    It returns None for a formula with anything but arithmetic, roots and common functions.
     """
     try:
         first = _Parser(latex, sign=1, shift=0)
@@ -38,8 +39,15 @@ def values(latex: str) -> tuple[Any, ...] | None:
 
 
 def are_equal(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
-    """Returns whether two results of `values` agree to 30 digits."""
-    return all(_MATH.almosteq(a, b, 1e-30, 1e-32) for a, b in zip(first, second, strict=True))
+    """Returns whether two results of `values` agree to 30 digits.
+
+    It raises `ValueError` if they agree but are so large or so small that this proves nothing.
+    """
+    if not all(_MATH.almosteq(a, b, 1e-30, 1e-32) for a, b in zip(first, second, strict=True)):
+        return False
+    if any(value and not 1 / _SURE < abs(value) < _SURE for value in first + second):
+        raise ValueError
+    return True
 
 
 class _Parser:
@@ -69,11 +77,16 @@ class _Parser:
     def _product(self) -> Any:
         value = self._power()
         while (token := self._next()) not in _ENDS_PRODUCT:
-            if token in ("*", "\\cdot", "\\times", "/", "\\div"):
+            if token in _OPERATORS:
                 self._take()
             elif token[-1].isdigit() and "_" not in token:
                 raise ValueError  # two numbers in a row are no product
-            value = value / self._power() if token in ("/", "\\div") else value * self._power()
+            if token not in ("/", "\\div"):
+                value *= self._power()
+                continue
+            value /= self._power()
+            if self._next() not in _ENDS_PRODUCT | _OPERATORS:
+                raise ValueError  # 1/2x may be read in two ways
         return _bounded(value)
 
     def _power(self) -> Any:
@@ -83,7 +96,7 @@ class _Parser:
         if self._next() == "!" and self._take():
             value = _MATH.factorial(_bounded(value, 100))
         if self._next() == "^" and self._take():
-            value = _MATH.power(value, _bounded(self._atom(), 1000))
+            value = _MATH.power(value, _bounded(self._atom(), 10_000))
         return _bounded(value)
 
     def _argument(self) -> Any:
@@ -108,8 +121,9 @@ class _Parser:
             degree, base = self._atom() if self._next() == "[" else 2, self._atom()
             is_real = degree % 2 == 1 and _MATH.im(base) == 0 and _MATH.re(base) < 0
             return -_MATH.power(-base, 1 / degree) if is_real else base ** (1 / _MATH.mpf(degree))
-        if token in _FUNCTIONS:
-            value = _FUNCTIONS[token](_bounded(self._atom(), 1000))
+        if token in _FUNCTIONS or (token == "\\log" and self._take() == "_"):
+            base = [self._argument()] if token == "\\log" else []
+            value = _FUNCTIONS.get(token, _MATH.log)(_bounded(self._atom(), 1000), *base)
             if self._next() not in _ENDS_PRODUCT and self._next() not in _FUNCTIONS:
                 raise ValueError  # the argument of `\sin 2x` may go on
             return value
@@ -124,8 +138,7 @@ class _Parser:
         return _MATH.mpf(token)
 
 
-def _bounded(value: Any, limit: int = _LARGEST) -> Any:
-    size = abs(value)
-    if not size <= limit or 0 < size < 1 / _LARGEST:
+def _bounded(value: Any, limit: Any = _LARGEST) -> Any:
+    if not abs(value) <= limit:
         raise ValueError
     return value

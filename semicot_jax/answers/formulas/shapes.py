@@ -28,7 +28,8 @@ class _Shape(NamedTuple):
     """An answer's structure.
 
     Attributes:
-        kind: "value", "words", "set", "union", "row", or the brackets of a tuple or an interval.
+        kind: "value", "words", "list", "set", "union", "column", "row", or the brackets of a tuple
+            or an interval.
         items: The numeric values, the text, or the shapes inside it.
         name: What the answer is said to equal, such as the x of "x=3", or a number's base.
     """
@@ -43,8 +44,11 @@ def equal(first: str, second: str) -> bool | None:
     shapes = _parsed(first), _parsed(second)
     if shapes[0] is None or shapes[1] is None:
         return None
-    if _same(shapes[0], shapes[1]):
-        return True
+    try:
+        if _same(shapes[0], shapes[1]):
+            return True
+    except ValueError:
+        return None
     is_equation = "=" in first and "=" in second and shapes[0].name != shapes[1].name
     return None if is_equation else False  # y=2x and x=y/2 are one line
 
