@@ -122,16 +122,15 @@ def _withholds_answer(statement: Statement, text: str, answer_type: AnswerType) 
         return statement.kind in ("box", "field")
     if statement.text[0].isdigit():
         return False
-    has_more = bool(text[statement.end : statement.end + 300].strip())
     if _DEPENDS.match(statement.text):
-        return not has_more and answer_type != "choice"
+        return answer_type != "choice" and not text[statement.end : statement.end + 300].strip()
     if answer_type not in ("number", "math") or not is_claim(statement, text, answer_type):
         return False
     if answer_type == "math" and statement.kind in ("box", "field"):
         return False  # a word or a letter can be the answer to a problem in mathematics
     found = type_of_statement(statement.text)
-    if found == "text":  # but "the answer is easy" may lead up to the working
-        return answer_type == "number" and not (has_more and statement.text[0].islower())
+    if found == "text":  # words in lower case may be a remark, as in "the answer is easy"
+        return answer_type == "number" and not statement.text[0].islower()
     return found == "yes_no" or (found, answer_type) == ("choice", "number")
 
 

@@ -104,10 +104,12 @@ def _reply(scope: Scope, question: Question, answer_type: AnswerType) -> str:
 def _unread_end(text: str, answer_type: AnswerType) -> int:
     """Returns the end of the last claim, which could not be read. The answer is not before it."""
     for statement in find_statements(text):
-        is_final = statement.kind in ("box", "field") or (
-            answer_type != "number" and not (statement.aside or statement.modal)
-        )
-        if is_final and is_claim(statement, text, answer_type) and FOLLOW_UP not in text:
+        if statement.aside or statement.modal or not is_claim(statement, text, answer_type):
+            continue
+        is_prose = statement.kind not in ("box", "field")
+        if is_prose and answer_type == "number" and not type_of_statement(statement.text):
+            continue
+        if not text.endswith(f"{FOLLOW_UP} {statement.text}"):
             return statement.end
     return 0
 

@@ -68,6 +68,7 @@ def test_reading(text, expected):
         ("x<3", r"(-\infty, 3]", False),
         (r"x<1, x>2", r"x>2, x<1", True),
         ("x=1", "y=1", False),
+        (r"\sqrt[3]{-8}", "-2", True),
         ("y=2x", "2x-y=0", True),
         (r"1\pm\sqrt{5}", r"1-\sqrt{5}, 1+\sqrt{5}", True),
         (r"\sqrt{x^2}", "x", False),
@@ -83,7 +84,7 @@ def test_equivalence_in_either_order(a, b, expected):
 
 
 FORMULAS = [
-    *(r"\frac{\sqrt{2}}{2}", r"\frac{1}{\sqrt2}", r"\sin(\frac{\pi}{4})", r"\sqrt[3]{-8}", "-2"),
+    *(r"\frac{\sqrt{2}}{2}", r"\frac{1}{\sqrt2}", r"\sin(\frac{\pi}{4})", r"-\sqrt[3]{8}", "-2"),
     *("-2^2", "(-2)^2", "x/2", r"\frac{x}{2}", "(x+1)(x-1)", "x^2-1", "6+9i", "3(2+3i)"),
     *(r"\frac34", "0.75", "(1, 2)", "[1, 2]", r"(\frac{2}{2}, 2)", "x=-2", r"\{3, 2\}", "2, 3"),
     *(r"\begin{pmatrix}1/2\\2\end{pmatrix}", r"\begin{pmatrix}0.5\\2\end{pmatrix}"),

@@ -123,6 +123,7 @@ def test_an_option_is_matched_by_its_quantity():
         ("number", "The answer is 2026-03-11.", "text"),
         ("number", "Antwort: 11. März 2026", "text"),
         ("number", "It has 2 million people. The answer is Paris.", "text"),
+        ("number", "I was charged 2 times. The answer is billing.", "text"),
         ("number", r"The answer is \boxed{2\sqrt{3}}.", "math"),
         ("math", "He would be 69. So the answer is no.", "yes_no"),
         ("yes_no", "Yes, I can help. The answer is 12.", "number"),
