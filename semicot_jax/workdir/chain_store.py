@@ -62,7 +62,7 @@ class ChainStore:
         if name and not folder.exists():  # a folder counts by its stored key, whatever its hash
             wanted = json.loads(json.dumps(key))
             stored = sorted(cache.glob(f"chains/{name}-*/{_KEY_FILE}"))
-            folder = next((p.parent for p in stored if _read_key(p) == wanted), folder)
+            folder = next((p.parent for p in stored if read_key(p) == wanted), folder)
         return cls(folder, key, num_chains)
 
     def index(
@@ -139,7 +139,7 @@ class ChainStore:
             file.write("".join(files.json_line(to_row(sampled)) for sampled in lines))
 
     def _check_key(self) -> None:
-        if (stored := _read_key(self.folder / _KEY_FILE)) is None:
+        if (stored := read_key(self.folder / _KEY_FILE)) is None:
             self._recover_key()
             return
         for name, value in json.loads(json.dumps(self.key)).items():
@@ -166,7 +166,7 @@ class ChainStore:
         say(f"{path} was missing or damaged, and has been written again.")
 
 
-def _read_key(path: epath.Path) -> dict[str, Any] | None:
+def read_key(path: epath.Path) -> dict[str, Any] | None:
     """Returns a stored key, or None if its file is missing or damaged."""
     try:
         key = json.loads(path.read_bytes())

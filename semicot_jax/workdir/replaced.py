@@ -13,6 +13,7 @@ from semicot_jax.workdir import files
 from semicot_jax.workdir.workdir import REPLACED, Workdir
 
 _OURS = re.compile(r"[0-9a-f]{16}")
+_MOVED = ("metrics", "tensorboard", "export")
 
 
 def set_aside_export(workdir: Workdir) -> None:
@@ -28,7 +29,7 @@ def set_aside_export(workdir: Workdir) -> None:
     if results and results["train"]:
         target.write_json("config.json", config)
         target.write_json("results.json", results)
-    for name in ("metrics", "tensorboard", "export"):
+    for name in _MOVED:
         _move(workdir.path / name, target.path / name)
     for other in target.path.parent.iterdir():
         if other.name != target.path.name and _OURS.fullmatch(other.name):
@@ -36,10 +37,22 @@ def set_aside_export(workdir: Workdir) -> None:
     say(f"This run does not make the student that was in export/. It is now in {target.path}.")
 
 
+def bring_back_export(workdir: Workdir, run: Workdir) -> None:
+    """Undoes `set_aside_export` for the run whose config and results are in the folder `run`."""
+    source = workdir.path / REPLACED / fingerprint(run.read_json("config.json"))
+    is_its_own = Workdir(source).read_json("results.json") == run.read_json("results.json")
+    if source.exists() and (is_its_own or not (workdir.path / "export").exists()):
+        for name in _MOVED:
+            _move(source / name, workdir.path / name)
+        source.rmtree(missing_ok=True)
+        say("The earlier student is back in export/.")
+
+
 def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:
     """Removes the metrics files of all other students. Their checkpoints hold the same history."""
     for path in (workdir.path / "metrics").glob("*.jsonl") if hosts.is_leader() else ():
         if path.stem in PRESETS and path.stem not in students:
+            files.check_lock()
             (workdir.path / "tensorboard" / path.stem).rmtree(missing_ok=True)
             path.unlink()
 
@@ -47,6 +60,7 @@ def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:
 def _move(source: epath.Path, target: epath.Path) -> None:
     if not source.exists():
         return
+    files.check_lock()
     if files.is_remote(source):  # a bucket has no folder to rename
         for folder, _, names in list(source.walk()):
             for name in names:

@@ -17,7 +17,7 @@ from etils import epath
 import semicot_jax
 from semicot_jax.config import changed_defaults
 from semicot_jax.data.fingerprints import fingerprint
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Damaged, UserError
 from semicot_jax.runtime import buckets, hosts
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import files, lock
@@ -25,12 +25,18 @@ from semicot_jax.workdir import files, lock
 FORMAT_VERSION = 1
 READ_ONLY_WORKFLOWS = ("plan", "preflight")  # may run in another run's workdir, and leave it as is
 REPLACED = "replaced"  # the folder of the last export that a run has moved out of its way
+PREVIOUS = "last_finished"  # the folder of a job's outputs while another run replaces them
 _OUTPUTS = (
     *("results.json", "decisions.jsonl", "selected.jsonl", "predictions.jsonl", "plan.json"),
     *("preflight.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
     *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
     *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
-    *("pinned", REPLACED),
+    *("pinned", REPLACED, PREVIOUS),
+)
+# Only a run leaves all the files of a group, so they identify a workdir that has lost its config.
+_MARKS = (
+    *(["chains/recipe.json"], ["chains/*/recipe.json"], ["trials/*/config.json"]),
+    ["decisions.jsonl", "selected.jsonl"],
 )
 _INPUTS = ("labeled", "unlabeled", "test", "chains", "questions", "calibration", "open")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "math-verify")
@@ -41,6 +47,20 @@ def code_fingerprint() -> str:
     """Returns a hash of this package's source, which tells any two versions of it apart."""
     paths = sorted(Path(semicot_jax.__file__).parent.rglob("*.py"))
     return fingerprint([path.read_text("utf-8") for path in paths])
+
+
+def _damaged(path: epath.Path) -> Damaged:
+    return Damaged(
+        f"{path} is damaged. Restore it from a backup, or delete it so that it is written anew. "
+        "Then repeat the command."
+    )
+
+
+def _parse(content: bytes, path: epath.Path) -> Any:
+    try:
+        return json.loads(content)
+    except ValueError:
+        raise _damaged(path) from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,15 +202,19 @@ class Workdir:
 
     def read_json(self, name: str) -> Any:
         """Returns the value in a JSON file, or None if there is no such file."""
-        return json.loads(path.read_text()) if (path := self.path / name).exists() else None
+        path = self.path / name
+        return _parse(path.read_bytes(), path) if path.exists() else None
 
     def read_rows(self, name: str) -> list[dict[str, Any]]:
         """Returns the rows of a JSON lines file, or no rows if there is no such file."""
         lines = path.read_bytes().splitlines() if (path := self.path / name).exists() else ()
-        return [json.loads(line) for line in lines]
+        return [_parse(line, path) for line in lines]
 
     def _outputs(self) -> list[str]:
         return [name for name in _OUTPUTS if (self.path / name).exists()]
+
+    def _has_marks(self) -> bool:
+        return any(all(any(self.path.glob(name)) for name in group) for group in _MARKS)
 
     def _owner(self) -> str | None:
         """Returns the workflow that last ran here. Refuses a foreign folder or a newer format."""
@@ -198,7 +222,7 @@ class Workdir:
         if folder.exists() and not folder.is_dir():
             raise UserError(f"--workdir {folder} is a file. Name a folder.")
         if not path.exists():
-            if taken := self._outputs():
+            if (taken := self._outputs()) and not self._has_marks():
                 raise UserError(
                     f"{folder} holds a {taken[0]} that no run wrote. Use another workdir."
                 )
@@ -212,6 +236,8 @@ class Workdir:
                 )
             workflow, sweep = record["config"]["workflow"], record["config"].get("sweep", {})
         except (ValueError, KeyError, TypeError):
+            if self._has_marks():
+                raise _damaged(path) from None
             raise UserError(f"{path} was not written by a run. Use another workdir.") from None
         if workflow in READ_ONLY_WORKFLOWS:
             return None

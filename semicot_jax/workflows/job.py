@@ -20,6 +20,7 @@ from semicot_jax.settings import Settings
 from semicot_jax.student.train import load_student, train_students, training_data
 from semicot_jax.tuning.choice import recorded
 from semicot_jax.workdir.pins import Pins
+from semicot_jax.workdir.previous import set_aside_results
 from semicot_jax.workdir.replaced import remove_other_metrics, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows.migration import migrate
@@ -45,7 +46,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     pool = label_pool(teacher, data, held_out.calibration, needs_all_chains, held_out.shortage)
     _check_idle_teacher(teacher, data, held_out, workdir)
     _clear_other_students(pins, methods)
-    workdir.retract_results()
+    set_aside_results(workdir)
     workdir.write_config(settings, **_provenance(data, teacher, student))
     gate = write_decisions(workdir, pool, pool.calibration)  # reads the pool's answers, only here
     to_learn = training_data(methods, data, examples, held_out, pool, gate, pins)

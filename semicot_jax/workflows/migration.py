@@ -25,6 +25,7 @@ from semicot_jax.labeling.rationales import as_pairs
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
+from semicot_jax.workdir.chain_store import read_key
 from semicot_jax.workdir.pins import FEW_SHOT, SEMICOT_DEMOS, Pins
 from semicot_jax.workdir.workdir import Workdir
 
@@ -77,7 +78,8 @@ def _pin_prompt_of_pool(started: Pins, teacher: Generator, labeled: Sequence[Que
     pattern = f"{POOL}-*/recipe.json" if started.workdir.shared_cache else "recipe.json"
     found = []
     for path in (cache / "chains").glob(pattern):
-        key = Workdir(path.parent).read_json(path.name)
+        if not (key := read_key(path)):  # reading the pool will say how to recover
+            continue
         pairs = _demonstrations_in(key["prompt"], teacher)
         if len(pairs) > settings.demonstrations.num_labeled or not all(
             text in own and chain.startswith((own[text].chain or "").strip())

@@ -82,7 +82,7 @@ class _StoredResults:
         """Returns a trial's results, unless the release, settings, model or data have changed."""
         folder = self.workdir.trial(trial.name)
         results, stored = folder.read_json("results.json"), folder.read_json("config.json")
-        if not results or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
+        if not (results and stored) or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
             return None
         try:
             settings = trial.settings()
