@@ -1,16 +1,15 @@
 """`Method`, which is a method's settings with the functions that they name."""
 
 import dataclasses
-import inspect
 import pkgutil
-import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from semicot_jax import presets
 from semicot_jax.answers import Task
 from semicot_jax.errors import UserError
-from semicot_jax.methods import augmentations, contrastive, filters, schedules
+from semicot_jax.methods import augmentations, contrastive, filters, schedules, user_code
 from semicot_jax.methods.losses import consistency, heads, preference, supervised
 from semicot_jax.methods.pseudo_labels import Filter
 from semicot_jax.model.decoder import Decoder
@@ -99,7 +98,7 @@ class Method:
     def user_code(self) -> list[str]:
         """Returns the source of the user's modules, so that editing one trains a new student."""
         names = (getattr(self.config, part) for part in _MODULES)
-        return [inspect.getsource(sys.modules[n.partition(":")[0]]) for n in names if ":" in n]
+        return user_code.sources([name.partition(":")[0] for name in names if ":" in name])
 
     def warnings(self, settings: Settings) -> Iterator[str]:
         """Yields a sentence for each setting that disables what sets this method apart."""
@@ -134,6 +133,15 @@ def _find(part: str, name: str) -> Any:
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"train.{part} is {name!r}: {error}. Its module must be importable from here."
+        ) from error
+    except Exception as error:  # the module's own code failed
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = (
+            "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
+        )
+        raise UserError(
+            f"train.{part} is {name!r}, whose module fails with {type(error).__name__}: "
+            f"{error}{where}. Correct the module."
         ) from error
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from semicot_jax.answers import TASKS, Task
+from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.evaluation.accuracy import compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
@@ -120,10 +121,13 @@ def _check_idle_teacher(
 
 
 def _provenance(data: JobData, teacher: Generator, student: Generator) -> dict[str, Any]:
-    """Returns the models' revisions and the data's fingerprints. An unused model has None."""
+    """Returns the models' revisions and hashes of the data and user code. Unused ones are None."""
     revision = teacher.backend.used_revision
     student_revision = student.backend.used_revision or revision
+    methods = methods_to_train(teacher.settings.train, teacher.task, with_controls=False)
+    code = [source for method in methods for source in method.user_code()]
     return {
+        "user_code": fingerprint(code) if code else None,
         "model_revision": revision,
         "student_revision": student_revision,
         "data": data.fingerprints,

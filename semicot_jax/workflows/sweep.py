@@ -79,7 +79,7 @@ class _StoredResults:
     _provenance: dict[Any, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     def current(self, trial: Trial) -> dict[str, Any] | None:
-        """Returns a trial's results, unless the release, settings, model or data have changed."""
+        """Returns a trial's results, unless its code, settings, model or data have changed."""
         folder = self.workdir.trial(trial.name)
         results, stored = folder.read_json("results.json"), folder.read_json("config.json")
         if not (results and stored) or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
@@ -100,7 +100,9 @@ class _StoredResults:
         train = settings.train
         models = settings.model, with_teacher, train.steps and train.student
         retrieved = train.method_config(train.method).retrieved
-        key = models, settings.data, settings.seed, settings.gate.target, retrieved
+        parts = (train.gate, train.view, train.loss, train.schedule) if train.steps else ()
+        own = tuple(part for part in parts if ":" in str(part))
+        key = models, settings.data, settings.seed, settings.gate.target, retrieved, own
         if key not in self._provenance:
             self._provenance[key] = single.workflow(settings).provenance(settings, with_teacher)
         return self._provenance[key]

@@ -156,7 +156,8 @@ def _from_parts(content: Any, origin: str, thought: str = "") -> str:
 
 def _with_thought(thought: str, reply: str) -> str:
     thought = _THINK_TAG.sub("", thought).strip()  # a tag within it would end the thought early
-    return f"<think>\n{thought}\n</think>\n{reply}" if thought else reply
+    rest = f"\n</think>\n{reply}" if reply else ""  # a model that was cut off never closed it
+    return f"<think>\n{thought}{rest}" if thought else reply
 
 
 def _ending(reason: Any, *complete: str) -> str | None:
