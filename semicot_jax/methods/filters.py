@@ -59,8 +59,7 @@ def chains_reaching(
 
     The vote plays no part, so neither does a chain's weight in it.
     """
-    wanted = {answer for answer in {*decision.answers} if answer is not None and is_wanted(answer)}
-    found = [chain for chain, answer in enumerate(decision.answers) if answer in wanted]
+    found = [i for i, each in enumerate(decision.answers) if each is not None and is_wanted(each)]
     joined = {member for chain in found for member in decision.members(chain)}
     clusters = [0 if chain in joined else -1 for chain in range(len(decision.chains))]
     one = dataclasses.replace(decision, clusters=clusters, majority_chain=-1, weights=None)

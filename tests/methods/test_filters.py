@@ -300,6 +300,12 @@ def test_a_chain_with_a_wrong_step_votes_for_the_ungated_control_but_is_not_gold
     assert ways(groups_of("gold", decision)) == "efg"
 
 
+def test_no_control_takes_two_units_for_one_answer():
+    texts = [f"The answer is {each}." for each in ("5 N", "5 kN", "5000 N")]
+    decision = judged(texts, task="number", gold="5 kN")
+    assert ways(groups_of("gold", decision)) == ways(groups_of("ungated", decision)) == "bc"
+
+
 def test_ms2mps_compares_the_direct_answer_as_the_task_does():
     def boxed(*answers):
         return judged([rf"\boxed{{{answer}}}" for answer in answers], task="math", gold="1")

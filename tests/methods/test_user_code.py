@@ -18,8 +18,7 @@ FILES = {
         "import json, numpy, semicot_jax.records\n"
         "from own_numbers import FACTOR\n"
         "from .shapes import flat\n\n"
-        "def loss(p):\n    return FACTOR * p.cross_entropy(p.batch.weights)\n\n"
-        "def schedule(done):\n    from own_parts import late\n    return flat(done)\n"
+        "def schedule(done):\n    from own_parts import late\n    return FACTOR * flat(done)\n"
     ),
     "own_parts/shapes.py": "def flat(done):\n    return 1.0\n",
     "own_parts/late.py": "LATE = 1\n",
@@ -73,8 +72,9 @@ def test_a_broken_module_is_named_with_its_line(folder, broken):
 
 
 @pytest.mark.slow
-def test_a_sweep_runs_again_just_the_trials_whose_loss_was_edited(job, folder, capsys):
-    changes = {"sweep.grid.train.loss": "cross_entropy,own_parts.parts:loss", "train.steps": 1}
+def test_a_sweep_runs_again_just_the_trials_whose_code_was_edited(job, folder, capsys):
+    changes = {"sweep.grid.train.schedule": "constant,own_parts.parts:schedule", "train.steps": 1}
+    changes |= {"data.labeled": "", "gate.max_entropy": 1}  # the schedule scales the whole loss
     changes |= {"data.test": "", "data.num_validation": 0, "data.num_unlabeled": 2}
 
     def trials_run():
