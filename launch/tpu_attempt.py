@@ -62,7 +62,7 @@ class Attempt:
         return statuses
 
     def stop(self) -> None:
-        """Sends SIGTERM, and waits for the job to save its checkpoint."""
+        """Sends SIGTERM, and waits for the job to save its work."""
         self._ssh(self._verb("stop"))
 
     def _verb(self, verb: str) -> str:

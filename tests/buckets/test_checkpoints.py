@@ -40,3 +40,40 @@ def test_a_run_that_died_in_its_first_checkpoint_starts_anew(server, python):
     server.put("saved/2/state/_METADATA", b"{")
     python("-c", TRAIN, "0", "2")
     assert "saved/2/commit_success.txt" in server.objects
+
+
+HALVES = """
+import jax
+import numpy as np
+from etils import epath
+from semicot_jax.runtime import buckets, hosts
+from semicot_jax.training.checkpoints import Checkpoints, Progress
+from semicot_jax.training.step import State
+
+hosts.join()
+buckets.connect("gs://bucket/saved")
+halves = jax.NamedSharding(jax.make_mesh((2,), ("hosts",)), jax.P("hosts"))
+
+def state(step):
+    values = np.random.default_rng(step).random(10_000, np.float32)
+    return State({"w": jax.make_array_from_callback((10_000,), halves, values.__getitem__)}, (), {})
+
+folder = epath.Path("gs://bucket/saved")
+saved = Checkpoints(folder, latest=2)
+for step in (1, 2):
+    saved.save([state(step)], Progress(step))
+saved.wait()
+if hosts.is_leader():
+    path = max((folder / "2/state/ocdbt.process_1/d").iterdir(), key=lambda p: p.stat().length)
+    path.write_bytes(path.read_bytes()[:100])
+hosts.barrier("damaged")
+assert saved.restore([state(0)])[1].step == 1
+saved.save([state(2)], Progress(2))
+saved.wait()
+assert saved.restore([state(0)])[1].step == 2
+saved.close()
+"""
+
+
+def test_both_hosts_fall_back_when_only_one_finds_its_half_damaged(python):
+    python("-c", HALVES, hosts=2)

@@ -5,13 +5,15 @@ import uuid
 
 import pytest
 
-from semicot_jax.errors import UserError
+from semicot_jax.errors import Damaged, UserError
 from semicot_jax.main import USER_ERROR, main
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime import buckets
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import files, lock
 from semicot_jax.workdir.chain_store import ChainStore
+from semicot_jax.workdir.previous import restored_on_damage, set_aside_results
+from semicot_jax.workdir.replaced import set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 
 ANOTHER_HOST = """
@@ -151,6 +153,21 @@ def test_no_host_changes_a_workdir_that_a_successor_has_had(server, bucket, monk
             with pytest.raises(UserError, match="lost its lock"):
                 change()
     assert sorted(server.objects) == ["run/chains/recipe.json", "run/results.json"]
+
+
+def test_outputs_that_were_set_aside_come_back_after_damage(server, bucket):
+    workdir = Workdir(bucket / "run")
+    for name in ("config.json", "results.json", "selected.jsonl", "export/config.json"):
+        server.put(f"run/{name}", b'{"train": "earlier"}')
+    before = {name: entry.data for name, entry in server.objects.items()}
+    with pytest.raises(Damaged), restored_on_damage(workdir):
+        set_aside_export(workdir)
+        set_aside_results(workdir)
+        assert "run/results.json" not in server.objects
+        for name in ("config.json", "selected.jsonl", "export/config.json", "export/other"):
+            workdir.write(name, "later")
+        raise Damaged
+    assert {name: entry.data for name, entry in server.objects.items()} == before
 
 
 @pytest.mark.parametrize("flag", ["--workdir", "--config.compilation_cache"])
