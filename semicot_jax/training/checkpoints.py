@@ -87,6 +87,7 @@ class Checkpoints:
     """The checkpoints of one training run in `folder`, which are saved asynchronously."""
 
     def __init__(self, folder: epath.Path, latest: int) -> None:
+        files.check_lock()  # the manager deletes unfinished checkpoints
         self._keep = _Keep(latest)
         options = ocp.CheckpointManagerOptions(
             preservation_policy=self._keep, cleanup_tmp_directories=True

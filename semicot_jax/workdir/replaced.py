@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+import fsspec
 from etils import epath
 
 from semicot_jax.data.fingerprints import fingerprint
@@ -42,7 +43,9 @@ def bring_back_export(workdir: Workdir, run: Workdir) -> None:
     source = workdir.path / REPLACED / fingerprint(run.read_json("config.json"))
     is_its_own = Workdir(source).read_json("results.json") == run.read_json("results.json")
     if source.exists() and (is_its_own or not (workdir.path / "export").exists()):
-        for name in _MOVED:
+        for name in (name for name in _MOVED if (source / name).exists()):
+            files.check_lock()
+            (workdir.path / name).rmtree(missing_ok=True)
             _move(source / name, workdir.path / name)
         source.rmtree(missing_ok=True)
         say("The earlier student is back in export/.")
@@ -62,9 +65,9 @@ def _move(source: epath.Path, target: epath.Path) -> None:
         return
     files.check_lock()
     if files.is_remote(source):  # a bucket has no folder to rename
-        for folder, _, names in list(source.walk()):
-            for name in names:
-                (folder / name).replace(target / folder.relative_to(source) / name)
+        store, folder = fsspec.url_to_fs(str(source))
+        for name in store.find(folder):
+            store.mv(name, f"{target}{name.removeprefix(folder)}")
         source.rmtree(missing_ok=True)
     else:
         target.rmtree(missing_ok=True)
