@@ -4,93 +4,76 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from semicot_jax.answers.arithmetic.operands import Side, read_segment
+from semicot_jax.answers.arithmetic.operands import Side, closing_side, opening_side
 from semicot_jax.answers.parsing.markup import CALCULATOR_NOTE, plain
 
 MAX_CLAUSE_LENGTH = 1000
 
-_CONTINUATION = re.compile(r"\n(?:(?<=[=+×]\n)|(?<=[=+×] \n)|(?=[ &]{0,40}[=≈][^=]))")
+_LATEX_LINE_END = re.compile(r" ?\\\\(?![a-zA-Z])(?: ?\n)?")
+_CONTINUATION = re.compile(
+    r"\n(?:(?<=[-=+×/]\n)|(?<=[-=+×/] \n)|(?=[ &]{0,40}[=≈][^=]| {0,40}&(?: |\\q?quad){0,9}\+))"
+)
 _CURRENCY = re.compile(r"[$€£¥₹](?=\.?\d)")
 _STAR = re.compile(r"\*(?<!\*\*)(?= ?[\d(¤]| ?[-.]\d)(?:(?<=[\w)%]\*)|(?<=[\w)%] \*))")
 _POWER = re.compile(r"\*\*(?<=[\d)]\*\*)(?=[\d(])")
+_FACTOR_AFTER_GROUP = re.compile(r"\}(?<!,\})(?=\d|\\[dt]?frac)")  # or its digits would run on
 _BULLET = re.compile(r"\s*(?:[-*•>]|\d{1,2}\)) +")
 _CLAUSE_END = re.compile(
     r"[.,;:!?—→⇒。=-](?:(?<=[;—→⇒。])|(?<=[=-])>|(?<=[.,])(?![\d.‾])(?<!\.\.)"
     r"|(?<=\S:)(?!\d)|(?<=\D:)(?<! :)|(?<=[^\d)][!?])(?!=))"
 )
 _EQUALS = re.compile(r"([=≈])")
-_TWO_SIDES = re.compile(r"\D*+\d[^=≈]*+[=≈]\D*+\d")
-_SHORT_REMAINDER = re.compile(r"r(?:(?<=\dr)|(?<=\d r))(?:em)? ?(?=\d)")
-_ELLIPSIS = re.compile(r"(?<=\d)(?:\.\.\.|…)(?! ?[-+*×])")
-_DENIAL = re.compile(r"is (?:wrong|incorrect|false|impossible|not (?:true|correct|possible))")
-
-
-class Clause(NamedTuple):
-    """A part of a sentence that has an equals sign, as plain text in lower case."""
-
-    text: str
-    is_bulleted: bool = False
-    is_note: bool = False  # whether it is a calculator note, such as "<<3*4=12>>"
+# These only save time, by ruling out most algebra before it is split into tokens.
+_OPENS_WITH_NUMBER = re.compile(r"[-\s(\[{¤.]*+\d")
+_CLOSES_WITH_NUMBER = re.compile(r"[\s)\]}]*+(?:[\d%°¢]|[^\W\d_]{2}[^\d+×\\^_{]*+\d)")  # backward
 
 
 class Equation(NamedTuple):
-    """Two expressions that an equals sign joins. "a = b = c" is two equations.
-
-    Attributes:
-        left: The expression before the sign.
-        right: The expression after it.
-        is_approximate: Whether the sign is "≈", or a word such as "about" follows it.
-        is_first: Whether `left` is not also the right side of the previous equation.
-        is_bulleted: Whether `left` follows a dash, which may be a bullet or a minus sign.
-        rest: The text from the right side up to the next equals sign or the end of the clause.
-    """
+    """Two expressions that "=" or "≈" joins. "a = b = c" is two equations."""
 
     left: Side
+    sign: str
     right: Side
-    is_approximate: bool
-    is_first: bool
-    is_bulleted: bool
-    rest: str
 
 
-def find_clauses(text: str) -> Iterator[Clause]:
-    """Yields the clauses of a chain that may state an equation, calculator notes first."""
+def find_clauses(text: str) -> Iterator[str]:
+    """Yields the parts of sentences that have an equals sign, and first any notes like <<2+2=4>>.
+
+    They are plain text in lower case, with "¤" for a currency sign and "•" for a dash that opens a
+    line, which may be a bullet or a minus sign.
+    """
     if "<<" in text:
-        for note in CALCULATOR_NOTE.findall(text):
-            yield Clause(note[2:-2].lower(), is_note=True)
+        yield from (note[2:-2].lower() for note in CALCULATOR_NOTE.findall(text))
         text = CALCULATOR_NOTE.sub("", text)
+    if "\\\\" in text:
+        text = _LATEX_LINE_END.sub("\n", text)
     for line in _CONTINUATION.sub(" ", text).split("\n"):
         if "=" in line or "≈" in line or "\\approx" in line:
-            yield from _in_line(line)
+            for clause in _CLAUSE_END.split(_plain_line(line)):
+                if len(clause) <= MAX_CLAUSE_LENGTH and ("=" in clause or "≈" in clause):
+                    yield clause
 
 
-def _in_line(line: str) -> Iterator[Clause]:
-    bullet = _BULLET.match(line)
-    line = line[bullet.end() if bullet else 0 :].replace("\\$", "$")
+def _plain_line(line: str) -> str:
+    if bullet := _BULLET.match(line):
+        line = "• " * ("-" in bullet[0]) + line[bullet.end() :]
     if "$" in line or not line.isascii():
-        line = _CURRENCY.sub("¤", line)
+        line = _CURRENCY.sub("¤", line.replace("\\$", "$"))
     if "*" in line:  # a product must be rewritten before `plain` takes its star for emphasis
         line = _STAR.sub("×", _POWER.sub("^", line) if "**" in line else line)
-    line = plain(line.replace("\\\\", ";")).lower().replace("&", " ")
-    if "..." in line or "…" in line:
-        line = _ELLIPSIS.sub(" ", line)
-    if "/" in line or "÷" in line:
-        line = _SHORT_REMAINDER.sub(" remainder ", line)
-    is_bulleted = bullet is not None and "-" in bullet[0]
-    for clause in _CLAUSE_END.split(line):
-        if len(clause) <= MAX_CLAUSE_LENGTH and _TWO_SIDES.match(clause):
-            yield Clause(clause, is_bulleted)
-        is_bulleted = False
+    if "frac" in line:
+        line = _FACTOR_AFTER_GROUP.sub("} ", line)
+    return plain(line).lower().replace("&", " ")
 
 
-def find_equations(clause: Clause) -> Iterator[Equation]:
-    """Yields a clause's equations, except those that it calls wrong ("2 + 2 = 5 is wrong")."""
-    parts = _EQUALS.split(clause.text)
-    left, is_first = read_segment(parts[0], False, True).tail, True
-    for index in range(2, len(parts), 2):
-        head, tail, text, is_hedged = read_segment(parts[index], True, index + 1 < len(parts))
-        if left and head and (clause.is_note or not _DENIAL.search(text)):
-            is_approximate = is_hedged or parts[index - 1] == "≈"
-            is_bulleted = clause.is_bulleted and index == 2
-            yield Equation(left, head, is_approximate, is_first, is_bulleted, text)
-        left, is_first = tail, tail is not head
+def find_equations(clause: str) -> Iterator[Equation]:
+    """Yields the equations of a clause that have a whole numeric expression on both sides."""
+    parts = _EQUALS.split(clause)
+    for before, sign, after in zip(parts[:-1:2], parts[1::2], parts[2::2], strict=True):
+        if (
+            _OPENS_WITH_NUMBER.match(after)
+            and _CLOSES_WITH_NUMBER.match(before[::-1])
+            and (left := closing_side(before))
+            and (right := opening_side(after))
+        ):
+            yield Equation(left, sign, right)

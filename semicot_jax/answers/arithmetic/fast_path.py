@@ -6,7 +6,7 @@ must never accept one that the full audit would call wrong.
 
 import re
 
-from semicot_jax.answers.arithmetic.calculator import Term, evaluate
+from semicot_jax.answers.arithmetic.calculator import NOISE, Term, evaluate
 from semicot_jax.answers.arithmetic.operands import VERBS
 from semicot_jax.answers.arithmetic.tokens import value_of
 
@@ -15,13 +15,11 @@ _SIGN = r"[-+*/×÷x]"
 _SPELLED_SIGN = "plus|minus|times|by"
 # After a verb, a minus sign opens a new expression.
 _UNITS = rf"(?:\ *+/?(?!(?:{_SPELLED_SIGN}|{'|'.join(sorted(VERBS))})\b)[a-z]{{2,}}+)*+\ *+"
-# These words would tie the first number to what precedes it: "2 and 1/2", "10% of 50".
-_TIE = rf"(?:{_SPELLED_SIGN}|(?<=\d\ )and|(?<!total\ )of)\ "
 _STEP = re.compile(
-    rf"""(?:\D*=)?+                                          # a label: "total ="
-         (?:(?:[^=≈]*\ )?(?!{_TIE})[a-z]{{2,}}+\ )?\ *+      # prose
+    rf"""(?:\D*=|•)?+                                                # a label: "total ="
+         (?:(?:[^=≈]*\ )?(?!(?:{_SPELLED_SIGN}|(?<!total\ )of)\ )[a-z]{{2,}}+\ )?\ *+  # prose
          ({_NUMBER}){_UNITS} ((?:{_SIGN}\ *+{_NUMBER}{_UNITS})++)
-         =\ *+({_NUMBER})(?![.,:‾]{{0,2}}\d|\ (?:and\ )?\d)  # the whole of that number
+         =\ *+({_NUMBER})(?![.,:‾\ ]{{0,2}}\d)                       # the whole of that number
          [^=≈]*+""",
     re.VERBOSE,
 )
@@ -31,8 +29,7 @@ _OPERATORS = {"×": "*", "x": "*", "÷": "/"}
 
 def is_plainly_right(clause: str) -> bool:
     """Returns whether a clause holds a single equation, without brackets, that is exactly true."""
-    step = _STEP.fullmatch(clause)
-    if not step or "remainder" in clause:
+    if not (step := _STEP.fullmatch(clause)):
         return False
     first, operations, result = step.groups()
     if (value := value_of(first)) is None or (stated := value_of(result)) is None:
@@ -42,4 +39,4 @@ def is_plainly_right(clause: str) -> bool:
         if (value := value_of(number)) is None:
             return False
         terms += _OPERATORS.get(sign, sign), value
-    return evaluate(terms) == stated
+    return (value := evaluate(terms)) is not None and abs(value[0] - stated[0]) <= NOISE * stated[0]

@@ -9,115 +9,64 @@ from semicot_jax.answers.arithmetic.tokens import OPERATORS, Tokens, tokenize, v
 
 _OPERAND = r"[-(]*+n[%u)]*+"
 _EXPRESSION = re.compile(rf"(?<![-(]){_OPERAND}(?:[-o]{_OPERAND})*+")
+# A word or two between numbers may join them: "3 groups of 5", "2 hours and 5 minutes", "3 mal 4".
+_JOINED_TO_NEXT = re.compile(r"(?<=[^u]u)w?n|(?<=[^u]uu)[n(]|(?<=[^u]u)\(")
+_JOINED_TO_LAST = re.compile(r"(?:[-o][^w]*|[n%)]uu?|\?u?|[^uw])\Z")
 _IMPLIED_PRODUCT = re.compile(r"(?<=[\d)])(?=\((?![a-z]))|(?<=\))(?=\d)")
 _SHARE_OF = re.compile(r"(%|percent|\d/\d{1,3}\)?) of (?=[\d¤(])")
-_DIGIT = re.compile(r"\d")
-_HEDGE = re.compile(r"\s*(?:~|(?:about|around|roughly|nearly|almost|approx\w*)\b)")
-_JOINS_NUMBERS = frozenset(("of", "by", "from", "over", "per", "at", "for", "into", "half"))
-_NAMES_A_NUMBER = frozenset(
-    ("day", "week", "month", "year", "step", "part", "group", "team", "class", "grade", "#")
-)
-_INTRODUCES_A_VALUE = frozenset(
-    ("total", "cost", "price", "profit", "rate", "area", "amount", "average")
+_TAKES_THE_NUMBER = re.compile(
+    r"\b(?:(?<!total )(?<!cost )(?<!profit )of|de|di|von|van|by|than"
+    r"|day|week|month|year|step|case|item|option|part|group|team|class|grade)\Z"
 )
 VERBS = frozenset(("is", "are", "was", "be", "get", "gives", "has", "have", "so", "then", "and"))
 MAX_UNIT_WORDS = 4
-
-Span = tuple[int, int]
 
 
 class Side(NamedTuple):
     """One side of an equation, as `terms` for the calculator and as `tokens` with their units."""
 
-    terms: list[Term]
+    terms: tuple[Term, ...]
     tokens: Tokens
 
-    @property
-    def is_number(self) -> bool:
-        return self.tokens.kinds.count("n") == 1
 
-
-class Segment(NamedTuple):
-    """The text between two equals signs, or between one and the edge of its clause.
-
-    Attributes:
-        head: The expression that it opens with, which is the right side of the previous sign.
-        tail: The expression that it ends with, which is the left side of the next sign. It may be
-            the same object as `head`.
-        text: The text, without an opening hedge.
-        is_hedged: Whether it opened with a hedge, such as "about".
-    """
-
-    head: Side | None
-    tail: Side | None
-    text: str
-    is_hedged: bool
-
-
-def read_segment(text: str, follows_equals: bool, precedes_equals: bool) -> Segment:
-    """Finds the expressions at those ends of a text that touch an equals sign."""
-    hedge = _HEDGE.match(text)
-    text = text[hedge.end() :] if hedge else text
-    if not _DIGIT.search(text):
-        return Segment(None, None, text, hedge is not None)
-    tokens = tokenize(_with_products(text))
-    spans = _expressions(tokens.kinds)
-    head = tail = None
-    if follows_equals and spans and spans[0][0] == 0 and _ends_whole(tokens, spans[0][1]):
-        head = _side(tokens, *spans[0])
-    if precedes_equals and spans and spans[-1][1] == len(tokens.kinds):
-        if head and len(spans) == 1:
-            tail = head
-        elif _starts_whole(tokens, spans):
-            tail = _side(tokens, *spans[-1])
-        if tail and (tokens.kinds.count(")", spans[-1][0]) > tokens.kinds.count("(", spans[-1][0])):
-            tail = None  # it closes a bracket that opened before it
-    return Segment(head, tail, text, hedge is not None)
-
-
-@functools.lru_cache(maxsize=4096)
-def _expressions(kinds: str) -> tuple[Span, ...]:
-    return tuple(match.span() for match in _EXPRESSION.finditer(kinds))
-
-
-def _with_products(text: str) -> str:
-    """Writes out the multiplication in "2(3 + 4)" and "20% of 50"."""
+@functools.lru_cache(maxsize=16)  # the middle of "a = b = c" is read twice
+def _parse(text: str) -> tuple[Tokens, tuple[tuple[int, int], ...]]:
+    """Returns a text's tokens and the spans of its expressions, with "2(3)" and "5% of 8" as *."""
     if "(" in text:
         text = _IMPLIED_PRODUCT.sub("*", text)
-    return _SHARE_OF.sub(r"\1 * ", text) if " of " in text else text
+    tokens = tokenize(_SHARE_OF.sub(r"\1 * ", text) if " of " in text else text)
+    return tokens, tuple(match.span() for match in _EXPRESSION.finditer(tokens.kinds))
 
 
-def _ends_whole(tokens: Tokens, end: int) -> bool:
-    """Returns whether the expression that ends at `end` is not just the start of a longer one."""
+def opening_side(text: str) -> Side | None:
+    """Returns the expression that a text opens with, unless it may be part of a longer one."""
+    tokens, spans = _parse(text)
+    if not spans or spans[0][0]:
+        return None
+    end = spans[0][1]
     following = tokens.kinds[end : end + 1]
-    if following in ("n", "(", "?") and tokens.kinds[end - 1] == "u":
-        is_share = tokens.texts[end - 1] in _JOINS_NUMBERS and tokens.kinds[end - 2] != "u"
-        return not is_share and not _is_algebra(tokens, end)
-    return following in ("", "w")
+    is_whole = following in "w" or (following in "n(" and tokens.kinds[end - 1] == "u")
+    if not is_whole or _JOINED_TO_NEXT.match(tokens.kinds, end):
+        return None
+    return _side(tokens, 0, end)
 
 
-def _is_algebra(tokens: Tokens, index: int) -> bool:
-    return tokens.kinds[index] == "?" and tokens.texts[index] != "than"
-
-
-def _starts_whole(tokens: Tokens, spans: tuple[Span, ...]) -> bool:
-    """Returns whether the last expression is not just the end of a longer one."""
+def closing_side(text: str) -> Side | None:
+    """Returns the expression that a text ends with, unless it may be part of a longer one."""
+    tokens, spans = _parse(text)
     texts, kinds = tokens
+    if not spans or spans[-1][1] < len(kinds):
+        return None
     start = spans[-1][0]
-    if start == 0:
-        return True
-    if kinds[start - 1] not in "uw" or (kinds[start] == "-" and texts[start - 1] not in VERBS):
-        return False
-    if texts[start - 1] in _NAMES_A_NUMBER and kinds.startswith("nu", start):
-        return False
-    lead = kinds[kinds.rfind("w", 0, start) + 1 : start]
-    if "o" in lead or "-" in lead:
-        return False
-    if texts[start - 1] == "of":
-        return start > 1 and texts[start - 2] in _INTRODUCES_A_VALUE
-    if "?" in lead[-2:]:
-        return False
-    return texts[start - 1] not in _JOINS_NUMBERS or "n" not in lead
+    if kinds.count(")", start) > kinds.count("(", start):
+        return None  # it closes a bracket that opened before it
+    if start and (
+        _JOINED_TO_LAST.search(kinds, kinds.rfind("w", 0, start) + 1, start)
+        or _TAKES_THE_NUMBER.search(" ".join(texts[max(start - 2, 0) : start]))
+        or (kinds[start] == "-" and texts[start - 1] not in VERBS)
+    ):
+        return None
+    return _side(tokens, start, len(kinds))
 
 
 def _side(tokens: Tokens, start: int, end: int) -> Side | None:
@@ -128,8 +77,6 @@ def _side(tokens: Tokens, start: int, end: int) -> Side | None:
         texts, kinds = texts[unclosed:], kinds[unclosed:]
     if "u" * (MAX_UNIT_WORDS + 1) in kinds.rstrip("u"):
         return None
-    if "uo" in kinds and "^" in texts and kinds[texts.index("^") - 1] == "u":  # as in "5 cm^3"
-        return None
     terms: list[Term] = []
     depth, previous = 0, "("
     for index, (text, kind) in enumerate(zip(texts, kinds, strict=True)):
@@ -137,9 +84,13 @@ def _side(tokens: Tokens, start: int, end: int) -> Side | None:
             if (value := value_of(text)) is None:
                 return None
             terms.append(value)
+        elif kind == "%":
+            terms += "%"
         elif kind == "-":
             terms.append(NEGATE if previous in "(o-" else "-")
         elif kind == "o":
+            if text == "^" and previous == "u":  # as in "5 cm^3"
+                return None
             terms.append(OPERATORS[text])
         elif kind == "(" or (kind == ")" and depth):
             depth += 1 if kind == "(" else -1
@@ -147,4 +98,4 @@ def _side(tokens: Tokens, start: int, end: int) -> Side | None:
         elif kind == ")" and "n" in kinds[index:]:
             return None
         previous = kind
-    return None if depth else Side(terms, Tokens(texts, kinds))
+    return None if depth else Side(tuple(terms), Tokens(texts, kinds))

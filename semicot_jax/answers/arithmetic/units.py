@@ -1,49 +1,50 @@
-"""Lists the units that a step may convert between without saying so."""
+"""Allows for what the words beside an equation's numbers may mean, without knowing the words."""
 
-from collections.abc import Iterable
-from fractions import Fraction
+import math
 
-from semicot_jax.answers.parsing.number_words import SCALES
+from semicot_jax.answers.arithmetic.operands import Side
 
-# Each family gives its units' sizes in the smallest one. A month and a year have several.
-_FAMILIES: list[dict[str, int]] = [
-    {"second sec": 1, "minute min": 60, "hour hr": 3600, "day": 86400, "week": 604800},
-    {"day": 1, "week": 7, "month": 30, "year": 365},
-    {"week": 1, "month": 4, "year": 52},
-    {"month": 1, "year": 12, "decade": 120, "century centuries": 1200},
-    {"inch inches": 1, "foot feet ft": 12, "yard yd": 36, "mile": 63360},
-    {"millimeter mm": 1, "centimeter cm": 10, "meter metre": 1000, "kilometer km": 10**6},
-    {"milligram mg": 1, "gram": 1000, "kilogram kilo kg": 10**6, "ton tonne": 10**9},
-    {"ounce oz": 1, "pound lb": 16, "ton": 32000},
-    {"teaspoon tsp": 1, "tablespoon tbsp": 3, "cup": 48},
-    {"ounce oz": 1, "cup": 8, "pint": 16, "quart": 32, "gallon": 128},
-    {"milliliter ml": 1, "liter litre": 1000},
-    {"cent penny pennies pence ¢": 1, "dollar euro ¤": 100},
-    {"cent": 1, "nickel": 5, "dime": 10, "quarter": 25},
-    {"mb": 1, "gb": 1000, "tb": 10**6},
-]
-_COUNTS = SCALES | {"dozen": 12, "pair": 2, "half": 2, "halves": 2}
+_NOT_DECIMAL = (7, 12, 24, 52, 60, 365)  # the calendar, the clock, dozens and inches
 
 
-def _factors_by_name() -> dict[str, set[Fraction]]:
-    factors = {name: {Fraction(size), Fraction(1, size)} for name, size in _COUNTS.items()}
-    for family in _FAMILIES:
-        for names, size in family.items():
-            ratios = {Fraction(size, other) for other in family.values() if other != size}
-            for name in names.split():
-                factors.setdefault(name, set()).update(ratios, (1 / ratio for ratio in ratios))
+def conversions(left: Side, right: Side, value: float, stated: float) -> list[float]:
+    """Returns the factors that a change of unit may bring in, as in "30 * 4 = 2 hours"."""
+    changed = _names(left) ^ _names(right)
+    if not (changed and value and stated):
+        return []
+    orders = math.log10(abs(stated)) - math.log10(abs(value))
+    factors = [float(f"1e{round(orders)}")]  # SI prefixes, cents and millions
+    if changed - {"¤", "%"}:
+        factors += [size**power for size in _NOT_DECIMAL for power in (1, -1)]
+        if abs(orders) > 3:  # a slip is rarely that large, but joules and electronvolts differ so
+            factors.append(stated / value)
     return factors
 
 
-_FACTORS = _factors_by_name()
+def words_may_carry_values(left: Side, right: Side) -> bool:
+    """Returns whether a word may be an unknown, or a unit that the step converts.
+
+    That is so if the result drops all the left side's words ("2 atm * 3 = 608 kPa"), or if a side
+    adds unlike things ("3 cats + 2 hens = 16 legs", "50 + 10% = 55").
+    """
+    given = _names(left)
+    if given - {"¤", "%"} and given.isdisjoint(_names(right)):
+        return True
+    return _adds_unlike_things(left) or _adds_unlike_things(right)
 
 
-def measures(words: Iterable[str]) -> set[str]:
-    """Returns the known units among `words`, without their plural endings."""
-    names = (word if word in _FACTORS else word.removesuffix("s") for word in words)
-    return {name for name in names if name in _FACTORS}
+def _names(side: Side) -> set[str]:
+    """Returns the words of a side, and its currency and percent signs."""
+    pairs = zip(*side.tokens, strict=True)
+    return {_name(text) for text, kind in pairs if kind in "u%" or text[0] == "¤"}
 
 
-def conversion_factors(units: set[str]) -> set[Fraction]:
-    """Returns every factor that converts a value to or from one of `units`."""
-    return {factor for unit in units for factor in _FACTORS[unit]}
+def _name(token: str) -> str:
+    return "¤" if token[0] == "¤" else token.strip("/ ()").removesuffix("s")
+
+
+def _adds_unlike_things(side: Side) -> bool:
+    texts, kinds = side.tokens
+    ends = (at + 1 for at, kind in enumerate(kinds) if kind == "n")
+    units = {_name(texts[end]) if kinds.startswith(("u", "%"), end) else "" for end in ends}
+    return len(units) > 1 and ("+" in side.terms or "-" in side.terms)
