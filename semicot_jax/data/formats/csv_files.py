@@ -99,6 +99,8 @@ def _refuse_long_rows(header: Record, records: Sequence[Record], delimiter: str)
     # Some programs end every row with a delimiter. If only some rows have one, a cell was split.
     same_width = len({len(record.cells) for record in records}) == 1
     width = max(i for i, name in enumerate(header.cells, 1) if name.strip())
+    if len(records) > 1 and all(record.cells[-1].strip() for record in records) and same_width:
+        width = len(header.cells)  # the last column has no name, but is in use, as an index is
     for _, origin, cells in records:
         if any(map(str.strip, cells[width:])) or (
             len(cells) > len(header.cells) and not same_width

@@ -103,8 +103,10 @@ def by_id(rows: Iterable[files.Row], columns: Mapping[str, str]) -> dict[str, Ma
     questions: dict[str, Mapping[str, Any]] = {}
     names = resolve(columns)
     for row in (requests.with_question(row, names) for row in rows):
-        to_question(row, names)  # an error is raised here, so that it names this file's line
+        question = to_question(row, names)  # an error is raised here, to name this file's line
         fields = {names[f]: lookup(row.values, names[f]) for f in ("question", "choices", "answer")}
+        if unread := question.unread_choices:  # the joined row must still show them
+            fields |= {column: lookup(row.values, column) for column in unread.split(",")}
         fields[requests.PROMPT] = row.values.get(requests.PROMPT)
         fields[requests.GREEDY] = requests.is_greedy(row.values)
         if questions.setdefault(name := _id(row, names), fields) != fields:

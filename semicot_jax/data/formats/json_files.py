@@ -73,8 +73,8 @@ def _records(document: Any, column: str) -> list[Any]:
         return [document]
     parts = list(document.values())
     if _is_by_column(document, column):
-        records = [{name: part[key] for name, part in document.items()} for key in parts[0]]
-        return _with_ids(list(parts[0]), records)
+        keys = list(dict.fromkeys(key for part in parts for key in part))
+        return _with_ids(keys, [{name: document[name].get(k) for name in document} for k in keys])
     texts = lookup(document, column) if "." not in column else None
     if isinstance(texts, list) and len(texts) > 1 and _are_lists(parts, len(texts)):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
@@ -91,15 +91,15 @@ def _is_by_column(document: Mapping[str, Any], column: str) -> bool:
     first, *others = parts = list(document.values()) or [None]
     if not all(isinstance(part, dict) for part in parts) or not first:
         return False
-    if any(part.keys() != first.keys() for part in others):
-        return False
-    is_numbered = all(map(str.isdecimal, first))
-    return is_numbered or (_names_fields(document, column) and len(first) > 1)
+    if all(key.isdecimal() for part in parts for key in part):
+        return True
+    same_index = len(first) > 1 and all(part.keys() == first.keys() for part in others)
+    return same_index and _names_fields(document, column)
 
 
 def _with_ids(index: list[Any], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Makes a table's index the id of records that have none, unless it only counts from 0."""
-    if all(str(key) == str(position) for position, key in enumerate(index)):
+    if {*map(str, index)} == {*map(str, range(len(index)))}:
         return records
     return [
         record if "id" in map(fold, record) else {"id": key} | record

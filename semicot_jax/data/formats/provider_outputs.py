@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from semicot_jax.data.formats import harness_logs, requests
+from semicot_jax.data.formats import harness_logs, literals, requests
 from semicot_jax.data.formats.columns import fold, lookup
-from semicot_jax.data.formats.files import JSON, Row
+from semicot_jax.data.formats.files import Row
 from semicot_jax.data.formats.replies import Reply, holds_replies, read_replies, sampled_logprobs
 from semicot_jax.errors import UserError
 
@@ -131,13 +131,12 @@ def _from_column(column: str, row: Row, names: Mapping[str, str]) -> dict[str, A
 
 
 def _parsed(cell: str, column: str, origin: str) -> Any:
-    try:
-        return JSON.decode(cell)
-    except (ValueError, RecursionError):
+    if (texts := literals.parse(cell)) is None:
         raise UserError(
-            f"{origin}: {column!r} holds a list written as text, but not as JSON. Save the file as "
-            "JSONL, or with one chain per row."
-        ) from None
+            f"{origin}: {column!r} holds a list written as text, but not as JSON or Python writes "
+            "one. Save the file as JSONL, or with one chain per row."
+        )
+    return texts
 
 
 def _only(found: list[str], origin: str) -> str:

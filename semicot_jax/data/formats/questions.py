@@ -73,8 +73,7 @@ def to_question(row: Row, columns: Mapping[str, str]) -> Question:
     if (solution := _split_solution(chain)) and answer in ("", solution[1]):
         chain, answer = solution
     label = lookup(row.values, columns["answer"])
-    # An answer that repeats a choice or a part of the question is as its author wrote it.
-    if isinstance(label, cells.Ambiguous) and not any(answer in part for part in (text, *options)):
+    if isinstance(label, cells.Ambiguous) and not _names_option(answer, text, options):
         raise UserError(f"{row.origin}: the answer {label.complaint}")
     if isinstance(label, Label) and not labels and _is_numbered(label):
         labels = label.names[: len(options)]
@@ -108,6 +107,11 @@ def _stored_choices(row: Row, column: str) -> Any:
     if value is None and column != "choices" and column not in row.values:
         raise missing("choices", column, row.values, row.origin)
     return value
+
+
+def _names_option(answer: str, text: str, options: tuple[str, ...]) -> bool:
+    """Returns whether an answer repeats a choice, or a label such as "(2)" in the question."""
+    return answer in options or (answer in text and unread_choices.lists_options(text))
 
 
 def _is_numbered(label: Label) -> bool:

@@ -128,7 +128,7 @@ def test_one_chain_per_line_joins_by_question(tmp_path, column, columns):
     ("lines", "message"),
     [
         ([{"chain": "a", "answer": n} for n in (1, 2)], "line 2: the answer is '2', but '1' in"),
-        ([{"responses": "['a', 'b']"}], "a list written as text"),
+        ([{"responses": "['a', ..., 'b']"}], "a list written as text"),
         ([{"output": "a", "text": "b"}], "either 'output' or 'text'"),
         ([{"chain": "a"}] * (MAX_CHAINS + 1), "above the limit"),
     ],

@@ -90,7 +90,7 @@ def test_an_index_of_ids_is_kept(tmp_path, name, ids):
     assert [str(q.id) for q in read_questions(str(tmp_path / name))] == [*map(str, ids)]
 
 
-@pytest.mark.parametrize("column", ["chains", "responses"])
+@pytest.mark.parametrize("column", ["chains", "responses", "mine"])
 def test_lists_that_went_through_parquet_are_printed_without_commas(tmp_path, column):
     pd.DataFrame({"question": TEXTS, column: CHAINS}).to_parquet(tmp_path / "a.parquet")
     pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv")

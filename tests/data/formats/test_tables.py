@@ -99,17 +99,17 @@ def test_damaged_questions_choices_and_chains_stop_the_run(saved):
 
 @pytest.mark.parametrize("gold", ["1,250", "1.250", "-12,500 kg", "€1.250"])
 def test_three_digits_after_a_mark_are_ambiguous_between_semicolons(saved, gold):
-    path = saved(f"question;answer;response\nHow many kg is 1 kg + 250 g?;{gold};It is 1.25.\n")
+    path = saved(f"question;answer;response\nRound {gold}.;{gold};It is 1.25.\n")
     with pytest.raises(UserError, match=r"q.csv, line 2: .*thousands or three decimals"):
         list(read_chains(path))
 
 
 @pytest.mark.parametrize(
     ("gold", "number"),
-    [("1250", "1250"), ("1.1250", "1.125")],
+    [("1,25", "1.25"), ("0,125", "0.125"), ("1.250,5", "1250.5"), ("1.1250", "1.125")],
 )
 def test_other_numbers_between_semicolons_are_read(saved, gold, number):
-    [question] = read_questions(saved(f"question;answer\nHow many?;{gold}\n"))
+    [question] = read_questions(saved(f"question;answer\nWie viele sind es?;{gold}\n"))
     assert TASKS["number"].read_gold(question) == number
 
 
@@ -157,6 +157,12 @@ def test_rows_may_leave_out_empty_last_cells(saved):
 )
 def test_totals_and_code_fences_are_not_questions(saved, content):
     assert pairs(saved(content)) == [("P", "1"), ("Q", "2")]
+
+
+def test_a_last_column_without_a_name_must_be_in_every_row(saved):
+    assert pairs(saved("question,answer,\nP,1,0\nQ,2,1\n")) == [("P", "1"), ("Q", "2")]
+    with pytest.raises(UserError, match="line 3: 3 cells"):
+        pairs(saved("question,answer,\nP,1,\nHalve 1,000?,500\n"))
 
 
 def test_a_total_elsewhere_is_data(saved):

@@ -47,6 +47,12 @@ def test_choices_beside_a_nested_question():
         gate(lines, "choice", columns={"question": "question.stem"})
 
 
+def test_choices_in_the_file_that_supplies_the_questions():
+    questions = [{"id": 1, "question": "Which?", "options": ["cod", "cat"]}]
+    with pytest.raises(UserError, match=r"columns\.choices=options"):
+        gate([{"id": 1, "chains": CHAINS}], "choice", questions=questions)
+
+
 @pytest.mark.parametrize(
     "text",
     [
