@@ -139,7 +139,7 @@ def _chains(row: files.Row, column: str) -> tuple[Chain, ...]:
     followed_up = _per_chain(row, "followed_up", bool, len(texts))
     try:
         logprobs = [_floats(values) if values else () for values in logprobs]
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{row.origin}: 'logprobs' must hold lists of numbers.") from error
     texts = [as_text(None if _is_failure(t) else t, "chains", row.origin) for t in texts]
     greedy = [requests.is_greedy(row.values)] * len(texts)

@@ -76,7 +76,7 @@ def is_greedy(values: Mapping[str, Any]) -> bool | None:
 def _number(value: Any) -> float | None:
     try:
         return None if value is None else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
