@@ -16,6 +16,7 @@ _ACCOUNTING = re.compile(r"[$€£]?\([$€£]?\d+(\.\d+)?\)|[$€£]?\d[\d.,]*-
 # A spreadsheet shows a number of twelve digits or more in this form, and saves what it shows.
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,](?P<decimals>\d+))?E\+(?P<exponent>\d{2,3})")
 _ONE_GROUP = re.compile(r"\D*(?<![.,])[1-9]\d{0,2}[.,]\d{3}\D*")
+_ESCAPED = re.compile(r"""=".*"|'[\d./-]+""")  # these keep a spreadsheet from rewriting a value
 _LONGEST = 40  # none of these forms is longer
 
 
@@ -66,6 +67,8 @@ def checked(cell: str, semicolons: bool = False) -> str:
             f"{text!r} may be a negative number in accounting format. Write the number alone, with "
             "a minus sign before it if it is negative.",
         )
+    if _ESCAPED.fullmatch(text):
+        return Ambiguous.of(cell, f"{text} is escaped for a spreadsheet. Write the value alone.")
     number = _SCIENTIFIC.fullmatch(text)
     if number and int(number["exponent"]) > max(10, len(number["decimals"] or "")):
         return lost_digits(cell)

@@ -67,7 +67,7 @@ def _records(document: Any, column: str) -> list[Any]:
     match document:
         case {"columns": list(names), "data": list(rows)} if _are_lists(rows, len(names)):
             records = [dict(zip(map(str, names), row, strict=True)) for row in rows]
-            index = document.get("index")
+            index = document.get("index", [])
             return _with_ids(index, records) if _are_lists([index], len(rows)) else records
     if isinstance(lookup(document, column), str):
         return [document]
@@ -78,12 +78,13 @@ def _records(document: Any, column: str) -> list[Any]:
     texts = lookup(document, column) if "." not in column else None
     if isinstance(texts, list) and len(texts) > 1 and _are_lists(parts, len(texts)):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
-    if _names_fields(document, column):
-        return [document]
-    if parts and all(isinstance(part, dict) and _names_fields(part, column) for part in parts):
-        return _with_ids(list(document), parts)
     lists = [part for part in parts if isinstance(part, list) and part and type(part[0]) is dict]
-    return lists[0] if len(lists) == 1 else [document]  # as in {"examples": [...]}
+    is_row = _names_fields(document, column)
+    if len(lists) == 1 and (not is_row or lookup(lists[0][0], column) is not None):
+        return lists[0]  # as in {"examples": [...]}
+    if not is_row and all(isinstance(p, dict) and _names_fields(p, column) for p in parts):
+        return _with_ids(list(document), parts)
+    return [document]
 
 
 def _is_by_column(document: Mapping[str, Any], column: str) -> bool:

@@ -78,6 +78,8 @@ def read_rows(
             return parquet_rows(path)
         case ".xlsx":
             return workbook_rows(path, question_column)
+        case "" if not path.exists():
+            raise UserError(f"{source}: no such file or folder. Check the path.")
     raise UserError(
         f"{source!r} is not a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file, or a folder. Save "
         "it as one, or name a dataset as hf:NAME[:CONFIG][@SPLIT] or tfds:NAME[@SPLIT]."

@@ -11,7 +11,8 @@ from semicot_jax.errors import UserError
 
 LINES_BEFORE_HEADER = 30
 
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|合计|合計):?")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|合计)( ?\(.*\))?:?")
+_RULE = re.compile(r"[-:= ]*")  # the line below a Markdown table's header
 # In these columns, a cell that looks like a list or a dict is one. An answer such as [1, 2] is not.
 _CHAINS = {"chains", "responses", "completions", "generations", "outputs", "samples", "resps"}
 _NESTED = _CHAINS | {"finish reasons", "logprobs", "followed up", "early stop", "messages"}
@@ -66,6 +67,8 @@ def rows(
                 return parsed
         return cells.checked(cell, semicolons)
 
+    if records and _RULE.fullmatch("".join(records[0].cells)):
+        records = records[1:]
     end = len(records)
     while end > 1 and is_total(records[end - 1].cells, position):
         end -= 1

@@ -46,6 +46,8 @@ SAVED = {
     "lines.json": JSONL,
     "list.json": json.dumps(ROWS),
     "wrapped.json": json.dumps({"version": 2, "data": ROWS}, indent=2),
+    "described.json": json.dumps({"prompt": "Solve these.", "data": ROWS}),
+    "by_id.json": json.dumps({r["id"]: {k: r[k] for k in ("question", "answer")} for r in ROWS}),
     "wrapped_flat.json": json.dumps({"data": ROWS}),
 }
 
@@ -139,6 +141,8 @@ def test_errors_name_the_file_the_line_and_the_cause(read, name, content, messag
 def test_wrong_path_and_wrong_field(tmp_path):
     with pytest.raises(UserError, match="no such file"):
         read_questions(str(tmp_path / "q.csv"))
+    with pytest.raises(UserError, match="no such file or folder"):
+        read_questions(str(tmp_path / "shards"))
     with pytest.raises(UserError, match=r"columns\.prompt is no field"):
         read_questions(str(tmp_path / "q.csv"), {"prompt": "question"})
 

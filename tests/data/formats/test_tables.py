@@ -46,6 +46,7 @@ REWRITTEN = {
     "(4)": "accounting",
     "($4.50)": "accounting",
     "5-": "accounting",
+    "'007": "escaped",
     "2-Jan": "a date",
     "Mar-40": "a date",
     "01. Mai": "a date",
@@ -152,6 +153,7 @@ def test_rows_may_leave_out_empty_last_cells(saved):
         "question,answer\nP,1\nQ,2\nTotal,3\n",
         "question,answer\nP,1\nQ,2\nGrand total:,3\nAverage,1.5\n",
         "id,question,answer\n1,P,1\n2,Q,2\nTOTAL,,3\n",
+        "| question | answer |\n|---|--:|\n| P | 1 |\n| Q | 2 |\n| Total (2 rows) | 3 |\n",
         "Here it is:\n```csv\nquestion,answer\nP,1\nQ,2\n```\n\n",
     ],
 )
