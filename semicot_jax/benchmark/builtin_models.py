@@ -1,6 +1,7 @@
 """Builds models with random weights from built-in shapes, so that nothing is downloaded."""
 
 import json
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,8 +18,8 @@ from semicot_jax.model.pretrained import PretrainedModel, open_model
 from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Question
 from semicot_jax.runtime.mesh import make_mesh
-from semicot_jax.sampling.sampler import Sampler
-from semicot_jax.training.export import export
+from semicot_jax.training.export import weight_files, write_model
+from semicot_jax.training.export_configs import causal_lm_class
 
 Shapes = Mapping[str, Any]  # the fields of a Hugging Face config
 
@@ -104,9 +105,16 @@ def save_untrained(
     """Writes random weights, and a tokenizer that has a token for each word of `examples`."""
     tokenizer = train_tokenizer(map(_prompt_text, examples))
     config = model_config({**shapes, "vocab_size": tokenizer.size})
-    model = PretrainedModel("", folder, "", config, from_config(config.to_dict()), tokenizer)
-    decoder = Decoder(model.arch, make_mesh(devices=jax.local_devices()[:1]), "float32")
-    export(folder, model, Sampler(decoder, decoder.init(jax.random.key(seed)), tokenizer))
+    config.architectures, config.dtype = [causal_lm_class(config)], "float32"
+    mesh = make_mesh(devices=jax.local_devices()[:1])
+    decoder = Decoder(from_config(config.to_dict()), mesh, "float32")
+    files = dict(weight_files(decoder, decoder.init(jax.random.key(seed))))
+    with tempfile.TemporaryDirectory() as local:
+        tokenizer.inner.save_pretrained(local)
+        files |= {path.name: path.read_bytes() for path in epath.Path(local).iterdir()}
+    files["generation_config.json"] = json.dumps({"eos_token_id": [0]}).encode()
+    files["config.json"] = config.to_json_string().encode()
+    write_model(folder, mesh, files.items())
 
 
 def save_without_weights(shapes: Shapes, folder: str) -> PretrainedModel:

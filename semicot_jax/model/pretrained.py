@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from typing import Any
 
 import huggingface_hub
@@ -52,6 +53,7 @@ class PretrainedModel:
         config: The transformers config of the text model.
         arch: The architecture that the config describes.
         tokenizer: Its tokenizer.
+        files: The content of its config and tokenizer files by name, as they were when it opened.
     """
 
     name: str
@@ -60,6 +62,7 @@ class PretrainedModel:
     config: Any
     arch: architecture.Architecture
     tokenizer: Tokenizer
+    files: Mapping[str, bytes] = dataclasses.field(repr=False)
 
 
 def read_config(name: str, revision: str = "main") -> Any:
@@ -72,16 +75,25 @@ def open_model(name: str, revision: str = "main") -> PretrainedModel:
     config = read_config(name, revision)
     arch = architecture.from_config(config.to_dict())
     folder = _folder(name, revision, _SMALL_FILES)
+    files = {path.name: path.read_bytes() for path in _files(folder, _SMALL_FILES)}
     # transformers reads only local folders, and this one may be in a bucket.
     with tempfile.TemporaryDirectory() as local:
-        for path in _files(folder, _SMALL_FILES):
-            (epath.Path(local) / path.name).write_bytes(path.read_bytes())
+        for file, content in files.items():
+            (epath.Path(local) / file).write_bytes(content)
         try:
             tokenizer = Tokenizer.load(local, config)
         except (OSError, ValueError) as error:
             raise UserError(f"{name}: cannot load its tokenizer: {error}") from error
     exact = _digest(folder) if _is_folder(name) else folder.name
-    return PretrainedModel(name, folder, exact, config, arch, tokenizer)
+    return PretrainedModel(
+        name=name,
+        folder=folder,
+        revision=exact,
+        config=config,
+        arch=arch,
+        tokenizer=tokenizer,
+        files=files,
+    )
 
 
 def download_weights(model: PretrainedModel) -> epath.Path:

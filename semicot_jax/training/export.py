@@ -1,11 +1,8 @@
 """Writes a trained student as a Hugging Face model folder."""
 
-import copy
 import functools
 import json
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
@@ -19,17 +16,15 @@ from semicot_jax.model.pretrained import PretrainedModel
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import constrain
 from semicot_jax.sampling.sampler import Sampler
+from semicot_jax.training.export_configs import TOKENIZER_FILES, export_configs
 from semicot_jax.workdir.workdir import Workdir
 
 _SHARD_BYTES = 2 << 30
-_CLASSES = {
-    "llama": "Llama",
-    "mistral": "Mistral",
-    "qwen2": "Qwen2",
-    "qwen3": "Qwen3",
-    "gemma2": "Gemma2",
-    "gemma3_text": "Gemma3",
-}
+# What an earlier export may hold. config.json goes first, so that no half of a model loads.
+_EARLIER_FILES = (
+    *("config.json", "generation_config.json", "model*.safetensors*", *TOKENIZER_FILES),
+    "additional_chat_templates/*.jinja",
+)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -42,21 +37,33 @@ def export(folder: epath.Path, model: PretrainedModel, sampler: Sampler) -> None
 
     It replaces any earlier export. All hosts must call it.
     """
-    target, written = Workdir(folder), set()
-    if hosts.share_of(sampler.decoder.mesh)[0] == 0:
-        target.remove("config.json")  # it is written last, so a half-written folder does not load
-        for name, content in export_files(model, sampler.decoder, sampler.weights):
-            written.add(name)
+    write_model(folder, sampler.decoder.mesh, export_files(model, sampler.decoder, sampler.weights))
+
+
+def write_model(folder: epath.Path, mesh: Mesh, files: Iterable[tuple[str, bytes]]) -> None:
+    """Replaces the model in `folder`, and leaves other files there. All hosts must call it."""
+    target = Workdir(folder)
+    for pattern in _EARLIER_FILES if hosts.is_leader() and folder.exists() else ():
+        for path in list(folder.glob(pattern)):
+            path.unlink()
+    if hosts.share_of(mesh)[0] == 0:
+        for name, content in files:
             target.write(name, content)
-    for pattern in ("model*.safetensors*", "chat_template.jinja") if hosts.is_leader() else ():
-        target.remove(*{path.name for path in folder.glob(pattern)} - written)
     hosts.barrier("exported")
 
 
 def export_files(
     model: PretrainedModel, decoder: Decoder, weights: Weights, shard_bytes: int = _SHARD_BYTES
 ) -> Iterator[tuple[str, bytes]]:
-    """Yields the name and content of each file of the export, with `config.json` last.
+    """Yields the name and content of each file of the export, with `config.json` last."""
+    yield from weight_files(decoder, weights, shard_bytes)
+    yield from export_configs(model, decoder.dtype).items()
+
+
+def weight_files(
+    decoder: Decoder, weights: Weights, shard_bytes: int = _SHARD_BYTES
+) -> Iterator[tuple[str, bytes]]:
+    """Yields the name and content of each safetensors file, and of the index of several.
 
     All hosts of the mesh must iterate, because they gather the weights together.
     """
@@ -79,15 +86,3 @@ def export_files(
         size = sum(array.nbytes for array in jax.tree.leaves(weights))
         index = {"metadata": {"total_size": size}, "weight_map": weight_map}
         yield "model.safetensors.index.json", json.dumps(index, indent=2).encode()
-
-    with tempfile.TemporaryDirectory() as folder:
-        model.tokenizer.inner.save_pretrained(folder)
-        for saved in sorted(Path(folder).rglob("*")):
-            if saved.is_file():
-                yield str(saved.relative_to(folder)), saved.read_bytes()
-    generation = {"eos_token_id": sorted(model.tokenizer.stop_tokens)}
-    yield "generation_config.json", json.dumps(generation).encode()
-    config = copy.deepcopy(model.config)
-    config.architectures = [f"{_CLASSES[config.model_type]}ForCausalLM"]
-    config.dtype = decoder.dtype
-    yield "config.json", config.to_json_string().encode()

@@ -4,12 +4,14 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from etils import epath
 
 from semicot_jax.errors import UserError
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.loader import load_weights, tensor_name
 from semicot_jax.model.pretrained import open_model
 from semicot_jax.runtime.mesh import make_mesh
+from semicot_jax.training.export import export
 from tests import tiny
 from tests.buckets.server import Object
 
@@ -40,6 +42,16 @@ def test_the_revision_follows_the_weights_without_reading_them(server, model):
     server.objects[name] = Object(old.data[::-1], time=old.time + datetime.timedelta(seconds=1))
     assert open_model(model).revision != revision
     assert name not in dict(server.downloads)
+
+
+def test_a_model_in_a_bucket_is_exported_over_another(server, model):
+    server.put("export/vocab.json", b"earlier")
+    source = open_model(model)
+    export(epath.Path("gs://bucket/export"), source, tiny.sampler(model))
+    assert "export/vocab.json" not in server.objects
+    for name in ("tokenizer.json", "chat_template.jinja"):
+        assert server.objects[f"export/{name}"].data == server.objects[f"model/{name}"].data
+    assert open_model("gs://bucket/export").arch == source.arch
 
 
 @pytest.mark.parametrize(
