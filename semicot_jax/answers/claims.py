@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from semicot_jax.answers.other_types import type_of_statement
+from semicot_jax.answers.parsing import labels
 from semicot_jax.answers.parsing.markers import Statement, find_statements
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.options import option_equal_to
 from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
     REVISION,
+    UNFINISHED,
     UNUSABLE,
 )
 from semicot_jax.answers.readers import choice, expression, free_text, number, yes_no
+from semicot_jax.answers.units import with_unit_after
 from semicot_jax.records import AnswerType, Question
 
 
@@ -56,6 +59,7 @@ _DEPENDS = re.compile(
     r"(?:(?:it|that) )?depend|(?:based|dependent) (?:up)?on (?:what|whether|how|which|your?)\b",
     re.IGNORECASE,
 )
+_EMPTY = re.compile(r"(?:\\text\{\s*\})?")
 _APPROXIMATE = re.compile(r"approx|≈|about|roughly")
 _MAX_WORDS_OF_A_VALUE = 2
 
@@ -106,8 +110,10 @@ def _claims(
         answer = reader.stated(claim, question, context)
         if answer is None and statement.kind == "field":
             answer = UNUSABLE  # nothing that came before the answer's own field is the answer
+        if answer and statement.kind == "box" and answer_type in ("number", "math"):
+            answer = with_unit_after(answer, text[statement.end : statement.end + 60])
         if answer is not None:
-            if _only_comments(statement, answer, text, question, answer_type):
+            if _only_comments(statement, text, answer_type):
                 statement = statement._replace(aside=True)
             # "Not 5" cancels only an earlier 5, but "not listed" cancels every earlier answer.
             is_denied = any(denied in (answer, UNUSABLE) for _, denied in denials)
@@ -117,31 +123,32 @@ def _claims(
 
 
 def _withholds_answer(statement: Statement, text: str, answer_type: AnswerType) -> bool:
-    """Returns True for an empty box, a closing "it depends", and an answer of another type."""
-    if not statement.text:
+    """Returns True for an empty box, a fragment, "it depends", and an answer of another type."""
+    if _EMPTY.fullmatch(statement.text):
         return statement.kind in ("box", "field")
+    if UNFINISHED.search(statement.text[-8:]) and "\\" in statement.text[-8:]:
+        return True
     if statement.text[0].isdigit():
         return False
     if _DEPENDS.match(statement.text):
         return answer_type != "choice" and not text[statement.end : statement.end + 300].strip()
+    if answer_type == "choice":
+        return statement.kind == "label" and labels.opens_list(text, statement.end)
     if answer_type not in ("number", "math") or not is_claim(statement, text, answer_type):
         return False
     if answer_type == "math" and statement.kind in ("box", "field"):
         return False  # a word or a letter can be the answer to a problem in mathematics
     found = type_of_statement(statement.text)
-    if found == "text":  # words in lower case may be a remark, as in "the answer is easy"
-        return answer_type == "number" and not statement.text[0].islower()
     return found == "yes_no" or (found, answer_type) == ("choice", "number")
 
 
-def _only_comments(
-    statement: Statement, answer: str, text: str, question: Question, answer_type: AnswerType
-) -> bool:
+def _only_comments(statement: Statement, text: str, answer_type: AnswerType) -> bool:
     """Returns True for prose that follows a box, and for a boxed formula that follows a label."""
     if statement.kind == "box":
-        return answer_type == "choice" and not (
-            answer and choice.names_option(statement.text, question)
-        )
+        if answer_type != "choice" or labels.leading_label(plain(statement.text)):
+            return False
+        earlier = find_statements(text[: statement.end])
+        return any(labels.leading_label(plain(each.text)) for each in earlier)
     if statement.kind == "field" or answer_type not in ("number", "math"):
         return False
     if "\\boxed" not in text[: statement.end] or "\\boxed" in statement.text:

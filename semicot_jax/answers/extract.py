@@ -11,6 +11,7 @@ from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import DATE, find_numerals, sole_number, spaced
 from semicot_jax.answers.parsing.prose import (
     REFUSAL,
+    UNFINISHED,
     UNUSABLE,
     closing_sentences,
 )
@@ -22,8 +23,13 @@ FOLLOW_UP = "\nTherefore, the answer is"
 
 
 _DIGIT = re.compile(r"\d")
-_UNFINISHED = re.compile(r"\d ?[-+*×÷/=]\Z")
-_BRACKETS = (("\\[", "\\]"), ("\\(", "\\)"), ("{", "}"), ("\\left", "\\right"))
+_BRACKETS = (
+    ("\\[", "\\]"),
+    ("\\(", "\\)"),
+    ("{", "}"),
+    ("\\left", "\\right"),
+    ("\\begin", "\\end"),
+)
 
 
 def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> str | None:
@@ -120,7 +126,9 @@ def _inferred(text: str, question: Question, answer_type: AnswerType) -> str | N
     before, _, reply = text.rpartition(FOLLOW_UP)
     body = before if before and "\n" not in reply.strip() else text
     end = body.rstrip()[-300:]
-    if _UNFINISHED.search(end[-8:]) or any(end.rfind(a) > end.rfind(b) for a, b in _BRACKETS):
+    if UNFINISHED.search(end[-12:]) or (
+        "\\" in end and any(end.rfind(a) > end.rfind(b) for a, b in _BRACKETS)
+    ):
         return None
     if answer_type in ("number", "math") and type_of_conclusion(body, question):
         return None

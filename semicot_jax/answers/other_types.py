@@ -10,9 +10,9 @@ from semicot_jax.answers.readers import yes_no
 from semicot_jax.records import AnswerType, Question
 
 _LABEL = r"(?:(?i:option|choice) \(?[A-Z]\)?|\([A-Za-z]\)|[A-Z]\))(?!\w)"
-_OPENING_LABEL = re.compile(rf"(?:{_LABEL}|[A-J](?=[.:,]|\Z))(?![\s.:,)-]*[€£]?\d)")
-_CLOSING_LABEL = re.compile(rf"(?<![^\s*]){_LABEL}\W*\Z")
-_CLOSING_VERDICT = re.compile(r"(?:\A|[.!?\n]|So,)[\s*]*(?i:yes|no|true|false)[.!*]*\Z")
+_OPENING_LABEL = re.compile(rf"{_LABEL}|[A-J](?=[.:,。]|\Z)")
+_CLOSING_LABEL = re.compile(rf"(?<![^\s*])(?:{_LABEL}(?: is correct)?|(?<=\*\*)[A-J])\W*\Z")
+_CLOSING_VERDICT = re.compile(r"(?:\A|[.!\n]|[Ss]o,?)[\s*]*(?i:yes|no)[.!*]*\Z")
 _FORMULA = re.compile(r"[√π^∞]|\\[a-z]|\bsqrt|\d[a-z]\b ?[-+]|^[(\[][^()]*,[^()]*[)\]]")
 _NAME = re.compile(r"""["']?[^\W\d][\w'-]*(?: [\w'-]+){0,2}["']?[.!]?""")
 _NO_NAME = re.compile(
@@ -32,14 +32,14 @@ def type_of_statement(statement: str) -> AnswerType | None:
     text = spaced(without_reason(plain(statement)))
     if yes_no.opens_with_verdict(text):
         return "yes_no"
-    if _OPENING_LABEL.match(text):
-        return "choice"
     if numerals := find_numerals(text):
         if all(DATE.fullmatch(text, start, end) for _, start, end in numerals):
             return "text"
         if _FORMULA.search(text):
             return "math"
         return "number" if len(numerals) == 1 and numerals[0].value is not None else None
+    if _OPENING_LABEL.match(text):
+        return "choice"
     is_name = _NAME.fullmatch(text) and not (_NO_NAME.match(text) or REFUSAL.search(text))
     return "text" if is_name else None
 
@@ -53,7 +53,9 @@ def type_of_conclusion(reply: str, question: Question) -> AnswerType | None:
         return "yes_no"
     if not _CLOSING_LABEL.search(end):
         return None
-    return None if find_numerals(plain("".join(closing_sentences(reply)[-1:]))) else "choice"
+    lists_options = "(B)" in question.text or "\nB" in question.text
+    last = plain("".join(closing_sentences(reply)[-1:]))
+    return "choice" if lists_options or not find_numerals(last) else None
 
 
 @functools.lru_cache(maxsize=256)  # the chains of one question arrive together

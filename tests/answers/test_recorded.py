@@ -1,5 +1,6 @@
 """Tests the readers on chains that real models wrote."""
 
+import dataclasses
 import json
 
 import pytest
@@ -55,3 +56,25 @@ def test_a_unanimous_gate_is_precise(shared, name, answer_type, precision, cover
     ]
     assert sum(verdicts) / len(verdicts) >= precision
     assert round(len(verdicts) / len(rows), 3) >= coverage  # the baselines have three places
+
+
+@pytest.mark.parametrize(
+    ("name", "answer_type", "agreement"),
+    [
+        ("zeroeval_math_l5_json", "math", 0.98),
+        ("math500_reference", "math", 1),
+        ("mmlu_pro", "choice", 0.973),  # the publisher's own reading is wrong in about 1%
+    ],
+)
+def test_agrees_with_the_answers_that_newer_models_stated(shared, name, answer_type, agreement):
+    task, agreements = TASKS[answer_type], []
+    with (shared / "data" / "outputs" / f"{name}.{answer_type}.jsonl").open("rb") as lines:
+        for row in map(json.loads, lines):
+            question = Question(0, row["question"], tuple(row.get("choices", ())))
+            for text, stated in zip(row["chains"], row["stated_answers"], strict=True):
+                if stated is not None:
+                    target = task.read_gold(dataclasses.replace(question, answer=str(stated)))
+                    agreements.append(
+                        task.is_right(task.read_answer(Chain(text), question), target)
+                    )
+    assert sum(agreements) / len(agreements) >= agreement

@@ -54,7 +54,7 @@ def test_ordinary_text_is_no_thought(text):
 
 @pytest.mark.parametrize("reason", ["length", None])
 def test_a_thought_that_the_prompt_opened_has_no_vote_when_cut(reason):
-    thought = "Okay, so I have boxes. " * 80 + r"That gives \boxed{16}. But the boxes might"
+    thought = "Okay, so I have boxes. " * 80 + r"That gives \boxed{16}. Wait, the boxes might"
     assert read(thought, reason=reason) is None
     assert read(thought + " multiply.</think>It is \\boxed{48}. So", reason=reason) == "48"
 
@@ -85,7 +85,7 @@ def test_a_users_turn_ends_the_chain():
         ('{"reasoning": "He said "16" first", "answer": "48",}', "48"),
         (r'{"reasoning": "\( 1 \neq 2 \)", "answer": "\frac{\sqrt{3}}{2}"}', r"\frac{\sqrt{3}}{2}"),
         (r'{"answer": "\\frac{1}{2}"}', "0.5"),
-        ('{"answer": [2, 7]}', "[2, 7]"),
+        ('{"answer": [[2, 7], [7, 2]]}', "(2, 7),(7, 2)"),
         ('{"answer": "48", "reasoning": "Four boxes of', "48"),
         ('With {"a": 1, "label": 2} as the input, the answer is 48.', "48"),
         ('{"reasoning": "The answer is 16. But then', None),

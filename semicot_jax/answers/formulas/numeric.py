@@ -10,6 +10,7 @@ _MATH = mpmath.MPContext()
 _MATH.dps = 60
 _LARGEST = _MATH.mpf(10) ** 10_000
 _SURE = _MATH.mpf(10) ** 25  # up to here, the digits that are compared tell n from n + 1
+_NOISE = _MATH.mpf(10) ** -50  # a value below this may be a zero with a rounding error
 _TOKEN = re.compile(r"\d+\.?\d*|\.\d+|\\[a-zA-Z]+|[A-Za-z](?:_\w|_\{\w+\})?|\S")
 _SYMBOL = re.compile(r"[A-Za-z](?:_.+)?|\\(?:alpha|beta|theta|phi|lambda|mu|omega|sigma)")
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
@@ -24,16 +25,16 @@ _ENDS_PRODUCT = frozenset({"", "+", "-", *_CLOSERS.values()})
 
 
 def values(latex: str) -> tuple[Any, ...] | None:
-    """Returns a formula's value at three points, or at one if it has no variable.
+    """Returns a formula's value at four points, of which the first two have positive variables.
 
     It returns None for a formula with anything but arithmetic, roots and common functions.
     """
     try:
-        first = _Parser(latex, sign=1, shift=0)
+        first = _Parser(latex, point=0)
         value = first.whole()
         if not first.has_variables:
-            return (value,) * 3
-        return value, *(_Parser(latex, sign, shift=sign + 2).whole() for sign in (-1, 1))
+            return (value,)
+        return value, *(_Parser(latex, point).whole() for point in (1, 2, 3))
     except (ValueError, ZeroDivisionError, RecursionError):
         return None
 
@@ -41,11 +42,17 @@ def values(latex: str) -> tuple[Any, ...] | None:
 def are_equal(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
     """Returns whether two results of `values` agree to 30 digits.
 
-    It raises `ValueError` if they agree but are so large or so small that this proves nothing.
+    It raises `ValueError` if that proves nothing: for values that are very large or nearly zero,
+    and for formulas that differ only where a variable is negative.
     """
-    if not all(_MATH.almosteq(a, b, 1e-30, 1e-32) for a, b in zip(first, second, strict=True)):
+    count = max(len(first), len(second))
+    pairs = [(first[i % len(first)], second[i % len(second)]) for i in range(count)]
+    agree = [_MATH.almosteq(a, b, 1e-30, 0) for a, b in pairs]
+    if any(0 < abs(a) + abs(b) < _NOISE for a, b in pairs[:2]):
+        raise ValueError
+    if not all(agree[:2]):
         return False
-    if any(value and not 1 / _SURE < abs(value) < _SURE for value in first + second):
+    if not all(agree) or any(abs(a) > _SURE for a, _ in pairs):
         raise ValueError
     return True
 
@@ -53,9 +60,9 @@ def are_equal(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
 class _Parser:
     """Evaluates a formula by recursive descent, and raises `ValueError` for what it cannot read."""
 
-    def __init__(self, latex: str, sign: int, shift: int) -> None:
+    def __init__(self, latex: str, point: int) -> None:
         self._tokens = _TOKEN.findall(latex)[::-1]
-        self._sign, self._shift, self.has_variables = sign, shift, False
+        self._point, self.has_variables = point, False
 
     def whole(self) -> Any:
         return self._sum(until="")
@@ -129,8 +136,9 @@ class _Parser:
             return value
         if _SYMBOL.fullmatch(token):
             self.has_variables = True
-            name = f"{self._shift} {token}".replace("{", "").replace("}", "")
-            return self._sign * (0.3 + _MATH.mpf(zlib.crc32(name.encode())) / 2**31)
+            name = f"{self._point} {token}".replace("{", "").replace("}", "")
+            scale = (1, 23, -1, (-1) ** ord(token[-1]))[self._point]
+            return scale * (0.3 + _MATH.mpf(zlib.crc32(name.encode())) / 2**31)
         if not (token.isascii() and token.strip(".")[:1].isdigit()):
             raise ValueError
         if self._next() == "\\frac":

@@ -48,7 +48,7 @@ _MARKER = re.compile(
       | risposta | Risposta | antwoord | Antwoord | odpowiedź | Odpowiedź | cevap | Cevap
       | jawaban | Jawaban | đáp\ án | Đáp\ án | उत्तर | الإجابة
       | 答案 | 答え | 正解 | 정답 | 答(?=[:：])
-      | 选(?<=[故应以此]选)(?P<chosen>择?)""",
+      | 选(?<=[故应以此题案]选)择?(?!项) | 選(?<=[故應]選) | 답(?<!\w답)""",
     re.VERBOSE,
 )
 _LINK = re.compile(
@@ -60,7 +60,7 @@ _LINK = re.compile(
         (?: (?P<verb>\ (?:is(?!n)|(?:would|must|should|will|has\ to)\ be|was|equals|remains
                          |es|est|é|è|ist|lautet|adalah|là)\b
                     | \ is(?=n['’]t) | \ (?=depends) | s\ are\b
-                    | \ ?[是为為は은])
+                    | \ ?(?:应该)?[是为為は은] | 】)
             [*_]{0,3}(?:\ ?[:：])?
           | \ ?(?:[:：=]|[-—]\ )(?:\*\*(?=\s))?
           | (?P<heading>\ {0,2}\r?(?=\n)) )""",
@@ -116,7 +116,7 @@ def find_statements(text: str) -> Iterator[Statement]:
             yield _tagged(text, marker)
         elif marker["hashes"] or marker["short"]:
             yield _sentence(text, marker.end(), "tag")
-        elif marker["chosen"] is not None:
+        elif marker[0][0] in "选選":  # "so choose" needs no link
             yield _sentence(text, marker.end(), "phrase")
         elif link := _LINK.match(text, marker.end()):
             before = _line_before(text, marker, 36)

@@ -18,7 +18,7 @@ _SIGNS = str.maketrans(
 _RAISED = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 _SUPERSCRIPTS = re.compile(f"[{_RAISED}]+")
 _ANY_SIGN = re.compile(f"[{_RAISED}{''.join(map(chr, _SIGNS))}]")
-_GROUP_SPACE = re.compile(r"(?<=\d)(?:[\u2009\u202f\u00a0]|,?\\[,!]|\{,\})(?=\d{3}(?!\d))")
+_GROUP_SPACE = re.compile(r"(?<=\d)(?:[\u2009\u202f\u00a0]|~|,?\\[,! ]|\{,\})(?=\d{3}(?!\d))")
 _ANY_MARKUP = re.compile(r"[\\*_`<{$]")
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]{0,200}>>")
 _HTML_TAG = re.compile(r"</?(?:b|i|u|p|em|strong|code|span|br)\s?/?>")
@@ -34,8 +34,9 @@ _SIMPLE_TERM = re.compile(r"-?[\w.,]+")
 _REPEATING = re.compile(r"\\(?:overline|bar)\{(\d{1,30})\}")
 _DEGREES = re.compile(r"\^\s?\{?\\circ\}?")
 _SPACING = re.compile(r"\\(?:[ ,;:!()\[\]\\]|q?quad\b|left\b|right\b|displaystyle\b)")
-_COMMAND = re.compile(r"\\(times|cdot|div|approx|pi|sqrt|pm|%|\$)(?![a-z])")
+_COMMAND = re.compile(r"\\(times|cdot|div|approx|pi|sqrt|pm|mu|Omega|%|\$)(?![a-z])")
 _SYMBOLS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "pi": "π", "sqrt": "√", "pm": "±"}
+_SYMBOLS |= {"mu": "μ", "Omega": "Ω"}
 
 
 def plain(text: str) -> str:
@@ -45,7 +46,7 @@ def plain(text: str) -> str:
     part of a value.
     """
     has_signs = not text.isascii() and _ANY_SIGN.search(text)
-    if has_signs or "\\," in text or "\\!" in text or "{,}" in text:
+    if has_signs or "\\" in text or "~" in text or "{,}" in text:
         text = _GROUP_SPACE.sub(",", text)
     if has_signs:
         text = _SUPERSCRIPTS.sub(lambda run: "^" + unicodedata.normalize("NFKC", run[0]), text)
@@ -63,12 +64,12 @@ def plain(text: str) -> str:
 
 
 def _plain_latex(text: str) -> str:
+    text = _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[1]), text)
     for _ in range(2):  # one wrapper may hold another
         text = _WRAPPER.sub(r"\1", text) if "{" in text else text
     text = _FRACTION.sub(_plain_fraction, text)
     text = _REPEATING.sub(lambda digits: f"‾{digits[1]}", text)
-    text = _SPACING.sub(" ", _DEGREES.sub("°", text))
-    return _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[1]), text)
+    return _SPACING.sub(" ", _DEGREES.sub("°", text))
 
 
 def _plain_fraction(match: re.Match[str]) -> str:

@@ -59,20 +59,22 @@ _NUMERAL = re.compile(
 _MONTH = r"""(?:Jan(?:uary?)?|Feb(?:ruary?)?|Mar(?:ch)?|März|Apr(?:il)?|Ma[yi]|Jun[ei]?|Jul[yi]?
     |Aug(?:ust)?|Sep(?:t|tember)?|O[ck]t(?:ober)?|Nov(?:ember)?|De[cz](?:ember)?
     |janvier|février|mars|avril|mai|juin|juillet|août|(?:septem|octo|novem|décem)bre|enero|febrero
-    |marzo|abril|mayo|ju[nl]io|agosto|(?:septiem|octu|noviem|diciem)bre)\b"""
+    |marzo|abril|mayo|ju[nl]io|agosto|(?:septiem|octu|noviem|diciem)bre
+    |(?:январ|феврал|апрел|ма|июн|июл|сентябр|октябр|ноябр|декабр)я|марта|августа)\b"""
 _DAY = r"\d\d?(?:st|nd|rd|th|er)?(?!\d|[.,]\d{1,3}\b)"
+_NO_NOUN = r"(?!\ (?!(?:is|was|and|at|in|of|or|to|when|which)\b)[a-z])"  # "in May 27 cars"
 DATE = re.compile(
-    rf"""\b(?: {_MONTH}\.?[ -](?:{_DAY}(?:,?\ \d{{4}}\b)?|\d{{4}}\b)
-            | {_DAY}(?:\.?\ |\ of\ |\ de\ |-){_MONTH}(?:(?:,?\ |\ de\ |-)\d{{4}}\b|-\d\d\b)?
+    rf"""\b(?: {_MONTH}\.?[ -]{{1,2}}(?:{_DAY},?\ \d{{4}}\b|(?:{_DAY}|\d{{4}}\b){_NO_NOUN})
+            | {_DAY}(?:\.?\ {{1,2}}|\ of\ |\ de\ |-){_MONTH}(?:(?:,?\ |\ de\ |-)\d{{4}}\b|-\d\d\b)?
             | \d{{4}}-\d\d-\d\d\b | \d\d?(?P<sign>[-/.])\d\d?(?P=sign)\d{{4}}\b )
         | (?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号일]""",
     re.VERBOSE,
 )
 _MAY_HAVE_DATE = re.compile(
     r"Jan|Feb|M[aä][ryi]|Apr|Ju[nl]|Aug|Sep|O[ck]t|Nov|De[cz]|bre\b|vier|vrier|ma[riy]|ril|ju[inl]"
-    r"|août|ero\b|agosto|-\d\d-|[-/.]\d{4}|月|월"
+    r"|août|ero\b|agosto|-\d\d-|[-/.]\d{4}|月|월|[ая]\b"
 )
-_GLUED_CURRENCY = re.compile(r"(?:Rs\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
+_GLUED_CURRENCY = re.compile(r"(?:R[sp]\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
 _INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}{")
 
 

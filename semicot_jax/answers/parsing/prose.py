@@ -35,8 +35,13 @@ REFUSAL = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 NEGATION = re.compile(
-    r"\b(?:not|never|neither|nor|cannot|incorrect|wrong|too|eliminat\w+|ruled? out)\b|n['’]t\b",
+    r"\b(?:not|never|neither|nor|cannot|incorrect|wrong|too|(?:eliminat|exclud)\w+|ruled? out)\b"
+    r"|n['’]t\b|❌|错误|不对|不正确|아니|아닙",
     re.IGNORECASE,
+)
+UNFINISHED = re.compile(  # this matches the end of a text that stops within a sentence or formula
+    r"(?:\d ?[-+*×÷/=]|\\(?:sqrt|d?frac|boxed|cdot|times|left)|Step \d+:"
+    r"| (?:the|and|by|of|to|with|that|because|but|should|we|I))\s*\Z"
 )
 CONCLUDING = re.compile(
     r"\W*(?:so|therefore|thus|hence|finally|overall|consequently|in (?:total|all|conclusion)"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from semicot_jax.answers.parsing.json_reply import unpack_json
 from semicot_jax.answers.parsing.markers import find_statements
+from semicot_jax.answers.parsing.prose import SENTENCE_END, UNFINISHED
 from semicot_jax.answers.parsing.ranking import question_facts
 from semicot_jax.answers.parsing.structure import split_chain
 from semicot_jax.records import AnswerType, Chain, Question
@@ -25,10 +26,11 @@ _WORD_PROBLEM = re.compile(
     r"\n\n(?![^\n]{0,400}\b(?i:wait|but|i|we|let|check|hmm)\b)"
     r"[^\n?\d]{1,200}+\d[^\n?]{0,300}?\. (?:How|What) [^\n?]{1,200}+\?"
 )
+_DOUBT = r"\b(?:[Ww]ait[,.!]|[Hh]mm|Alternatively,|But (?:maybe|wait|let))|嗯|等等，|让我再"
 _DELIBERATION = re.compile(
     r"\A\s*(?:Okay|Ok|Alright|We need to|We are (?:given|asked)|First,? I|The user)\b"
-    r"|\b(?:[Ww]ait[,.!]|[Hh]mm|Alternatively,|But (?:maybe|wait|let)|double-check"
-    r"|[Ll]et me (?:check|verify|confirm|think|try|re))"
+    rf"|\AThinking Process|{_DOUBT}"
+    r"|double-check|\b[Ll]et me (?:check|verify|confirm|think|try|re)"
 )
 _MID_SENTENCE = re.compile(r"[\w,;:(=+-] ?\Z")
 _LONG_THOUGHT = 1500  # characters
@@ -102,17 +104,18 @@ def is_unfinished_thought(chain: Chain, scope: Scope) -> bool:
     """Returns whether a chain was cut off in a thought whose opening tag was in the prompt.
 
     Such a chain has no tag at all, so it is known by how it deliberates. Without a finish reason,
-    only a long chain that ends within a sentence is taken to be cut off.
+    it must also voice doubt, and end within a sentence that states no answer.
     """
-    if scope.has_thought or not scope.is_open:
+    reply = scope.reply
+    if scope.has_thought or not scope.is_open or chain.finish_reason not in (None, "length"):
         return False
-    is_cut = chain.truncated or (
-        chain.finish_reason is None
-        and len(scope.reply) > _LONG_THOUGHT
-        and bool(_MID_SENTENCE.search(scope.reply[-40:]))
-        and "answer" not in scope.reply[-40:].lower()
-    )
-    return is_cut and bool(_DELIBERATION.search(scope.reply))
+    if chain.truncated:
+        return bool(_DELIBERATION.search(reply))
+    end = reply[-100:]
+    is_cut = (_MID_SENTENCE if len(reply) > _LONG_THOUGHT else UNFINISHED).search(end[-12:])
+    if not (is_cut and re.search(_DOUBT, reply)):
+        return False
+    return not _has_answered(SENTENCE_END.split(end)[-1])
 
 
 def _adds_numbers(asked: str, before: str, question: Question) -> bool:

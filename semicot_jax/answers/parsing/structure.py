@@ -10,22 +10,27 @@ from semicot_jax.answers.parsing.json_reply import unpack_json
 _OPENS_THOUGHT = re.compile(
     r"""(?:<\|end\|>)?(?:<\|start\|>assistant)?
           <\|channel\|>(?:analysis|commentary)[^<]{0,80}<\|message\|>
-      | <\|(?:begin_of_thought|START_THINKING)\|> | <\|channel>thought | <seed:think>
-      | \[THINK\] | ◁think▷""",
+      | <\|(?:begin_of_thought|START_THINKING|inner_prefix)\|> | <\|channel>thought | <seed:think>
+      | \[THINK\] | ◁think▷ | <unused94>(?:thought)?""",
     re.VERBOSE,
 )
 _CLOSES_THOUGHT = re.compile(
     r"""(?:<\|end\|>)?(?:<\|start\|>assistant)?
           <\|channel\|>final\ ?(?:<\|constrain\|>)?\w{0,20}<\|message\|>
-      | <\|(?:end_of_thought|END_THINKING)\|> | <channel\|> | </seed:think>
-      | \[/THINK\] | ◁/think▷ | \[BEGIN\ FINAL\ RESPONSE\] | assistantfinal""",
+      | <\|(?:end_of_thought|END_THINKING|inner_suffix)\|> | <channel\|> | </seed:think>
+      | \[/THINK\] | ◁/think▷ | \[BEGIN\ FINAL\ RESPONSE\] | <unused95> | assistantfinal""",
     re.VERBOSE,
 )
-_STRIPPED_CHANNEL = re.compile(r"(?:assistant)?analysis(?=[^\sa-z:])")  # gpt-oss, without tokens
+# Others open with a fixed phrase. The first is gpt-oss's channel without its tokens.
+_OPENING_PHRASE = re.compile(
+    r"(?:assistant)?analysis(?=[^\sa-z:])|Thinking\.\.\.\n|Here is my thought process:"
+    r"|## Thinking\n(?=(?s:.*)## Final Response)"
+)
+_CLOSING_PHRASE = re.compile(r"\.\.\.done thinking\.|Here is my response:|## Final Response")
 _END_OF_TURN = re.compile(
     r"""<(?: [|｜](?:im_end|end|return|call|eo[tm]_id|end[_▁]?of[_▁]?(?:text|sentence|turn)
                    |END_OF_TURN_TOKEN|[Uu]ser)[|｜]
-           | end_of_turn | turn\| | /s | eos )>
+           | end_of_turn | turn\| | /s | (?:seed:)?eos )> | \[\|endofturn\|\]
       | <(?:\|im_start\||\|start\||\|start_header_id\||start_of_turn)>user""",
     re.VERBOSE,
 )
@@ -34,9 +39,10 @@ _CONTROL_TOKEN = re.compile(
       | <[|｜][\w▁]{3,40}[|｜]> | <(?:pad|bos|unk|s)> | \[END\ FINAL\ RESPONSE\]""",
     re.VERBOSE,
 )
-_ANY_MARK = re.compile(r"<[|｜/a-zA-Z]|◁|\[[/TBE][A-Z]{2}")
+_ANY_MARK = re.compile(r"<[|｜/a-zA-Z]|◁|\[(?:[/TBE][A-Z]{2}|\|)")
 _THINK_TAG = re.compile(
-    r"<(/?)(?:think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad)>",
+    r"<(/?)(?:think|thinking|thoughts?|thought_process|reason|reasoning|analysis|reflection"
+    r"|scratchpad)>",
     re.IGNORECASE,
 )
 
@@ -71,9 +77,8 @@ def split_chain(text: str) -> Parts:
         >>> split_chain("<think>Perhaps 16.</think>It is 48.<|im_end|>").reply
         'It is 48.'
     """
-    if text.startswith(("analysis", "assistantanalysis")):
-        channel = _STRIPPED_CHANNEL.match(text)
-        text = f"<think>{text[channel.end() :]}" if channel else text
+    if opening := _OPENING_PHRASE.match(text):
+        text = "<think>" + _CLOSING_PHRASE.sub("</think>", text[opening.end() :], count=1)
     if not _ANY_MARK.search(text) and "assistantfinal" not in text:
         return Parts(text, "", text)
     text, has_ended = _own_turn(text)

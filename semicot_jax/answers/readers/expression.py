@@ -8,7 +8,7 @@ from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import canonical, find_numerals, sole_number
 from semicot_jax.answers.parsing.prose import REFUSAL, UNUSABLE, closing_sentences, without_reason
 from semicot_jax.answers.readers import number
-from semicot_jax.answers.units import unit_at, with_unit
+from semicot_jax.answers.units import unit_at, with_unit, with_unit_after
 from semicot_jax.records import Question
 
 _MATH_SPAN = re.compile(
@@ -29,8 +29,15 @@ _CURRENCY = re.compile(r"\\\$|[€£]|^\$(?!.*\$)")
 _NOUN = re.compile(r" +(?!dozen|factorial|infinity|sqrt|sin|cos|tan|log)[a-z]{4,}(?: [a-z]+)*")
 _LIST_JOINT = re.compile(r"\s*(?:,|,? ?and|,? ?or)\s*")
 _CONJUNCTION = re.compile(r",? (?:and|or) ")
+_WORDED_JOINT = re.compile(r"\\text\{ ?(and|or) ?\}")
+_BOTH_BOUNDS = re.compile(r"([<>]|\\[lg]e)([^,]*?),? and ")
+_GROUPING = re.compile(r"(?<=\d)(?:,\\!|\{,\})(?=\d{3})|(?<=^\d),(?=\d{3}\\)")
+_NAME = re.compile(r"[A-Za-z]\w{0,3} ?= ?")
+_APPROXIMATION = re.compile(r"(?<=[\w})]) ?(?:≈|\\approx)[\s\d.-]+\Z")
+_CONDITION = re.compile(r"\b(?:when|where|if|for|at|which|attained|achieved)\b")
+_PREDICATE_AFTER = re.compile(r"\W*(?:is|are|has|have|does|do|cannot|diverges|converges)\b")
 _PREDICATE = re.compile(r"(?:\b(?:is|are|be|equals|equal to|get|gives)|[:=])[\s*]*\Z")
-_SUBJECT = re.compile(r"\W*# (?:has|have|is|are|equals|contains)\b")
+_IS_ANSWER = re.compile(r" (?:is|are) (?:the|our)\b")
 _LAST_VERB = re.compile(r".*\b(?:is|are|be|equals) (?:equal to |exactly )?")
 _DENIES = re.compile(r"\b(?:no|not|none|never|cannot|infinitely|all|any|every)\b|n't\b", re.I)
 _HAS_CONTENT = re.compile(r"\w")
@@ -38,15 +45,18 @@ _HAS_CONTENT = re.compile(r"\w")
 
 def normalized(latex: str) -> str | None:
     """Returns a number in canonical form, and other LaTeX without spacing and sizing commands."""
-    latex = latex.strip().removesuffix(".")
+    latex = _APPROXIMATION.sub("", latex.strip().removesuffix("."))
     text = plain(latex)
     currency = _CURRENCY.search(latex)
     if (value := sole_number(text.strip("€£ "))) is not None:
         return with_unit(canonical(value), currency and currency[0][-1])
     if text.startswith(UNREADABLE):
         return UNUSABLE
-    if quantity := _quantity(text, latex):
+    name = _NAME.match(text)
+    if quantity := _quantity(text[name.end() :] if name else text, latex):
         return quantity
+    # "x>1 and x<3" is one range, whereas "2 and 3" is a list.
+    latex = _BOTH_BOUNDS.sub(r"\1\2\\land ", _WORDED_JOINT.sub(r" \1 ", _GROUPING.sub("", latex)))
     latex = _STYLED_FRACTION.sub(r"\\frac", as_latex(_DECORATION.sub("", latex)))
     latex = _NEEDLESS_SPACE.sub("", _CONJUNCTION.sub(", ", " ".join(latex.split())))
     return latex.removesuffix(".") if _HAS_CONTENT.search(latex) else None
@@ -54,9 +64,7 @@ def normalized(latex: str) -> str | None:
 
 def _quantity(text: str, latex: str) -> str | None:
     """Reads a number with a unit. A letter is a variable unless a space or `\\text` marks it."""
-    if not (
-        text[:1] in "-0123456789" and text[-1:].isascii() and (numerals := find_numerals(text))
-    ):
+    if not (text[:1] in "-0123456789" and (numerals := find_numerals(text))):
         return None
     value, start, end = numerals[0]
     unit = unit_at(text, end)
@@ -64,7 +72,12 @@ def _quantity(text: str, latex: str) -> str | None:
         return None
     if not unit or unit.end() < len(text):
         return canonical(value) if _NOUN.fullmatch(text, end) else None
-    is_marked = _TEXT_GROUP.search(latex) or _PROSE_WORD.search(text) or text[end] in " °"
+    is_marked = (
+        _TEXT_GROUP.search(latex)
+        or _PROSE_WORD.search(text)
+        or text[end] in " °"
+        or not text.isascii()
+    )
     return with_unit(canonical(value), unit["unit"]) if is_marked else None
 
 
@@ -132,11 +145,17 @@ def _from_spans(
     words = _MATH_SPAN.sub("#", text)
     opens = not _HAS_CONTENT.search(text, 0, spans[0].start())
     presented = [each for each in lists if _PREDICATE.search(text, 0, each[0].start())]
-    if opens and not _SUBJECT.match(words):
+    if presented and _CONDITION.search(text, presented[0][-1].end(), presented[-1][0].start()):
+        del presented[1:]  # "the maximum is $9$, attained when $x$ is $3$"
+    if opens and not _PREDICATE_AFTER.match(text, lists[0][-1].end()):
         presented = lists[:1]
     elif _DENIES.search(words.partition("#")[0]) and not presented:
         return UNUSABLE
     elif any(map(str.isdigit, words)) and not presented:
         return number.stated(words, question, context)
     chosen = (presented or lists)[-1]
-    return normalized(", ".join(next(filter(None, span.groups())) for span in chosen))
+    following = text[chosen[-1].end() :]
+    if not presented and _PREDICATE_AFTER.match(following) and not _IS_ANSWER.match(following):
+        return UNUSABLE  # the formula is only the subject, as in "$n$ does not exist"
+    formula = normalized(", ".join(next(filter(None, span.groups())) for span in chosen))
+    return formula and with_unit_after(formula, following)

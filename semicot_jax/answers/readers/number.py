@@ -4,7 +4,7 @@ import re
 
 from semicot_jax.answers.parsing import conclusion, ranking
 from semicot_jax.answers.parsing.markup import plain
-from semicot_jax.answers.parsing.numerals import Numeral, canonical, find_numerals, spaced
+from semicot_jax.answers.parsing.numerals import DATE, Numeral, canonical, find_numerals, spaced
 from semicot_jax.answers.parsing.prose import REFUSAL, UNUSABLE, closing_sentences, without_reason
 from semicot_jax.answers.parsing.quantities import OPERATOR, settled_value
 from semicot_jax.answers.units import unit_at, with_unit
@@ -43,7 +43,7 @@ def stated(statement: str, question: Question, context: str = "") -> str | None:
     numerals = find_numerals(text)
     if numerals and _opens_with_answer(text, numerals, question):
         return _as_answer(text, numerals, _end_of_equation(text, numerals), question, statement)
-    if ordinal := _ORDINAL.fullmatch(text):
+    if (ordinal := _ORDINAL.fullmatch(text)) and not DATE.search(text):
         return ordinal[1]
     if REFUSAL.search(text) or _NO_VALUE.fullmatch(text):
         return UNUSABLE

@@ -28,9 +28,10 @@ _CLOSING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _BOTH = re.compile(
-    r"\W*(?:or|and|/)\W*(?:maybe |perhaps )?(?:yes|no|true|false)\b(?! (?!depending)\w)",
+    r"\W*(?:or|and|/)\W*(?:maybe |perhaps )?(?:yes|no|true|false)\b(?! (?!depending|cannot)\w)",
     re.IGNORECASE,
 )
+_CONDITIONAL = re.compile(r"\b(?:yes|no),? (?:if|when|for|otherwise)\b", re.IGNORECASE)
 _UNDECIDED = re.compile(r"\W*(?:maybe|perhaps|possibly|it depends|neither)\b", re.IGNORECASE)
 
 
@@ -64,6 +65,6 @@ def opens_with_verdict(text: str) -> bool:
 
 
 def _as_answer(verdict: re.Match[str]) -> str:
-    if _BOTH.match(verdict.string, verdict.end()):
+    if _BOTH.match(verdict.string, verdict.end()) or len(_CONDITIONAL.findall(verdict.string)) > 1:
         return UNUSABLE
     return "yes" if _AFFIRMS.fullmatch(verdict["verdict"]) else "no"
