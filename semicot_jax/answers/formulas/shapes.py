@@ -53,8 +53,8 @@ def equal(first: str, second: str) -> bool | None:
     shapes = _parsed(first), _parsed(second)
     if shapes[0] is None or shapes[1] is None:
         # math-verify would take the right side of any equation for its answer.
-        is_equation = [bool(_EQUATION.fullmatch(each)) for each in (first, second)]
-        return False if any(is_equation) and ("=" in first) != ("=" in second) else None
+        has_equation = any(map(_EQUATION.fullmatch, (first, second)))
+        return False if has_equation and ("=" in first) != ("=" in second) else None
     try:
         if _same(shapes[0], shapes[1]):
             return True
