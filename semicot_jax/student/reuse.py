@@ -8,8 +8,10 @@ from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.generation.generator import Generator
 from semicot_jax.methods.method import Method
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
 from semicot_jax.student.cache_key import cache_key
 from semicot_jax.student.dataset import TrainingData
+from semicot_jax.student.restart import OtherExamples, abandon
 from semicot_jax.student.run import train_student
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.workdir import Workdir
@@ -44,7 +46,7 @@ def keep_or_train(
     name, earlier = method.name, finished_earlier(method, pins)
     key = f"{name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
     if pins and earlier and (pinned := earlier["checkpoints"]) != key:
-        with contextlib.suppress(_Unfinished):
+        with workdir.reserve(pinned), contextlib.suppress(_Unfinished):
             student, metrics = train_student(base, method, data, workdir, pinned, _refuse)
             note = (
                 f"The {name} student is kept from an earlier release, which chose other examples "
@@ -52,11 +54,29 @@ def keep_or_train(
                 f"{workdir.cache / 'checkpoints' / pinned} and repeat the command."
             )
             return student, pins.noted(metrics | {"labeled": earlier["labeled"]}, note)
-    student, metrics = train_student(base, method, data, workdir, key, before_round)
+    with workdir.reserve(key):
+        student, metrics = _resume_or_restart(base, method, data, workdir, key, before_round)
     if pins:
         code = fingerprint(method.user_code())
         pins.pin(name, {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code})
     return student, metrics
+
+
+def _resume_or_restart(
+    base: Generator,
+    method: Method,
+    data: TrainingData,
+    workdir: Workdir,
+    key: str,
+    before_round: Callable[[], None],
+) -> tuple[Generator, dict[str, Any]]:
+    with contextlib.suppress(OtherExamples):
+        return train_student(base, method, data, workdir, key, before_round)
+    say(
+        f"{method.name} was interrupted within a round whose examples are now different, so its "
+        f"training starts again. Its checkpoints are in {abandon(workdir, method.name, key)}."
+    )
+    return train_student(base, method, data, workdir, key, before_round)
 
 
 def _refuse() -> None:

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from semicot_jax.errors import UserError
+from semicot_jax.data.fingerprints import fingerprint
+from semicot_jax.errors import NoWeights, UserError
 from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.generation.generator import Generator
 from semicot_jax.methods import Context, PseudoLabels
@@ -16,6 +17,7 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import compute_dtype
 from semicot_jax.student.dataset import Encoder, TrainingData
+from semicot_jax.student.restart import OtherExamples, has_same_examples
 from semicot_jax.student.rounds import relabel
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Mixture
@@ -41,12 +43,15 @@ def train_student(
         method: How it learns.
         data: What it learns from.
         workdir: Where its checkpoints and metrics go.
-        key: The name of the checkpoints' folder.
+        key: The name of the checkpoints' folder, which the caller has reserved.
         before_round: Is called before each round that has steps left.
 
     Returns:
         The student at the step that validated best, or else at its last step, and the metrics of
         its training.
+
+    Raises:
+        OtherExamples: The checkpoints are from within a round that now has other examples.
     """
     settings, backend, name = base.settings, base.backend, method.name
     mesh = make_mesh(settings.mesh.model, settings.mesh.fsdp)
@@ -71,9 +76,22 @@ def train_student(
         workdir.write(f"metrics/{name}.jsonl", files.lines.getvalue())
         workdir.write(f"tensorboard/{name}/events.out.tfevents.0", files.events.getvalue())
 
-    def begin_round(*arguments: Any) -> tuple[list[Mixture], dict[str, Any]]:
+    def begin_round(
+        round: int, states: Sequence[State], begun: Sequence[dict[str, Any]]
+    ) -> tuple[list[Mixture], dict[str, Any]]:
         before_round()
-        return _begin_round(base, method, data, student, *arguments)
+        try:
+            mixtures, metrics = _begin_round(
+                base, method, data, student, round, states, begun[:round]
+            )
+        except NoWeights:
+            if "examples" in begun[round]:
+                raise
+            raise OtherExamples from None  # the release that began it needed no further chains
+        by_student = round > 0 and method.config.relabels
+        if begun[round:] and not has_same_examples(begun[round], metrics, by_student):
+            raise OtherExamples
+        return mixtures, metrics
 
     callbacks = loop.Callbacks(
         name=name,
@@ -84,10 +102,16 @@ def train_student(
         write_metrics=write_metrics,
     )
     folder, keep = workdir.cache / "checkpoints" / key, settings.train.keep_checkpoints
-    with workdir.reserve(key), contextlib.closing(Checkpoints(folder, keep)) as checkpoints:
+    with contextlib.closing(Checkpoints(folder, keep)) as checkpoints:
         trained, progress = loop.train(trainer, frozen, states, callbacks, checkpoints)
     write_metrics(progress)
-    return student(progress.chosen_step, trained), _metrics(name, progress, len(data.labeled))
+    metrics = _metrics(name, progress, len(data.labeled))
+    if progress.collapsed and progress.best_accuracy < progress.first_accuracy:
+        metrics["note"] = (
+            f"The {name} student is kept from an earlier release, and validates worse than its "
+            f"starting weights. To train it anew, delete {folder} and repeat the command."
+        )
+    return student(progress.chosen_step, trained), metrics
 
 
 def _begin_round(
@@ -121,19 +145,20 @@ def _begin_round(
         held_out = data.calibration[round - 1] if data.calibration else ()
         return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
 
-    every, mixtures = [*map(labels_for, range(config.students))], []
+    every, mixtures, digests = [*map(labels_for, range(config.students))], [], []
     encoder = Encoder(base, method, data.labeled)
     for number, labels in enumerate(every):
         retrieved = data.retrieved if labels.metrics else ()
         mixtures.append(encoder.mixture(labels, retrieved, f"{seed} {round} {number}"))
         # Hosts that read the answers differently must fail here, not hang in a step.
-        hosts.barrier(mixtures[-1].digest())
+        digests.append(mixtures[-1].digest())
+        hosts.barrier(digests[-1])
         if not (mixtures[-1].labeled or mixtures[-1].pseudo):
             raise UserError(
                 f"{method.name} has nothing to learn from in round {round + 1}: no labeled chain "
                 "and no kept one. Add labeled examples, loosen its filter, or set train.steps=0."
             )
-    return mixtures, {"gate": None, **every[0].metrics}
+    return mixtures, {"gate": None, **every[0].metrics, "examples": fingerprint(digests)}
 
 
 def _metrics(name: str, progress: Progress, labeled: int) -> dict[str, Any]:

@@ -31,8 +31,8 @@ class Callbacks:
     Attributes:
         name: The student's name, for messages.
         seed: The seed of the batches and of dropout.
-        begin_round: Takes the round's number, the students' states and the metrics of earlier
-            rounds. It returns each student's examples, and the metrics to keep for this round.
+        begin_round: Takes the round's number, the students' states and the metrics of the rounds
+            begun. It returns each student's examples, and the metrics to keep for this round.
             A round that resumes after its first step passes no states, since they have changed.
             The callback then raises `NoWeights` if it cannot do without them.
         validate: Takes a step and the weights, and returns whether each validation question is
@@ -129,7 +129,7 @@ def _begin_round(
     first: int,
 ) -> tuple[list[Mixture], dict[str, Any]]:
     """Returns a round's examples. Only the states of its `first` step may ever label for it."""
-    earlier = progress.rounds[:round_]
+    earlier = progress.rounds
     with contextlib.suppress(NoWeights):
         return callbacks.begin_round(round_, states if progress.step == first else (), earlier)
     lost = f"Chains that {callbacks.name} sampled for round {round_ + 1} are missing from chains/"

@@ -31,7 +31,7 @@ def set_aside_export(workdir: Workdir) -> None:
         target.write_json("config.json", config)
         target.write_json("results.json", results)
     for name in _MOVED:
-        _move(workdir.path / name, target.path / name)
+        move(workdir.path / name, target.path / name)
     for other in target.path.parent.iterdir():
         if other.name != target.path.name and _OURS.fullmatch(other.name):
             other.rmtree()
@@ -46,7 +46,7 @@ def bring_back_export(workdir: Workdir, run: Workdir) -> None:
         for name in (name for name in _MOVED if (source / name).exists()):
             files.check_lock()
             (workdir.path / name).rmtree(missing_ok=True)
-            _move(source / name, workdir.path / name)
+            move(source / name, workdir.path / name)
         source.rmtree(missing_ok=True)
         say("The earlier student is back in export/.")
 
@@ -55,12 +55,12 @@ def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:
     """Removes the metrics files of all other students. Their checkpoints hold the same history."""
     for path in (workdir.path / "metrics").glob("*.jsonl") if hosts.is_leader() else ():
         if path.stem in PRESETS and path.stem not in students:
-            files.check_lock()
+            workdir.remove(f"metrics/{path.name}")
             (workdir.path / "tensorboard" / path.stem).rmtree(missing_ok=True)
-            path.unlink()
 
 
-def _move(source: epath.Path, target: epath.Path) -> None:
+def move(source: epath.Path, target: epath.Path) -> None:
+    """Moves a folder, if there is one."""
     if not source.exists():
         return
     files.check_lock()

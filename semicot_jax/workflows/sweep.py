@@ -9,7 +9,6 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-import semicot_jax
 from semicot_jax.config import freeze
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import Preempted, UserError
@@ -19,6 +18,7 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
+from semicot_jax.workdir import workdir as workdirs
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import single
 from semicot_jax.workflows.migration import pin_labeled_demonstrations
@@ -82,7 +82,7 @@ class _StoredResults:
         """Returns a trial's results, unless its code, settings, model or data have changed."""
         folder = self.workdir.trial(trial.name)
         results, stored = folder.read_json("results.json"), folder.read_json("config.json")
-        if not (results and stored) or stored["versions"]["semicot_jax"] != semicot_jax.__version__:
+        if not (results and stored) or stored.get("code") != workdirs.code_fingerprint():
             return None
         try:
             settings = trial.settings()

@@ -14,6 +14,7 @@ from semicot_jax import config
 from semicot_jax.main import main
 from semicot_jax.workdir.workdir import FORMAT_VERSION
 from tests.outputs import chains, losses, results, rows
+from tests.upgrading import first_shown, upgrade, without_chains
 
 STORED = Path(__file__).parent / "stored/format_1"
 RECORD = json.loads((STORED / "config.json").read_text())
@@ -46,25 +47,45 @@ def test_a_newer_format_is_refused_untouched(workdir, capsys):
     assert ((workdir / "config.json").read_text(), results(workdir)) == (newer, results(STORED))
 
 
-@pytest.mark.slow
-def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(job, tmp_path):
-    archive = subprocess.run(
-        ["git", "archive", "a305676"], cwd=STORED.parents[3], capture_output=True
-    )
+def released(commit, folder):
+    """Returns a function that runs a module of an earlier release, and returns its exit status."""
+    archive = subprocess.run(["git", "archive", commit], cwd=STORED.parents[3], capture_output=True)
     if archive.returncode:
         pytest.skip("needs the git history")
-    (release := tmp_path / "release").mkdir()
+    (release := folder / "release").mkdir()
     subprocess.run(["tar", "-x"], cwd=release, input=archive.stdout, check=True)
+
+    def run(*arguments):
+        command, path = [sys.executable, "-m", *arguments], {"PYTHONPATH": str(release)}
+        return subprocess.run(command, cwd=release, env=os.environ | path, timeout=600).returncode
+
+    return run
+
+
+def check_under_another_reader(finished, arguments, folder, monkeypatch):
+    """Checks that a copy of a finished job keeps its prompts and its student."""
+    copy = shutil.copytree(finished, folder / "upgraded")
+    upgrade(monkeypatch, first_shown(finished))
+    assert main(arguments(copy)) == 0
+    found, before = results(copy), results(finished)
+    assert found["cost"]["chains"] == 0
+    assert found["gate"]["accepted"] > before["gate"]["accepted"]
+    assert "kept from an earlier release" in found["train"].pop("note")
+    assert found["train"] == before["train"]
+    for name in ("demonstrations.jsonl", "metrics/semicot.jsonl", "export/model.safetensors"):
+        assert (copy / name).read_bytes() == (finished / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(
+    job, tmp_path, monkeypatch
+):
+    run_release = released("a305676", tmp_path)
     fields = {"train.steps": 6, "train.rounds": 2, "gate.signal": "likelihood"}
-
-    def run_release(workdir, *module):
-        command = [sys.executable, "-m", *module, *job(workdir, fields)]
-        environment = os.environ | {"PYTHONPATH": str(release)}
-        return subprocess.run(command, cwd=release, env=environment, timeout=600).returncode
-
     finished, killed = tmp_path / "finished", tmp_path / "killed"
-    assert run_release(finished, "semicot_jax.main") == 0
-    assert run_release(killed, "tests.workflows.sabotage", "saving", "SIGKILL") == -signal.SIGKILL
+    assert run_release("semicot_jax.main", *job(finished, fields)) == 0
+    sabotage = "tests.workflows.sabotage", "saving", "SIGKILL"
+    assert run_release(*sabotage, *job(killed, fields)) == -signal.SIGKILL
     assert json.loads((finished / "config.json").read_text())["versions"]["semicot_jax"] == "0.3.0"
     expected = shutil.copytree(finished, tmp_path / "expected")
     assert main(job(finished, fields)) == main(job(killed, fields)) == 0
@@ -76,3 +97,13 @@ def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(
         assert losses(workdir) == losses(expected)
         for name in ("decisions.jsonl", "selected.jsonl", "export/model.safetensors"):
             assert (workdir / name).read_bytes() == (expected / name).read_bytes()
+    check_under_another_reader(expected, lambda copy: job(copy, fields), tmp_path, monkeypatch)
+
+
+@pytest.mark.slow
+def test_a_run_of_release_0_5_keeps_its_prompts_and_its_student(job, tmp_path, monkeypatch):
+    fields = without_chains(job, tmp_path) | {"train.steps": 2, "data.num_validation": 0}
+    fields |= {"evaluation.arms": "semicot_demos", "demonstrations.strategy": "random"}
+    finished = tmp_path / "finished"
+    assert released("00927d9", tmp_path)("semicot_jax.main", *job(finished, fields)) == 0
+    check_under_another_reader(finished, lambda copy: job(copy, fields), tmp_path, monkeypatch)
