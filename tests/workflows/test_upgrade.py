@@ -191,6 +191,7 @@ def test_editing_a_users_filter_trains_anew(copy, job, fields, prepare, tmp_path
     assert main(job(copy, fields)) == 0
     assert NOTE in results(copy)["train"]["note"]
     module.write_text(module.read_text() + "# edited\n")
+    del sys.modules[module.stem]
     assert main(job(edited, fields)) == 0
     assert "note" not in results(edited)["train"]
 
