@@ -18,9 +18,10 @@ _MOVED = ("metrics", "tensorboard", "export")
 
 
 def set_aside_export(workdir: Workdir) -> None:
-    """Moves any `export/` with its metrics to `replaced/HASH/`, in place of the one before.
+    """Moves any `export/` with its metrics to `replaced/HASH/`.
 
-    The config and the results are copied there too, if they still describe that student.
+    The config and the results are copied there too, if they still describe that student. Older
+    exports there lose only their weights, since a user may have put other files among them.
     """
     if not (hosts.is_leader() and (workdir.path / "export").exists()):
         return
@@ -34,7 +35,8 @@ def set_aside_export(workdir: Workdir) -> None:
         move(workdir.path / name, target.path / name)
     for other in target.path.parent.iterdir():
         if other.name != target.path.name and _OURS.fullmatch(other.name):
-            other.rmtree()
+            weights = [path.name for path in (other / "export").glob("model*.safetensors*")]
+            Workdir(other / "export").remove(*weights)
     say(f"This run does not make the student that was in export/. It is now in {target.path}.")
 
 
@@ -60,7 +62,7 @@ def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:
 
 
 def move(source: epath.Path, target: epath.Path) -> None:
-    """Moves a folder, if there is one."""
+    """Moves a folder, if there is one. A target that exists keeps its other files."""
     if not source.exists():
         return
     files.check_lock()
@@ -69,7 +71,10 @@ def move(source: epath.Path, target: epath.Path) -> None:
         for name in store.find(folder):
             store.mv(name, f"{target}{name.removeprefix(folder)}")
         source.rmtree(missing_ok=True)
+    elif target.is_dir():
+        for path in list(source.iterdir()):
+            move(path, target / path.name)
+        source.rmtree()
     else:
-        target.rmtree(missing_ok=True)
         target.parent.mkdir(parents=True, exist_ok=True)
-        source.rename(target)
+        source.replace(target)
