@@ -101,4 +101,6 @@ class ControlTokens:
             for name, i in self.ids.items()
             if source.model.token_to_id(name) == i != self.inner.unk_token_id
         }
-        return renamed, spelled | {renamed.token_to_id(t.content): [i] for i, t in added.items()}
+        own_ids = {token.content: i for i, token in added.items()}
+        moved = {i: [own_ids[t.content]] for i, t in renamed.get_added_tokens_decoder().items()}
+        return renamed, spelled | moved
