@@ -118,6 +118,8 @@ def _too_few(settings: Settings, splits: Splits, needed: int, shown: int, unsolv
         return f"data.num_calibration is {asked}. Raise it."
     if not (total := len(splits.labeled) + len(splits.validation)):
         return "there is no labeled question. Add some to data.labeled or data.calibration."
+    if unsolved and not shown:
+        return f"the teacher solves none of {unsolved} labeled questions. Give some of them chains."
     uses = {
         "for demonstrations": shown,
         "that the teacher could not turn into demonstrations": unsolved,

@@ -94,6 +94,7 @@ def test_calibration_has_no_question_whose_gold_answer_shaped_the_prompt(
             "22 of the 40 labeled questions are left after 8 for demonstrations, 10 that the "
             "teacher could not turn into demonstrations. Add 7",
         ),
+        ({"labels": 40, "solved": ()}, "the teacher solves none of 40 labeled questions"),
         ({"labels": 32, "validation": 8}, "demonstrations, 8 for data.num_validation. Add 5"),
         ({"labels": 99, "data.num_calibration": 10}, "and data.num_calibration is 10."),
     ],

@@ -11,6 +11,7 @@ from semicot_jax.methods.method import Method
 from semicot_jax.methods.user_code import sources
 from semicot_jax.settings import Train
 from tests.outputs import losses
+from tests.selecting import line, write
 
 FILES = {
     "own_parts/__init__.py": "",
@@ -72,14 +73,21 @@ def test_a_broken_module_is_named_with_its_line(folder, broken):
 
 
 @pytest.mark.slow
-def test_a_sweep_runs_again_just_the_trials_whose_code_was_edited(job, folder, capsys):
-    changes = {"sweep.grid.train.schedule": "constant,own_parts.parts:schedule", "train.steps": 1}
-    changes |= {"data.labeled": "", "gate.max_entropy": 1}  # the schedule scales the whole loss
-    changes |= {"data.test": "", "data.num_validation": 0, "data.num_unlabeled": 2}
+def test_a_sweep_runs_again_just_the_trials_whose_code_was_edited(tiny_llama, folder, capsys):
+    fields = {  # without labeled examples, the schedule scales the whole loss
+        "sweep.grid.train.schedule": "constant,own_parts.parts:schedule",
+        "compilation_cache": folder / "cache",
+        "model.name": tiny_llama[0],
+        "data.chains": write(folder / "pool.jsonl", [line(1, 1)]),
+        "train.steps": 1,
+        "train.batch_size": 2,
+        "train.remat": False,
+    }
+    overrides = [f"--config.{name}={value}" for name, value in fields.items()]
 
     def trials_run():
         forget_imports()
-        assert main(job(folder / "run", changes | {"train.remat": False})) == 0
+        assert main(["--config=custom", f"--workdir={folder}/run", *overrides]) == 0
         return capsys.readouterr().err.count("\nTrial ")
 
     def first_losses():
