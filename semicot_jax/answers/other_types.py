@@ -46,7 +46,7 @@ def type_of_statement(statement: str) -> AnswerType | None:
 
 def type_of_conclusion(reply: str, question: Question) -> AnswerType | None:
     """Returns "yes_no" or "choice" if a reply with no marker ends in a verdict or in a label."""
-    end = reply[-40:].rstrip()
+    end = reply[-24:].rstrip()
     if _CLOSING_VERDICT.search(end) or (
         _is_polar(question.text) and yes_no.inferred(reply, question)
     ):

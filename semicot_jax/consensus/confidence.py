@@ -16,10 +16,10 @@ def confidence(logprobs: Sequence[float], window: int | None = None) -> float:
 
     With a `window`, the mean is over the least likely run of that many tokens.
     """
+    if not len(logprobs):
+        return 0.0
     given = np.asarray(logprobs, float)
     values = np.minimum(np.fmax(np.where(given == _MARKER, _UNLIKELY, given), -1e4), 0)
-    if not values.size:
-        return 0.0
     size = min(window or values.size, values.size)
     sums = np.concatenate([[0], np.cumsum(values)])
     return float(np.exp((sums[size:] - sums[:-size]).min() / size))

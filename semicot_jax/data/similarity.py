@@ -11,12 +11,13 @@ from scipy.cluster import vq
 
 # In scripts that have no spaces, each character counts as a word.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|\d+|[^\W\d\u0e00-\u9fff]+|\w")
+_ASCII_WORD = re.compile(r"[a-z_]+|[0-9]+")  # this finds the same words in ASCII, faster
 _FEATURES = 1024
 
 
 def words(text: str) -> list[str]:
     """Returns the words and numbers of a text, in lower case."""
-    return _WORD.findall(text.casefold())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.casefold())
 
 
 def trigrams(text: str) -> tuple[set[tuple[str, ...]], float]:

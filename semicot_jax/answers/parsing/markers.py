@@ -1,5 +1,6 @@
 """Finds answer markers, such as "the answer is", and the statement that follows each one."""
 
+import functools
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -105,7 +106,7 @@ _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A
 
 def find_statements(text: str) -> Iterator[Statement]:
     """Yields the statements of a chain, from the last to the first."""
-    markers = deque(_MARKER.finditer(text), maxlen=MAX_MARKERS)
+    markers = deque(_markers(text))
     while markers:
         marker = markers.pop()
         if marker["box"]:
@@ -124,6 +125,11 @@ def find_statements(text: str) -> Iterator[Statement]:
                 continue
             if not _SUPPOSITION.search(before):
                 yield _linked(text, marker, link)
+
+
+@functools.lru_cache(maxsize=2)  # several rules look at the same reply in turn
+def _markers(text: str) -> list[re.Match[str]]:
+    return list(deque(_MARKER.finditer(text), maxlen=MAX_MARKERS))
 
 
 def _line_before(text: str, marker: re.Match[str], reach: int) -> str:

@@ -70,9 +70,8 @@ DATE = re.compile(
         | (?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号일]""",
     re.VERBOSE,
 )
-_MAY_HAVE_DATE = re.compile(
-    r"Jan|Feb|M[aä][ryi]|Apr|Ju[nl]|Aug|Sep|O[ck]t|Nov|De[cz]|bre\b|vier|vrier|ma[riy]|ril|ju[inl]"
-    r"|août|ero\b|agosto|-\d\d-|[-/.]\d{4}|月|월|[ая]\b"
+_MAY_HAVE_DATE = re.compile(  # a quick test, by which a month in lower case needs its year
+    r"Jan|Feb|Ma|Mä|Apr|Ju|Aug|Sep|Oc|Ok|Nov|De|19\d\d|20\d\d|月|월|я|арта|уста"
 )
 _GLUED_CURRENCY = re.compile(r"(?:R[sp]\.?|USD?|EUR|GBP|INR|x(?<=\dx))(?=\d)")
 _INSIDE_FORMULA = ("√", "√{", "√(", "sqrt(", "±", "± ", "/", "frac{", "}{")

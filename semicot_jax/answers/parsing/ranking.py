@@ -124,7 +124,7 @@ def _rounds(value: Fraction | None, results: list[Fraction | None]) -> bool:
     """Returns whether a value is the last result rounded, as 4 is in "= 3.5, so 4 buses"."""
     if value is None or not results or results[-1] is None:
         return False
-    return value.denominator == 1 and 0 < abs(value - results[-1]) < 1
+    return value.denominator == 1 != results[-1].denominator and abs(value - results[-1]) < 1
 
 
 def _stems(words: str) -> frozenset[str]:
