@@ -87,7 +87,9 @@ class ImportedChains:
             repeats.add(line)
             copies.add(line.sampled)
         if count := repeats.count():
-            say(f"{count:,} lines repeat a question, whose chains were joined into one line.")
+            say(
+                f"Some questions are on several lines: joined {count:,} of those lines with others."
+            )
         return repeats, copies.looks_greedy if self._greedy is None else self._greedy
 
     def _prepared(self, sampled: Sampled, greedy: bool) -> Sampled:

@@ -9,24 +9,29 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from semicot_jax.data.formats.joining import Line, join_top_ups
+from semicot_jax.data.formats.joining import Line, file_of, join_top_ups
 from semicot_jax.records import Sampled
 
 
 class Repeats:
-    """Records which question each line of a source belongs to, in 24 bytes for each line.
+    """Records which question each line of a source belongs to. It keeps only hashes.
 
     Lines that ask the same are one question if they have the same id. Where ids only number lines
-    or requests, they are also one question if each is in a file of its own.
+    or requests, they are also one question if each is in a file of its own. Within one file, a line
+    is joined only with one that begins with its chains.
     """
 
     def __init__(self) -> None:
-        self._hashes = array.array("q")
+        self._lines = array.array("q")  # five numbers for each line, as `add` lists them
+        self._chains = array.array("I")
 
     def add(self, line: Line) -> None:
         """Records the source's next line."""
-        asked, name = hash(line.asked), str(line.sampled.question.id)
-        self._hashes.extend((asked, hash((asked, line.file)), hash((asked, name))))
+        asked, question = hash(line.asked), line.sampled.question
+        in_file, with_id = hash((asked, line.file)), hash((asked, str(question.id)))
+        file = hash(file_of(question.origin))
+        self._lines.extend((asked, in_file, with_id, file, len(self._chains)))
+        self._chains.extend([hash(chain.text) & 0xFFFFFFFF for chain in line.sampled.chains])
 
     def count(self) -> int:
         """Returns how many of the lines so far belong to the question of an earlier one."""
@@ -39,11 +44,11 @@ class Repeats:
         Its earlier lines wait in a temporary file, so that a large source needs little memory.
         """
         questions = self._questions()
-        if not self.count():
-            yield from (line.sampled for line in lines)
-            return
         is_last = np.zeros(len(questions), bool)
         is_last[-1 - np.unique(questions[::-1], return_index=True)[1]] = True
+        if is_last.all():
+            yield from (line.sampled for line in lines)
+            return
         waiting: dict[int, list[int]] = collections.defaultdict(list)
         with tempfile.TemporaryFile() as file:
 
@@ -60,6 +65,26 @@ class Repeats:
 
     def _questions(self) -> np.ndarray:
         """Returns a number for each line, which the lines of one question share."""
-        asked, in_file, with_id = np.array(self._hashes, np.int64).reshape(-1, 3).T
-        _, group, size = np.unique(in_file, return_inverse=True, return_counts=True)
-        return np.where(np.isin(asked, asked[size[group] > 1]), with_id, asked)
+        asked, in_file, with_id, files, starts = np.array(self._lines, np.int64).reshape(-1, 5).T
+        questions = np.where(np.isin(asked, asked[_is_repeated(in_file)]), with_id, asked)
+        ends = np.append(starts[1:], len(self._chains))
+        crowded = np.isin(questions, questions[_is_repeated(questions ^ files)])
+        groups = collections.defaultdict(list)
+        for line in np.flatnonzero(crowded).tolist():
+            chains = self._chains[starts[line] : ends[line]].tobytes()
+            groups[questions[line]].append((chains, line))
+        for group in groups.values():
+            # In this order, a line directly follows one that begins with its chains, if any does.
+            longer, owner, owners = b"", -1, {}
+            for chains, line in sorted(group, reverse=True):
+                if owner < 0 or not longer.startswith(chains):
+                    longer, owner = chains, line
+                owners[line] = owner
+            if _is_repeated(files[list(set(owners.values()))]).any():
+                questions[list(owners)] = list(owners.values())
+        return questions
+
+
+def _is_repeated(values: np.ndarray) -> np.ndarray:
+    _, group, size = np.unique(values, return_inverse=True, return_counts=True)
+    return size[group] > 1

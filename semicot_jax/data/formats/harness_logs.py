@@ -5,6 +5,7 @@ from typing import Any
 
 from semicot_jax.data.formats.columns import lookup
 from semicot_jax.data.formats.files import Row
+from semicot_jax.data.formats.joining import file_of
 from semicot_jax.errors import UserError
 
 
@@ -13,7 +14,7 @@ def without_other_filters(rows: Iterable[Row]) -> Iterator[Row]:
     first_filter: dict[int, Any] = {}
     for row in rows:
         if is_sample(values := row.values):
-            file = row.origin.rpartition(", ")[0]
+            file = file_of(row.origin)
             document = hash(repr((file, values["doc_id"], values.get("doc"), values["resps"])))
             name = values.get("filter") or row.number  # older logs do not name the filter
             if first_filter.setdefault(document, name) != name:

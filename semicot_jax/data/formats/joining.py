@@ -40,7 +40,12 @@ def to_line(sampled: Sampled, row: files.Row, names: Mapping[str, str]) -> Line:
         and requests.batch_id(values) is None
     )
     asked = question.text or question.id, question.choices, prompt
-    return Line(sampled, asked, "" if is_named else row.origin.rpartition(", ")[0])
+    return Line(sampled, asked, "" if is_named else file_of(row.origin))
+
+
+def file_of(origin: str) -> str:
+    """Returns the file in an origin such as "pool.jsonl, line 3"."""
+    return origin.rpartition(", ")[0]
 
 
 def join_singles(lines: Sequence[Line]) -> Iterator[Line]:
