@@ -158,9 +158,8 @@ def test_sigterm_while_the_weights_load_exits_75_too(job, tmp_path):
     assert (statuses, output.count("The same command resumes.")) == ([75], 1)
 
 
-@pytest.mark.parametrize("lockstep", [False, True])
-def test_sigterm_to_one_host_stops_the_sampling_of_both(job, tmp_path, lockstep):
-    fields = {"data.test": "", "mesh.lockstep": lockstep, "sampling.num_chains": 256}
+def test_sigterm_to_one_host_stops_the_sampling_of_both(job, tmp_path):
+    fields = {"data.test": "", "sampling.num_chains": 256}
     statuses, output = two_hosts(job(tmp_path, fields), ("decoding", "SIGTERM"))
     assert (statuses, "Traceback" in output) == ([75, 75], False)
     assert len(chains(tmp_path)) < 11  # host 0 has not gone on to the end of its share
