@@ -10,10 +10,9 @@ from semicot_jax.labeling import pool
 from semicot_jax.main import PREEMPTED, USER_ERROR, main
 from semicot_jax.training.checkpoints import Checkpoints
 from semicot_jax.workdir.chain_store import ChainStore
-from tests.outputs import chains, losses, results
+from tests.outputs import chains, losses, results, rows
 from tests.training.test_checkpoints import files_of, truncate
 
-# The large steps make the weights of the round's middle label differently from those of its start.
 TRAINING = {"train.steps": 4, "train.rounds": 2, "train.checkpoint_every": 1, "train.lora_rank": 0}
 TRAINING |= {"train.learning_rate": 0.003, "data.num_validation": 0}
 SMALL = {"data.num_unlabeled": 6, "data.num_test": 2}
@@ -141,6 +140,9 @@ def test_deleting_the_chains_in_a_later_round_gives_the_same_student(
     assert "The checkpoint of step 2 samples them again." in capsys.readouterr().err
     assert_same_job(tmp_path, trained)
     assert losses(tmp_path) == losses(trained)
+    # The weights of step 3 may well write the same texts, but not with the same probabilities.
+    again, first = (rows(*each.glob("chains/*round2*/*.jsonl")) for each in (tmp_path, trained))
+    assert again == first != []
 
 
 @pytest.mark.slow
