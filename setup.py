@@ -52,7 +52,7 @@ setup(
         "cuda": ["jax[cuda12]"],
         # XLA's GPU compiler without CUDA's libraries, for plan.compile_for. `cuda` includes it.
         "compile": ["jax-cuda12-plugin", "nvidia-cuda-nvcc-cu12"],
-        "gcs": ["gcsfs"],
+        "gcs": ["gcsfs>=2026.12"],  # for the conditional writes of the lock
         "peers": ["gguf", "torch"],
         "test": [
             "anthropic",
