@@ -8,7 +8,7 @@ from semicot_jax.errors import UserError
 if TYPE_CHECKING:
     from semicot_jax.api import Model, Selection, gate, run
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = ["Model", "Selection", "UserError", "gate", "run"]
 
 
