@@ -11,8 +11,8 @@ AS_TEXT = "Format the column as text and enter the value again, or save the data
 
 _ERROR = re.compile(r"#(N/A|NV|DIV/0!|[A-ZÀ-Ý¡¿_]{3,}[!?]|#{4,})|Err:\d{3}")
 _MONTH = "(jan|ene|f[eé][bv]|m[aä]r|mrz|a[pbv]r|ma[iy]|ju[nli]|aug|ago|sep|o[ck]t|nov|d[eéi][cz])"
-_DAY_OR_YEAR = re.compile(rf"(\d\d?-|\d\d\. ?){_MONTH}[a-z]?\.?|{_MONTH}-\d\d", re.IGNORECASE)
-_ACCOUNTING = re.compile(r"[$€£]?\([$€£]?\d+(\.\d+)?\)|[$€£]?\d[\d.,]*-")
+_DAY_OR_YEAR = re.compile(rf"(\d\d?[-/]|\d\d\. ?){_MONTH}[a-z]?\.?|{_MONTH}[-/]\d\d", re.IGNORECASE)
+_ACCOUNTING = re.compile(r"[$€£ ]*(\([$€£ ]*(\d+|[\d,]*\.\d+)[$€£% ]*\)|\d[\d.,]*[% ]?-)[$€£% ]*")
 # A spreadsheet shows a number of twelve digits or more in this form, and saves what it shows.
 _SCIENTIFIC = re.compile(r"-?\d(?:[.,](?P<decimals>\d+))?E\+(?P<exponent>\d{2,3})")
 _ONE_GROUP = re.compile(r"\D*(?<![.,])[1-9]\d{0,2}[.,]\d{3}\D*")

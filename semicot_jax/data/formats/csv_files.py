@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from etils import epath
@@ -9,6 +10,9 @@ from etils import epath
 from semicot_jax.data.formats import files, tables
 from semicot_jax.data.formats.tables import Record
 from semicot_jax.errors import UserError
+
+_ID = re.compile(r"(?=\D*\d)[\w/:.-]*\w")  # such as 7, q-12 or train/3
+_SENTENCE = re.compile(r"\s.*(\s|[.:?!]\Z)")  # unlike a label such as "bug report"
 
 
 def csv_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator[files.Row]:
@@ -116,22 +120,40 @@ def _refuse_broken_rows(
 ) -> None:
     """Refuses a short row that may be a piece of a row with an unquoted line break, or a footnote.
 
-    That is a lone cell among wider rows, or a row that ends in running text and makes a whole row
-    with the next. Other short rows only leave out their empty last cells.
+    Other short rows only leave out their empty last cells.
     """
     width = len(header.cells)
     has_wider = any(len(record.cells) > 1 for record in records)
-    for record, following in itertools.zip_longest(records, records[1:]):
-        count, last = len(record.cells), record.cells[-1]
-        if count >= width or tables.is_total(record.cells, question):
+    for record, below in itertools.zip_longest(records, records[1:]):
+        cells, following = record.cells, below.cells if below else []
+        if len(cells) >= width or tables.is_total(cells, question):
             continue
-        end = record.number + sum(cell.count("\n") for cell in record.cells)
-        is_quoted = lines[end - 1].rstrip().endswith('"') and not last.rstrip().endswith('"')
-        is_text = count - 1 == question or " " in last.strip()
-        is_half = following and is_text and count + len(following.cells) - 1 == width
-        if not is_quoted and (is_half or (count == 1 and has_wider)):
+        end = record.number + sum(cell.count("\n") for cell in cells)
+        is_quoted = lines[end - 1].rstrip().endswith('"') and not cells[-1].rstrip().endswith('"')
+        if is_quoted or _is_whole(cells, following, question):
+            continue
+        if _goes_on(cells, following, question, width) or (len(cells) == 1 and has_wider):
             raise UserError(
-                f"{record.origin}: the row ends before the column {header.cells[count]!r}. Put "
-                "double quotes around text that has a line break, give the row all its cells "
+                f"{record.origin}: the row ends before the column {header.cells[len(cells)]!r}. "
+                "Put double quotes around text that has a line break, give the row all its cells "
                 "even if they are empty, or remove it."
             )
+
+
+def _is_whole(cells: Sequence[str], following: Sequence[str], question: int) -> bool:
+    """Returns whether a row asks a question with a question mark, as does the next row, if any."""
+    asked = ("".join(row[question : question + 1]) for row in (cells, following) if row)
+    return len(cells) == question + 1 and all(text.rstrip().endswith("?") for text in asked)
+
+
+def _goes_on(cells: Sequence[str], following: Sequence[str], question: int, width: int) -> bool:
+    """Returns whether a short row ends in running text that the next row seems to continue.
+
+    That row then lacks the id that this one starts with, or the two add up to one whole row.
+    """
+    is_text = len(cells) == question + 1 or _SENTENCE.search(cells[-1].strip())
+    if not (is_text and following) or tables.is_total(following, question):
+        return False
+    if question and _ID.fullmatch(cells[0]):
+        return not _ID.fullmatch(following[0])
+    return len(cells) + len(following) - 1 == width

@@ -86,6 +86,7 @@ def _question_names(column: str) -> set[str]:
 
 
 def is_total(found: Sequence[str], question: int) -> bool:
-    """Returns whether a row has a label such as "Total" in place of a question."""
+    """Returns whether a row has a label such as "Total" in place of a question or of its id."""
     label = "".join(found[question : question + 1]).strip()
+    label = "" if label.isdecimal() else label  # that is the number of questions
     return any(_TOTAL.fullmatch(cell.strip().casefold()) for cell in ([label] if label else found))

@@ -45,7 +45,8 @@ def pairs(path, **columns):
 REWRITTEN = {
     "(4)": "accounting",
     "($4.50)": "accounting",
-    "5-": "accounting",
+    **dict.fromkeys(["5-", "( 4 )", "$ (4.00)", "(4)%", "(4%)", "5%-"], "accounting"),
+    "2/Jan": "a date",
     "'007": "escaped",
     "2-Jan": "a date",
     "Mar-40": "a date",
@@ -119,6 +120,9 @@ def test_other_numbers_between_semicolons_are_read(saved, gold, number):
     [
         ("question,response\nTom has 3.\nHe buys 2. How many?,5\n", "line 2: the row ends before"),
         ("id,question,response\n1,Tom has 3.\nHow many?,5\n", "line 2: the row ends before"),
+        ("id,question,response\n1,Tom has 3.\nHe, too, eats.\nHow many?,5\n", "line 2: the row"),
+        ("question,response\nWhich is red?\nA) cod B) fox,B\n", "line 2: the row ends before"),
+        ("question,response,answer\nQ,First add.\nSo it is 5.,5\n", "line 2: the row ends before"),
         ("question,response\nQ,First add.\nSo it is 5.\n", "line 3: the row ends before"),
         ("question,answer,response\nQ,5,Add.\nSo, 5\n", "line 3: the chains cell is missing"),
         ("question,answer,chains\nQ,5\n", "line 2: the chains cell is missing"),
@@ -138,6 +142,18 @@ def test_a_broken_question_stops_a_pool_without_answers(saved):
         pairs(saved("question,answer\nTom has 3.\nHow many?,\n"))
 
 
+@pytest.mark.parametrize(
+    ("content", "answers"),
+    [
+        ("question,answer\nIs it 1?,1\nIs it 2?\nIs it 3?,3\nIs it 4?\n", ["1", None, "3", None]),
+        ("id,question,answer\nq1,Add 1.,1\nq2,Add 2.\nq3,Add 3.\n", ["1", None, None]),
+        ("question,answer,chain\nIt fails.,bug report\nPay me.,bill\n", ["bug report", "bill"]),
+    ],
+)
+def test_short_rows_that_are_whole_are_read(saved, content, answers):
+    assert [answer for _, answer in pairs(saved(content))] == answers
+
+
 def test_rows_may_leave_out_empty_last_cells(saved):
     path = saved("question,answer,chain\nIs it 1?,1\nIs it 2?,2\nIs it 3?,3,It is.\n")
     assert pairs(path) == [(f"Is it {n}?", n) for n in "123"]
@@ -153,6 +169,7 @@ def test_rows_may_leave_out_empty_last_cells(saved):
         "question,answer\nP,1\nQ,2\nTotal,3\n",
         "question,answer\nP,1\nQ,2\nGrand total:,3\nAverage,1.5\n",
         "id,question,answer\n1,P,1\n2,Q,2\nTOTAL,,3\n",
+        "id,question,answer\n1,P,1\n2,Q,2\nTotal,2,3\n",
         "| question | answer |\n|---|--:|\n| P | 1 |\n| Q | 2 |\n| Total (2 rows) | 3 |\n",
         "Here it is:\n```csv\nquestion,answer\nP,1\nQ,2\n```\n\n",
     ],
