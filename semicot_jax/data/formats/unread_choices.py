@@ -12,6 +12,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
 _USUAL_NAME = re.compile(r"opt(ion|s)|choice|candidates|alternative|endings|distractor|answers")
+_LETTERS_ONLY = re.compile(r"""(?:[\s,.'"()\[\]]|\b[A-Za-z]\b|None|null)*+""")
 _COUNTING = (string.ascii_lowercase, [*map(str, range(27))], [*map(str, range(1, 27))])
 # The first option's label is like "(a)", "1.", "A -", "A or" or "Option A", or starts a line.
 _FIRST_LABEL = re.compile(
@@ -95,7 +96,11 @@ def _series(names: tuple[str, ...]) -> list[str]:
 
 
 def _has_parts(value: Any) -> bool:
-    return isinstance(value, str | list | dict) and len(value) > 1
+    """Returns whether a value could hold choices. The letters that a model picked do not."""
+    if not isinstance(value, str | list | dict) or len(value) < 2:
+        return False
+    items = value if isinstance(value, list) else [value]
+    return not all(item is None or _LETTERS_ONLY.fullmatch(str(item)) for item in items)
 
 
 def _is_texts(value: Any) -> bool:
@@ -104,4 +109,4 @@ def _is_texts(value: Any) -> bool:
     if not isinstance(texts, list) or not 2 <= len(texts) <= len(string.ascii_uppercase):
         return False
     is_text = all(isinstance(text, str) for text in texts)
-    return is_text and len({*texts}) == len(texts) and max(map(len, texts)) > 1
+    return is_text and len({*texts}) == len(texts) and _has_parts(texts)

@@ -93,3 +93,9 @@ def test_a_pool_keeps_its_options_or_stops(tmp_path):
 def test_a_job_never_prompts_for_a_choice_without_options(tmp_path, content, line):
     with pytest.raises(UserError, match=rf"line {line}: .*no choices.*data\.columns\.choices"):
         pool(tmp_path, content)
+
+
+@pytest.mark.parametrize("picked", [["B", "B"], ["(B)", "(A)"], ["B", None], "['B', 'A']", "(B)"])
+def test_the_letters_that_a_model_picked_are_not_choices(picked):
+    line = {"question": "Q1", "chains": CHAINS, "predicted_answers": picked}
+    assert gate([line], "choice").decisions[0].majority == "B"
