@@ -15,9 +15,8 @@ GREEDY = "\0greedy"  # the result of `is_greedy`, if it comes from outside the r
 _REQUESTS = ("body", "request", "params")  # where a batch job puts a request
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
 # Where a request has its settings. A response of OpenAI's Responses API repeats them.
-_SETTINGS = frozenset(
-    (*_REQUESTS, "response", "config", "generation_config", "generationConfig", "sampling_params")
-)
+_SETTINGS = {*_REQUESTS, "response", "metadata", "config", "generation_config", "generationConfig"}
+_SETTINGS |= {"sampling_params", "generation_kwargs", "gen_kwargs"}
 _DECODING = _SETTINGS | {GREEDY, "do_sample", "top_k", "topK", "temperature"}
 
 
@@ -65,7 +64,8 @@ def is_greedy(values: Mapping[str, Any]) -> bool | None:
         return None
     if values.get(GREEDY) is not None:
         return values[GREEDY]
-    if values.get("do_sample") is False or _number(either(values, "top_k", "topK")) == 1:
+    samples = str(values.get("do_sample")).lower() != "false"  # a table holds it as text
+    if not samples or _number(either(values, "top_k", "topK")) == 1:
         return True
     if (temperature := _number(values.get("temperature"))) is not None:
         return temperature == 0
