@@ -4,9 +4,9 @@ import dataclasses
 import json
 
 from semicot_jax.data.formats import files, requests
+from semicot_jax.data.formats.joining import LONG_CHAIN
 from semicot_jax.records import Sampled
 
-_LONG = 100  # a sampled model often repeats a chain of fewer characters, as in "The answer is 3."
 _NEARLY_ALL = 0.9
 _FEWEST = 5  # fewer questions with long chains say too little about the sampler
 
@@ -21,7 +21,7 @@ class CopyCount:
         """Counts a question, if it has chains to compare."""
         texts = [chain.text for chain in sampled.chains if chain.text and chain.greedy is None]
         if len(texts) > 1:
-            identical, long = texts.count(texts[0]) == len(texts), len(texts[0]) >= _LONG
+            identical, long = texts.count(texts[0]) == len(texts), len(texts[0]) >= LONG_CHAIN
             self._questions += 1
             self._identical += identical
             self._long += long

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import itertools
 import os
 import pickle
 import tempfile
@@ -49,6 +50,7 @@ class Repeats:
         if is_last.all():
             yield from (line.sampled for line in lines)
             return
+        separate_runs = self._has_separate_runs(questions)
         waiting: dict[int, list[int]] = collections.defaultdict(list)
         with tempfile.TemporaryFile() as file:
 
@@ -58,10 +60,21 @@ class Repeats:
 
             for question, last, line in zip(questions, is_last, lines, strict=False):
                 if last:
-                    yield join_top_ups([*map(load, waiting.pop(question, ())), line.sampled])
+                    earlier = map(load, waiting.pop(question, ()))
+                    yield join_top_ups([*earlier, line.sampled], separate_runs)
                 else:
                     waiting[question].append(file.seek(0, os.SEEK_END))
                     pickle.dump(line.sampled, file)
+
+    def _has_separate_runs(self, questions: np.ndarray) -> bool:
+        """Returns whether two lines of a question have equally many chains, but different ones."""
+        bounds = itertools.pairwise([*self._lines[4::5], len(self._chains)])
+        first: dict[tuple[int, int], int] = {}
+        for question, (start, end) in zip(questions.tolist(), bounds, strict=True):
+            chains = hash(self._chains[start:end].tobytes())
+            if first.setdefault((question, end - start), chains) != chains:
+                return True
+        return False
 
     def _questions(self) -> np.ndarray:
         """Returns a number for each line, which the lines of one question share."""

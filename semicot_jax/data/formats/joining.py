@@ -13,6 +13,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import EarlyStop, Question, Sampled
 
 MAX_CHAINS = 10_000
+LONG_CHAIN = 100  # a sampled model often repeats fewer characters, as in "The answer is 3."
 
 
 class Line(NamedTuple):
@@ -63,12 +64,21 @@ def join_singles(lines: Sequence[Line]) -> Iterator[Line]:
         yield group[0]._replace(sampled=_joined(parts, parts))
 
 
-def join_top_ups(lines: Sequence[Sampled]) -> Sampled:
-    """Joins the lines of one question. A line adds nothing if another begins with its chains."""
+def join_top_ups(lines: Sequence[Sampled], separate_runs: bool) -> Sampled:
+    """Joins the lines of one question. A line adds nothing if another begins with its chains.
+
+    Args:
+        lines: The lines, in their order.
+        separate_runs: Whether the files were sampled independently. Two files may then have the
+            same short chains by chance, and both count.
+    """
     kept: dict[int, list[str]] = {}
+    file = [file_of(line.question.origin) for line in lines]
     for index in sorted(range(len(lines)), key=lambda index: -len(lines[index].chains)):
         texts = [chain.text for chain in lines[index].chains]
-        if not any(longer[: len(texts)] == texts for longer in kept.values()):
+        copied = [other for other, longer in kept.items() if longer[: len(texts)] == texts]
+        by_chance = separate_runs and all(len(text) < LONG_CHAIN for text in texts)
+        if all(by_chance and kept[o] == texts and file[o] != file[index] for o in copied):
             kept[index] = texts
     return _joined(lines, [lines[index] for index in sorted(kept)])
 
