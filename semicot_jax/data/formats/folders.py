@@ -2,6 +2,7 @@
 
 import functools
 import glob
+import itertools
 import logging
 import os
 import re
@@ -14,6 +15,7 @@ from semicot_jax.errors import UserError
 
 FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 
+_LINES_OF_HEAD = 1000  # a table's header, or the keys of a first row in JSON, lie within these
 # A workdir's store of chains has this file. Its subfolders are stores of other chains.
 _RECIPE = "recipe.json"
 # These are the files of editors, operating systems, Spark, the hub and this package.
@@ -54,6 +56,7 @@ def data_files(source: str, question_column: str, encoding: str) -> dict[str, st
         raise UserError(
             f"{source}: found no data files ({', '.join(FORMATS)}) there. Check the path."
         )
+    kept = _without_reports(kept, question_column, encoding)
     _refuse_copies(kept)
     if left_out := sorted(each.name for each in {*found} - {*kept}):
         _warn_once(f"{source}: left out {left_out[:10]}, which are not data files.")
@@ -83,14 +86,34 @@ def _is_readable(path: epath.Path) -> bool:
 
 def _holds_rows(path: epath.Path, question_column: str, encoding: str) -> bool:
     """Returns whether to read a file, or raises a `UserError` if it is data in another format."""
-    if files.split_format(path)[1] == ".json":
+    if (suffix := files.split_format(path)[1]) == ".json":
         return not json_files.is_metadata(path, question_column, encoding)
-    if not _is_readable(path) and _OTHER_DATA.search(path.name):
+    if not _is_readable(path) and _OTHER_DATA.search(path.name) and suffix != ".log":
         raise UserError(
             f"{path}: this format cannot be read. Save it as one of {', '.join(FORMATS)}, move it "
             "away, or name the other files with a glob such as 'FOLDER/*.jsonl'."
         )
     return _is_readable(path)
+
+
+def _without_reports(paths: list[epath.Path], column: str, encoding: str) -> list[epath.Path]:
+    """Leaves out files such as a summary.csv beside JSONL shards.
+
+    Such a file names no field of a row, and neither does any other file of its format. A shard
+    that lacks its header therefore still stops the run.
+    """
+
+    def may_hold_rows(path: epath.Path) -> bool:
+        if files.split_format(path)[1] not in (".csv", ".tsv", ".json"):
+            return True
+        head = itertools.islice(files.read_lines(path, encoding), _LINES_OF_HEAD)
+        return json_files.names_fields(re.split(r'[,;|\t\n"]', "".join(head)), column)
+
+    formats: set[str] = set()
+    for path in paths:
+        if (suffix := files.split_format(path)[1]) not in formats and may_hold_rows(path):
+            formats.add(suffix)
+    return [path for path in paths if files.split_format(path)[1] in formats] or paths
 
 
 def _refuse_copies(paths: Iterable[epath.Path]) -> None:

@@ -30,9 +30,13 @@ def json_rows(path: epath.Path, question_column: str, encoding: str) -> Iterator
 
 def is_metadata(path: epath.Path, question_column: str, encoding: str) -> bool:
     """Returns whether a .json file is one object that holds no row, as a run's settings are."""
-    document = _document(path, encoding)
-    return isinstance(document, dict) and not any(
-        isinstance(record, dict) and _names_fields(record, question_column)
+    if not isinstance(document := _document(path, encoding), dict):
+        return False
+    # Settings often name a prompt and an output path, so those alone do not make a row.
+    settings = {key for key in ("prompt", "output") if isinstance(document.get(key), str)}
+    return not any(
+        isinstance(record, dict)
+        and names_fields(record.keys() - (settings - {question_column}), question_column)
         for record in _records(document, question_column)
     )
 
@@ -79,10 +83,10 @@ def _records(document: Any, column: str) -> list[Any]:
     if isinstance(texts, list) and len(texts) > 1 and _are_lists(parts, len(texts)):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     lists = [part for part in parts if isinstance(part, list) and part and type(part[0]) is dict]
-    is_row = _names_fields(document, column)
+    is_row = names_fields(document, column)
     if len(lists) == 1 and (not is_row or lookup(lists[0][0], column) is not None):
         return lists[0]  # as in {"examples": [...]}
-    if not is_row and all(isinstance(p, dict) and _names_fields(p, column) for p in parts):
+    if not is_row and all(isinstance(p, dict) and names_fields(p, column) for p in parts):
         return _with_ids(list(document), parts)
     return [document]
 
@@ -95,7 +99,7 @@ def _is_by_column(document: Mapping[str, Any], column: str) -> bool:
     if all(key.isdecimal() for part in parts for key in part):
         return True
     same_index = len(first) > 1 and all(part.keys() == first.keys() for part in others)
-    return same_index and _names_fields(document, column)
+    return same_index and names_fields(document, column)
 
 
 def _with_ids(index: list[Any], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -108,7 +112,8 @@ def _with_ids(index: list[Any], records: list[dict[str, Any]]) -> list[dict[str,
     ]
 
 
-def _names_fields(keys: Iterable[str], column: str) -> bool:
+def names_fields(keys: Iterable[str], column: str) -> bool:
+    """Returns whether any of the keys is one that a row of questions or chains has."""
     wanted = {*_ROW_KEYS, fold(column), fold(column.partition(".")[0])}
     return not wanted.isdisjoint(map(fold, keys))
 

@@ -214,7 +214,7 @@ def test_other_files_are_named_once(tmp_path, caplog):
         ("b.xls", "", "this format cannot be read"),
         ("b.parquet", "", "not a readable Parquet file"),
         ("b.json", '{"question": "cut', "not valid JSON"),
-        ("b.csv", "name,age\nBo,4\n", "no column 'question'"),
+        ("b.csv", "prompt,response\nQ,4\n", "no column 'question'"),
         ("a.jsonl.gz", gzip.compress(jsonl("P").encode()), "may be a copy of a.jsonl"),
     ],
     ids=lambda value: str(value)[:12],
@@ -223,6 +223,29 @@ def test_a_data_file_that_cannot_be_used_stops_the_folder(tmp_path, name, conten
     save(tmp_path / "a.jsonl", jsonl("P"))
     save(tmp_path / name, content)
     with pytest.raises(UserError, match=f"{name}.*{message}"):
+        lines(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("summary.csv", "model,accuracy\nqwen,0.5\n"),
+        ("metrics.json", '[{"step": 1, "accuracy": 0.5}]'),
+        ("args.json", '{"prompt": "cot", "output": "runs/a"}'),
+        ("run.log.gz", ""),
+    ],
+)
+def test_a_runs_reports_and_settings_are_left_out(tmp_path, caplog, name, content):
+    save(tmp_path / "a.jsonl", jsonl("P"))
+    save(tmp_path / name, content)
+    assert [text for text, *_ in lines(tmp_path)] == ["P"]
+    assert f"left out ['{name}']" in caplog.text
+
+
+def test_a_shard_without_its_header_stops_the_folder(tmp_path):
+    save(tmp_path / "a.csv", "question,response\nP,1\n")
+    save(tmp_path / "b.csv", "Q,2\n")
+    with pytest.raises(UserError, match=r"b.csv, line 1: no column 'question'"):
         lines(tmp_path)
 
 
