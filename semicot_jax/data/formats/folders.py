@@ -99,15 +99,16 @@ def _holds_rows(path: epath.Path, question_column: str, encoding: str) -> bool:
 def _without_reports(paths: list[epath.Path], column: str, encoding: str) -> list[epath.Path]:
     """Leaves out files such as a summary.csv beside JSONL shards.
 
-    Such a file names no field of a row, and neither does any other file of its format. A shard
-    that lacks its header therefore still stops the run.
+    Such a file names no id or other field of a row, and neither does any other file of its
+    format. A shard that lacks its header therefore still stops the run.
     """
 
     def may_hold_rows(path: epath.Path) -> bool:
         if files.split_format(path)[1] not in (".csv", ".tsv", ".json"):
             return True
         head = itertools.islice(files.read_lines(path, encoding), _LINES_OF_HEAD)
-        return json_files.names_fields(re.split(r'[,;|\t\n"]', "".join(head)), column)
+        words = re.split(r'[,;|\t\n"]', "".join(head))
+        return "id" in words or json_files.names_fields(words, column)
 
     formats: set[str] = set()
     for path in paths:

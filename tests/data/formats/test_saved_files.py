@@ -211,6 +211,7 @@ def test_other_files_are_named_once(tmp_path, caplog):
     ("name", "content", "message"),
     [
         ("b.jsonl.xz", "", "this format cannot be read"),
+        ("b.json", '[{"id": 1, "responses": ["1"]}]', "no column 'question'"),
         ("b.xls", "", "this format cannot be read"),
         ("b.parquet", "", "not a readable Parquet file"),
         ("b.json", '{"question": "cut', "not valid JSON"),
