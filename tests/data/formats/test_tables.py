@@ -261,3 +261,9 @@ def test_sheets_are_never_mixed_or_passed_over(workbook):
     assert pairs(workbook(hidden=["test"], **sheets)) == [("P", None)]
     with pytest.raises(UserError, match=r"row 1: no column 'prompt'.*columns\.question"):
         pairs(workbook(**sheets), question="prompt")
+
+
+def test_a_zero_before_a_comma_is_no_group_of_thousands(saved):
+    [question] = read_questions(saved("question;answer\nWhat is 1/8?;0,125\n"))
+    with pytest.raises(UserError, match="line 2: cannot read the answer '0,125'"):
+        TASKS["number"].read_gold(question)
