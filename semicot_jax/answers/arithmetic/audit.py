@@ -1,7 +1,7 @@
 """Checks whether the arithmetic that a chain states is right, which is the step audit."""
 
-from semicot_jax.answers.arithmetic.calculator import Term
-from semicot_jax.answers.arithmetic.context import asserted_part, has_other_arithmetic
+from semicot_jax.answers.arithmetic.calculator import Term, evaluate
+from semicot_jax.answers.arithmetic.context import find_claims, has_other_arithmetic
 from semicot_jax.answers.arithmetic.equations import find_clauses, find_equations
 from semicot_jax.answers.arithmetic.fast_path import is_plainly_right
 from semicot_jax.answers.arithmetic.readings import holds, other_notations, reaches
@@ -46,20 +46,24 @@ def arithmetic_ok(text: str, question: str = "") -> bool | None:
 def _has_fault(reply: str, question: str) -> bool:
     """Returns whether a reply that has a false equation is surely at fault."""
     # A question with a false equation is a puzzle that redefines its signs, or quotes a mistake.
-    if has_other_arithmetic(reply, question) or _leaves_false_equation(question):
+    if has_other_arithmetic(reply, question) or any(map(_is_false, find_clauses(question))):
         return False
-    return _leaves_false_equation(asserted_part(reply))
-
-
-def _leaves_false_equation(text: str) -> bool:
-    """Returns whether the last result that a text gives for some calculation is false."""
-    false: set[tuple[Term, ...]] = set()
-    for clause in find_clauses(text):
-        if false or not is_plainly_right(clause):
-            verdicts = _verdicts(clause)
-            false.difference_update(verdicts)
-            false.update(calculation for calculation in verdicts if not verdicts[calculation])
+    false: set[tuple[Term, ...]] = set()  # the calculations whose latest result is wrong
+    for sentence, corrections in find_claims(reply):
+        for clause in find_clauses(sentence):
+            if not false and is_plainly_right(clause):
+                continue
+            for calculation, is_right in _verdicts(clause).items():
+                value = evaluate(calculation)
+                if is_right or (value and round(value[0], 9) in corrections):
+                    false.discard(calculation)
+                else:
+                    false.add(calculation)
     return bool(false)
+
+
+def _is_false(clause: str) -> bool:
+    return not all(_verdicts(clause).values())
 
 
 def _verdicts(clause: str) -> Verdicts:

@@ -15,8 +15,9 @@ _JOINED_TO_LAST = re.compile(r"(?:[-o][^w]*|[n%)]uu?|\?u?|[^uw])\Z")
 _IMPLIED_PRODUCT = re.compile(r"(?<=[\d)])(?=\((?![a-z]))|(?<=\))(?=\d)")
 _SHARE_OF = re.compile(r"(%|percent|\d/\d{1,3}\)?) of (?=[\d¤(])")
 _TAKES_THE_NUMBER = re.compile(
-    r"\b(?:(?<!total )(?<!cost )(?<!profit )of|de|di|von|van|by|than"
-    r"|day|week|month|year|step|case|item|option|part|group|team|class|grade)\Z"
+    r"\b(?:(?<!total )(?<!cost )(?<!profit )of|de|di|von|van|by|than|from"
+    r"|(?:day|week|month|year|step|case|item|option|part|group|team|class|grade|level|equation)s?)"
+    r"\Z"
 )
 VERBS = frozenset(("is", "are", "was", "be", "get", "gives", "has", "have", "so", "then", "and"))
 MAX_UNIT_WORDS = 4

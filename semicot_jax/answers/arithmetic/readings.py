@@ -20,6 +20,7 @@ _NOTATIONS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?<=\d)(?: ?\((\d+/\d+)\)|(?: and |-)(\d+/\d+))": r" \1\2",  # 12(1/4) is 12.25
     r"(?<=\d) (?=\d+/\d)": "×",  # LaTeX's 2\frac{1}{4} is 0.5
     r"(?<![\d.,])[\d.,]++(?:/[\d.,]++| ?[×x] ?10\^-?\d+)": r"(\g<0>)",  # 1/2 / 1/4 is 2
+    r"(?<![\d)])\((?=¤\d[\d,.]*\)|\d+,\d{3}[\d,.]*\))": "(-",  # an accountant's (5,000) is a loss
     r"^• ": "-",  # the dash is a sign
 }
 
@@ -41,15 +42,26 @@ def holds(equation: Equation) -> bool | None:
         return True
     if "%" in left.terms + right.terms and any(reaches(left, right, by) for by in (100, 0.01)):
         return True  # as in "20 / 50 * 100 = 40%"
-    is_share = left.tokens.kinds == "non" and "/" in left.terms and 0 < value[0] < 1 < stated[0]
-    if _is_number(left) or is_share:
-        return None  # it may be a label, as in "day 2 = 3 + 4" and "3/4 = 18 students"
+    if _may_be_label(left, right, value[0], stated[0]):
+        return None
     if sign == "≈" and math.isclose(value[0], stated[0], rel_tol=APPROXIMATE_WITHIN):
         return None
     factors = conversions(left, right, value[0], stated[0])
     if words_may_carry_values(left, right) or any(reaches(left, right, by) for by in factors):
         return None
     return False
+
+
+def _may_be_label(left: Side, right: Side, value: float, stated: float) -> bool:
+    """Returns whether the left side may name something, and not be a calculation.
+
+    It may be a number ("day 2 = 3 + 4"), a share ("3/4 = 18 students") or a range ("10-99 = 90").
+    But "5 - 8 = 3" has dropped a sign, unless it is a span of years.
+    """
+    if left.tokens.kinds == "n-n":
+        return value < 0 < stated and (stated != -value or "years" in right.tokens.texts)
+    is_share = left.tokens.kinds == "non" and "/" in left.terms and 0 < value < 1 < stated
+    return is_share or _is_number(left)
 
 
 def reaches(left: Side, right: Side, factor: float = 1) -> bool:

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
         | (?:multiplied|divided)\ by\b
         | (?:/|(?<=[a-z])/\ |(?<=[a-z]\ )/\ )?[^\W\d_]{2,}+(?:['-][^\W\d_]++)*+[\d_(]?
         | (?<!\d)\([a-z][a-z\ '/]{2,60}\)
+        | \[\ ?\d+\ ?/[\d\ ^(){}]{1,20}\]    # [7/2] may be a floor
         | a\ (?=[a-z]{2})
         | \S )""",
     re.VERBOSE,
@@ -31,7 +32,7 @@ _PROSE = """and or so then thus therefore hence is are was were be has have had 
     because since but if when while gives get gets makes cost costs means leaving with remainder"""
 _MATH = """sqrt root squared cubed power factorial log lg ln exp sin cos tan cot floor pi choose
     twice double triple thrice half negative sum product difference average mean am pm o'clock
-    xy ab"""
+    xy ab arcsin arccos arctan csc sinh cosh tanh det gcd lcm abs ceil"""
 _KINDS = {
     **dict.fromkeys(OPERATORS, "o"),
     **dict.fromkeys(("-", "minus"), "-"),

@@ -5,6 +5,16 @@ import math
 from semicot_jax.answers.arithmetic.operands import Side
 
 _NOT_DECIMAL = (7, 12, 24, 52, 60, 365)  # the calendar, the clock, dozens and inches
+# Other small factors are too often slips, so they are allowed only beside the units that have them.
+_SMALL_FACTORS = {
+    **dict.fromkeys(("gallon", "gal", "quart", "pint", "cup"), (2, 4, 8, 16, 32, 128)),
+    **dict.fromkeys(("ounce", "oz", "pound", "lb", "tablespoon", "byte", "bit"), (8, 16)),
+    **dict.fromkeys(("yard", "yd", "feet", "ft", "teaspoon", "third"), (3, 36)),
+    **dict.fromkeys(("pair", "couple", "halve"), (2,)),
+    "quarter": (4, 25),
+}
+# Science converts to these without saying so, by an odd factor, an offset or a logarithm.
+_SCIENCE_UNITS = "cal kcal btu hp lbf atm torr mmhg psi rad radian rpm db kelvin celsius fahrenheit"
 
 
 def conversions(left: Side, right: Side, value: float, stated: float) -> list[float]:
@@ -15,8 +25,10 @@ def conversions(left: Side, right: Side, value: float, stated: float) -> list[fl
     orders = math.log10(abs(stated)) - math.log10(abs(value))
     factors = [float(f"1e{round(orders)}")]  # SI prefixes, cents and millions
     if changed - {"¤", "%"}:
-        factors += [size**power for size in _NOT_DECIMAL for power in (1, -1)]
-        if abs(orders) > 3:  # a slip is rarely that large, but joules and electronvolts differ so
+        small = (size for name in changed for size in _SMALL_FACTORS.get(name, ()))
+        factors += [size**power for size in (*_NOT_DECIMAL, *small) for power in (1, -1)]
+        # A slip is rarely a thousandfold, but joules and electronvolts differ by more.
+        if abs(orders) > 3 or not changed.isdisjoint(map(_name, _SCIENCE_UNITS.split())):
             factors.append(stated / value)
     return factors
 
