@@ -46,8 +46,8 @@ def read_lines(
     """Yields the lines of a source. Only those with a single chain are joined by question.
 
     Args:
-        source: A file, a folder of *.jsonl files, a glob, or a dataset. A line without an id gets
-            its line number, which is counted on from one file to the next.
+        source: A file, a folder, a glob, or a dataset. A line without an id gets its line number,
+            which is counted on from one file to the next.
         columns: The source's name for each field that it names differently.
         questions: Another source, which supplies the question of each line by its id.
         encoding: The encoding of the text files among both.

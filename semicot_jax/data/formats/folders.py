@@ -20,7 +20,7 @@ _LINES_OF_HEAD = 1000  # a table's header, or the keys of a first row in JSON, l
 _RECIPE = "recipe.json"
 # These are the files of editors, operating systems, Spark, the hub and this package.
 _NOT_DATA = re.compile(
-    r"\..*|~\$.*|_[^.]*|thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\..*)?|.*\.md"
+    r"\..*|~\$.*|_[^.]*|thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.(txt|rst))?|.*\.md"
     rf"|dataset_infos?\.json|{re.escape(_RECIPE)}",
     re.IGNORECASE,
 )
@@ -49,7 +49,8 @@ def data_files(source: str, question_column: str, encoding: str) -> dict[str, st
             found = list(root.glob(os.fspath(path.relative_to(root))))
         else:
             found = [*map(epath.Path, glob.glob(os.fspath(path), recursive=True))]
-        found = [each for each in found if _is_readable(each) or not each.is_dir()]
+        opened = {parent for each in found for parent in each.parents}  # as by **
+        found = [each for each in found if each not in opened and not _is_store(each)]
     found = sorted((each for each in found if not _NOT_DATA.fullmatch(each.name)), key=os.fspath)
     kept = [each for each in found if _holds_rows(each, question_column, encoding)]
     if not kept:
@@ -74,10 +75,13 @@ def _in_folder(folder: epath.Path) -> list[epath.Path]:
     if any(_is_readable(each) and not _NOT_DATA.fullmatch(each.name) for each in entries):
         return entries
     inside = (
-        _in_folder(each) if each.is_dir() and not (each / _RECIPE).exists() else [each]
-        for each in entries
+        _in_folder(each) if each.is_dir() and not _is_store(each) else [each] for each in entries
     )
     return [path for paths in inside for path in paths]
+
+
+def _is_store(path: epath.Path) -> bool:
+    return not _is_readable(path) and (path / _RECIPE).exists()
 
 
 def _is_readable(path: epath.Path) -> bool:

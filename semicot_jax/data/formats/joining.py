@@ -108,7 +108,8 @@ def _with_gold(first: Question, other: Question) -> Question:
     if len({q.answer.removesuffix(".0") for q in (first, other) if q.answer}) > 1:
         raise UserError(
             f"{other.origin}: the answer is {other.answer!r}, but {first.answer!r} in "
-            f"{first.origin}. That column is for gold: if it holds the model's answer, rename it."
+            f"{first.origin}. That column is for gold: if it holds the model's answer, rename it. "
+            "If these are different questions, give each its own id."
         )
     return first if first.answer else dataclasses.replace(first, answer=other.answer)
 

@@ -60,7 +60,9 @@ def read_replies(value: Any, origin: str) -> list[Reply] | None:
 def holds_replies(name: str, items: Any) -> bool:
     """Returns whether a field called `choices`, `outputs` or `candidates` is a list of replies."""
     if name == "candidates":
-        return _all_have(items, "content", "finish_reason", "finishReason")
+        is_reply = _all_have(items, "content", "finish_reason", "finishReason")
+        # A reply's content has parts, unlike that of a retrieved passage.
+        return is_reply and not any(isinstance(item.get("content"), str) for item in items)
     # A question's own choices may have a text too, but no index or finish reason.
     is_distinct = name != "choices" or _all_have(items, "message", "index", "finish_reason")
     return is_distinct and _all_have(items, "message", "text")

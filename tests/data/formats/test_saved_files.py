@@ -243,6 +243,15 @@ def test_a_runs_reports_and_settings_are_left_out(tmp_path, caplog, name, conten
     assert f"left out ['{name}']" in caplog.text
 
 
+def test_a_glob_names_the_subfolders_that_it_does_not_open(tmp_path, caplog):
+    save(tmp_path / "license.jsonl", jsonl("P"))
+    save(tmp_path / "more/b.jsonl", jsonl("Q"))
+    assert len(lines(tmp_path / "**")) == 2
+    assert not caplog.text
+    assert len(lines(tmp_path / "*")) == 1
+    assert "left out ['more']" in caplog.text
+
+
 def test_a_shard_without_its_header_stops_the_folder(tmp_path):
     save(tmp_path / "a.csv", "question,response\nP,1\n")
     save(tmp_path / "b.csv", "Q,2\n")
