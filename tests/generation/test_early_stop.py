@@ -109,7 +109,10 @@ def test_questions_that_stopped_early_weigh_as_much_as_others():
 
 
 def test_an_interrupted_top_up_loses_no_chain(tmp_path):
-    store, (first, second) = ChainStore(epath.Path(tmp_path), {}, 3), generate(2, 1, "store")
+    store, (first, second) = (
+        ChainStore(epath.Path(tmp_path), {"seed": 0}, 3),
+        generate(2, 1, "store"),
+    )
     short, long = (Chain("a"),), (Chain("a"), Chain("b"))
     store.write_key()
     store.write([Sampled(first, short), Sampled(second, long), Sampled(second, short)])

@@ -4,7 +4,7 @@ from semicot_jax.answers.arithmetic.calculator import Term, evaluate
 from semicot_jax.answers.arithmetic.context import find_claims, has_other_arithmetic
 from semicot_jax.answers.arithmetic.equations import find_clauses, find_equations
 from semicot_jax.answers.arithmetic.fast_path import is_plainly_right
-from semicot_jax.answers.arithmetic.readings import holds, other_notations, reaches
+from semicot_jax.answers.arithmetic.interpretations import holds, other_notations, reaches
 from semicot_jax.answers.parsing.structure import split_chain
 
 Verdicts = dict[tuple[Term, ...], bool]  # whether each calculation was given its right result

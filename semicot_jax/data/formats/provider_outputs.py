@@ -17,7 +17,13 @@ SINGLE = "\0single"
 _LISTS = ("responses", "completions", "generations", "outputs", "samples")
 _TEXTS = ("response", "completion", "output", "generation", "generated_text", "text")
 _USUAL = frozenset(map(fold, (*_LISTS, *_TEXTS)))
-_REASONS = ("finish_reasons", "finish_reason", "meta_info.finish_reason.type", "stop_reason")
+_REASONS = (
+    "finish_reasons",
+    "finish_reason",
+    "meta_info.finish_reason.type",
+    "stop_reason",
+    "done_reason",
+)
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
 
 

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+import semicot_jax
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.data.formats.joining import MAX_CHAINS
 from semicot_jax.errors import UserError
@@ -176,3 +177,11 @@ def test_repeating_ids_keep_equal_texts_apart(tmp_path):
 def test_a_question_under_another_name_is_not_taken_for_none(tmp_path):
     with pytest.raises(UserError, match=r"no column 'question' among .'id', 'problem', 'output'"):
         list(read_chains(write(tmp_path / "c.jsonl", {"id": 1, "problem": "Q", "output": "x"})))
+
+
+def test_a_chain_that_ollama_cut_off_has_no_vote():
+    lines = [
+        {"question": "How many?", "response": "The answer is 12", "done_reason": reason}
+        for reason in ("stop", "length")
+    ]
+    assert semicot_jax.gate(lines).decisions[0].answers == ["12", None]
