@@ -15,7 +15,7 @@ _WORD = r"""(?i:(?:tera|giga|mega|kilo|deci|centi|milli|micro|nano|pico)?
     | (?:kilo|mega|giga)?hertz | feet | foot | inch(?:es)? | century | centuries
     | (?:minute|min|sec|hour|hr|day|week|month|year|yr|decade|mile|yard|acre|hectare|pound|lb
         |ounce|ton|tonne|gallon|quart|pint|cup|teaspoon|tablespoon|radian|dollar|cent|euro
-        |kilo|kg|km|kilocalorie|gal|tsp|tbsp)s?
+        |kilo|kg|km|kilocalorie|gal|tsp|tbsp|knot|kip|torr|angstrom|btu)s?
     | (?:degrees?\ |°\ ?)?(?:celsius|fahrenheit) )"""
 _FOREIGN = {
     **dict.fromkeys(("км", "千米", "公里"), "km"),
@@ -26,9 +26,11 @@ _FOREIGN = {
     **dict.fromkeys(("Stunden", "heures", "horas", "часов", "часа", "小时", "時間"), "hour"),
     **dict.fromkeys(("Minuten", "minutos", "минут", "分钟"), "minute"),
 }
-_SYMBOL = rf"""(?: (?:[TGMKkcmnp]|[µμ]\ ?)?(?:mol|Hz|Pa|eV|Wh|Ah|bps|Nm|[Oo]hms?|[mgsLlNJWVΩΩ])
+_SYMBOL = rf"""(?: (?:[TGMKkcmnp]|[µμ]\ ?)?
+      (?:mol|Hz|Pa|eV|Wh|Ah|bps|Nm|Wb|VA|Bq|Gy|Sv|bar|[Oo]hms?|[mgsLlNJWVΩΩ])
+    | d[Llm] | hPa | Å | ksi | lbf
     | (?:[kmnp]|[µμ]\ ?)[ACFHMT] | [kMGT]B | (?:°\ ?|degrees?\ )[CF] | mph | kph | kmph | psi | atm
-    | mmHg | bar | rad | rpm | hp | kcal | ft | yd | mi | oz | h | [€£¢] | (?i:[ap]\.?m)
+    | mmHg | rad | rpm | hp | kcal | ft | yd | mi | oz | h | [€£¢] | (?i:[ap]\.?m)
     | (?:in|[AHKMT])(?=[.,)^/]|\s*\Z) | {"|".join(_FOREIGN)} )"""
 _FACTOR = rf"""(?:(?:square|sq\.?|cubic)\ )?(?:{_WORD}|{_SYMBOL})(?![^\W\d]|')
     (?:\ ?\^[{{(]?-?\d[}})]?(?!\d)|[23]\b|\ (?:squared|cubed))?"""
@@ -55,6 +57,7 @@ _SPELLINGS = {
     r"\b(?:kilos?|kgs)\b": "kg",
     r"\bkms\b": "km",
     r"kmph": "kph",
+    r"btu": "Btu",
     r"centuries": "century",
 }
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")

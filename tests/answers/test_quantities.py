@@ -106,6 +106,17 @@ def test_quantities_agree_only_if_their_units_do(first, second, agree, answer_ty
     assert task.is_right(a, task.read_gold(Question(0, "What is it?", answer=second))) is agree
 
 
+UNITS = """Kilometres amps kilos kgs Kg KN kOhm µF mM cm2 m/s2 N·m Nm kWh mAh Mbps GB mg/dL hPa mbar
+    kVA Wb Bq mSv Å ksi kips lbf BTU knots Torr mmHg hp kcal rpm kmph tbsp acres decades centuries
+    yrs Stunden км 千克 euros ¢"""
+
+
+@pytest.mark.parametrize("unit", UNITS.split())
+def test_pint_knows_each_unit_that_is_read(unit):
+    ours, other = answers(f"5 {unit}", "5 K")
+    assert unit_of(ours) and not TASKS["number"].equivalent(ours, other)
+
+
 def test_a_bare_number_does_not_unite_two_units():
     found = answers("5", "5 kN", "5 N", "5 kN")
     assert (found, [*map(unit_of, found)]) == (["5"] * 4, [None, "kN", "N", "kN"])
