@@ -19,7 +19,7 @@ from semicot_jax.student.reuse import finished_earlier, keep_or_train
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
 from semicot_jax.training.export import export
 from semicot_jax.workdir.pins import Pins
-from semicot_jax.workdir.replaced import set_aside_export
+from semicot_jax.workdir.replaced import EarlierRun, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -78,6 +78,7 @@ def train_students(
     methods: Sequence[Method],
     to_learn: Sequence[TrainingData],
     workdir: Workdir,
+    earlier: EarlierRun,
     pins: Pins | None = None,
 ) -> tuple[dict[str, list[Outcome]], dict[str, Any] | None]:
     """Trains and tests one student for each method, and exports the first to `export/`.
@@ -87,6 +88,7 @@ def train_students(
         methods: The exported student's method, and then the controls.
         to_learn: The examples and questions of each.
         workdir: Where the checkpoints, metrics and export go.
+        earlier: The run that was in the workdir before this one.
         pins: The run's pins, if its examples depend on how chains are read.
 
     Returns:
@@ -99,7 +101,7 @@ def train_students(
             say(f"The {name} control is left out: there is no labeled chain.")
             continue
         # If the exported student has steps left, an export that is there is another student's.
-        before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir)
+        before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir, earlier)
         student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
         if not is_control:
             export(workdir.path / "export", base.backend.model, student.backend.sampler)

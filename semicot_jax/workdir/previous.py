@@ -1,7 +1,7 @@
 """Keeps a finished job's outputs in `last_finished/` until another run has replaced them.
 
-A run finds damage only when it comes to read a file, which may be hours after it began to replace
-the outputs. It then puts them back.
+A run may find a damaged file or a mistaken setting only hours after it began to replace the
+outputs. It then puts them back.
 """
 
 import contextlib
@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from semicot_jax.errors import Damaged
+from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
 from semicot_jax.workdir import files
-from semicot_jax.workdir.replaced import bring_back_export
+from semicot_jax.workdir.replaced import EarlierRun, bring_back_export, remove_older_weights
 from semicot_jax.workdir.workdir import PREVIOUS, Workdir
 
 # The results move last, so the folder that has them has all the others after a kill.
@@ -30,22 +31,28 @@ def set_aside_results(workdir: Workdir) -> None:
 
 
 @contextlib.contextmanager
-def restored_on_damage(workdir: Workdir) -> Iterator[None]:
-    """Puts the outputs back if the block meets damage, and deletes them once there are new ones."""
-    folder = workdir.path / PREVIOUS
+def restored_on_error(workdir: Workdir) -> Iterator[None]:
+    """Puts back the outputs that the block set aside, if it ends with a `UserError`.
+
+    Once there are new results, it deletes the outputs that they replace.
+    """
+    folder, earlier = workdir.path / PREVIOUS, EarlierRun.read(workdir)
 
     def has_results(path: epath.Path) -> bool:
         return hosts.is_leader() and (path / "results.json").exists()
 
+    was_finished = has_results(workdir.path)
     try:
         yield
-    except Damaged:
-        if has_results(folder) and not has_results(workdir.path):
-            bring_back_export(workdir, Workdir(folder))
+    except UserError:
+        if was_finished and has_results(folder) and not has_results(workdir.path):
+            bring_back_export(workdir, earlier)
             _move_outputs(folder, workdir.path)
             folder.rmtree()
+            say(f"The run has failed, so {workdir.path} holds the last finished run's files again.")
         raise
     if has_results(folder) and has_results(workdir.path):
+        remove_older_weights(workdir, EarlierRun.read(Workdir(folder)))
         folder.rmtree()
 
 

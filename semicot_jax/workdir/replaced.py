@@ -1,12 +1,16 @@
 """Moves an exported student out of the way, so that it never lies beside another run's config."""
 
+import contextlib
+import dataclasses
 import re
 from collections.abc import Collection
+from typing import Any
 
 import fsspec
 from etils import epath
 
 from semicot_jax.data.fingerprints import fingerprint
+from semicot_jax.errors import Damaged
 from semicot_jax.presets import PRESETS
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
@@ -17,40 +21,72 @@ _OURS = re.compile(r"[0-9a-f]{16}")
 _MOVED = ("metrics", "tensorboard", "export")
 
 
-def set_aside_export(workdir: Workdir) -> None:
+@dataclasses.dataclass(frozen=True)
+class EarlierRun:
+    """What a run left in a folder, read before the next one changes it. Only host 0 knows.
+
+    Attributes:
+        config: Its `config.json`.
+        results: Its `results.json`, or None if that is missing or damaged.
+        has_export: Whether there was an `export/`.
+    """
+
+    config: Any = None
+    results: Any = None
+    has_export: bool = False
+
+    @classmethod
+    def read(cls, folder: Workdir) -> "EarlierRun":
+        if not hosts.is_leader():
+            return cls()
+        results = None
+        with contextlib.suppress(Damaged):  # the run writes them anew
+            results = folder.read_json("results.json")
+        return cls(folder.read_json("config.json"), results, (folder.path / "export").exists())
+
+    def aside(self, workdir: Workdir) -> epath.Path:
+        """Returns where its export goes. After a crash it is the same, so the move is completed."""
+        return workdir.path / REPLACED / fingerprint([self.config, self.results])
+
+
+def set_aside_export(workdir: Workdir, run: EarlierRun) -> None:
     """Moves any `export/` with its metrics to `replaced/HASH/`.
 
-    The config and the results are copied there too, if they still describe that student. Older
-    exports there lose only their weights, since a user may have put other files among them.
+    The config and the results of `run` are copied there too, if it finished a student.
     """
-    if not (hosts.is_leader() and (workdir.path / "export").exists()):
+    if not (run.has_export and (workdir.path / "export").exists()):
         return
-    config, results = workdir.read_json("config.json"), workdir.read_json("results.json")
-    # After a crash the name is the same again, so the move is completed.
-    target = Workdir(workdir.path / REPLACED / fingerprint(config))
-    if results and results["train"]:
-        target.write_json("config.json", config)
-        target.write_json("results.json", results)
+    target = Workdir(run.aside(workdir))
+    if run.results and run.results["train"]:
+        target.write_json("config.json", run.config)
+        target.write_json("results.json", run.results)
     for name in _MOVED:
         move(workdir.path / name, target.path / name)
-    for other in target.path.parent.iterdir():
-        if other.name != target.path.name and _OURS.fullmatch(other.name):
-            weights = [path.name for path in (other / "export").glob("model*.safetensors*")]
-            Workdir(other / "export").remove(*weights)
     say(f"This run does not make the student that was in export/. It is now in {target.path}.")
 
 
-def bring_back_export(workdir: Workdir, run: Workdir) -> None:
-    """Undoes `set_aside_export` for the run whose config and results are in the folder `run`."""
-    source = workdir.path / REPLACED / fingerprint(run.read_json("config.json"))
-    is_its_own = Workdir(source).read_json("results.json") == run.read_json("results.json")
-    if source.exists() and (is_its_own or not (workdir.path / "export").exists()):
-        for name in (name for name in _MOVED if (source / name).exists()):
-            files.check_lock()
+def bring_back_export(workdir: Workdir, run: EarlierRun) -> None:
+    """Leaves `export/` as `run` did. Any student that is there now has its checkpoints."""
+    files.check_lock()
+    if not run.has_export:
+        (workdir.path / "export").rmtree(missing_ok=True)
+    elif (source := run.aside(workdir)).exists():
+        for name in _MOVED:
             (workdir.path / name).rmtree(missing_ok=True)
             move(source / name, workdir.path / name)
         source.rmtree(missing_ok=True)
-        say("The earlier student is back in export/.")
+
+
+def remove_older_weights(workdir: Workdir, run: EarlierRun) -> None:
+    """If the export of `run` was set aside, deletes the weights of the others in `replaced/`.
+
+    Their other files stay, since a user may have put some there.
+    """
+    latest = run.aside(workdir)
+    for other in latest.parent.iterdir() if latest.exists() else ():
+        if other.name != latest.name and _OURS.fullmatch(other.name):
+            weights = [path.name for path in (other / "export").glob("model*.safetensors*")]
+            Workdir(other / "export").remove(*weights)
 
 
 def remove_other_metrics(workdir: Workdir, students: Collection[str]) -> None:

@@ -22,7 +22,7 @@ from semicot_jax.student.train import load_student, train_students, training_dat
 from semicot_jax.tuning.choice import recorded
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.previous import set_aside_results
-from semicot_jax.workdir.replaced import remove_other_metrics, set_aside_export
+from semicot_jax.workdir.replaced import EarlierRun, remove_other_metrics, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows.migration import migrate
 
@@ -46,7 +46,8 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     needs_all_chains = next((method.name for method in methods if method.needs_all_chains), None)
     pool = label_pool(teacher, data, held_out.calibration, needs_all_chains, held_out.shortage)
     _check_idle_teacher(teacher, data, held_out, workdir)
-    _clear_other_students(pins, methods)
+    earlier = EarlierRun.read(workdir)
+    _clear_other_students(pins, methods, earlier)
     set_aside_results(workdir)
     workdir.write_config(settings, **_provenance(data, teacher, student))
     gate = write_decisions(workdir, pool, pool.calibration)  # reads the pool's answers, only here
@@ -56,7 +57,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     arms = evaluate_prompts(teacher, demonstrations.tested, data.splits.test)
     teacher.backend.release()
 
-    students, train = train_students(student, methods, to_learn, workdir, pins)
+    students, train = train_students(student, methods, to_learn, workdir, earlier, pins)
 
     workdir.write_rows("demonstrations.jsonl", map(example_row, demonstrations.recommended))
     write_predictions(workdir, arms | students, data.splits.test)
@@ -96,12 +97,12 @@ def _pins(data: JobData, teacher: Generator, student: Generator, workdir: Workdi
     return Pins(workdir, workdir.config_record(teacher.settings, **found))
 
 
-def _clear_other_students(pins: Pins, methods: Sequence[Method]) -> None:
+def _clear_other_students(pins: Pins, methods: Sequence[Method], earlier: EarlierRun) -> None:
     """Clears away the export and the metrics that this run's config will not describe."""
     workdir, names = pins.workdir, [method.name for method in methods]
-    last = Pins(workdir, workdir.read_json("config.json"))
-    if not (names and pins.has_inputs(names[0], last.inputs(names[0]))):
-        set_aside_export(workdir)
+    last = Pins(workdir, earlier.config)
+    if earlier.has_export and not (names and pins.has_inputs(names[0], last.inputs(names[0]))):
+        set_aside_export(workdir, earlier)
     remove_other_metrics(workdir, names)
 
 

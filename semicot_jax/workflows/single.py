@@ -12,7 +12,7 @@ from semicot_jax.runtime import hosts
 from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
-from semicot_jax.workdir.previous import restored_on_damage
+from semicot_jax.workdir.previous import restored_on_error
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -35,7 +35,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     with (
         matmul_precision(settings.model),
         workdir.claim(settings) as results_file,
-        restored_on_damage(workdir),
+        restored_on_error(workdir),
     ):
         if jax.process_count() > 1:
             workdir.check_shared()

@@ -13,6 +13,8 @@ from semicot_jax.methods.method import methods_to_train
 from semicot_jax.settings import Settings
 from semicot_jax.student.dataset import TrainingData
 from semicot_jax.student.train import train_students
+from semicot_jax.workdir.previous import set_aside_results
+from semicot_jax.workdir.replaced import EarlierRun
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -27,7 +29,8 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     save_untrained(TOY, examples.labeled, settings.seed, folder)
     base = Generator(settings, task, LocalBackend(settings, str(folder), workdir=workdir))
     methods = methods_to_train(settings.train, task, with_controls=True)
-    workdir.retract_results()
+    earlier = EarlierRun.read(workdir)
+    set_aside_results(workdir)
     workdir.write_config(settings)
-    outcomes, train = train_students(base, methods, [examples] * len(methods), workdir)
+    outcomes, train = train_students(base, methods, [examples] * len(methods), workdir, earlier)
     return {"arms": accuracies(outcomes), "train": train}

@@ -12,8 +12,8 @@ from semicot_jax.runtime import buckets
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import files, lock
 from semicot_jax.workdir.chain_store import ChainStore
-from semicot_jax.workdir.previous import restored_on_damage, set_aside_results
-from semicot_jax.workdir.replaced import set_aside_export
+from semicot_jax.workdir.previous import restored_on_error, set_aside_results
+from semicot_jax.workdir.replaced import EarlierRun, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 
 ANOTHER_HOST = """
@@ -160,8 +160,8 @@ def test_outputs_that_were_set_aside_come_back_after_damage(server, bucket):
     for name in ("config.json", "results.json", "selected.jsonl", "export/config.json"):
         server.put(f"run/{name}", b'{"train": "earlier"}')
     before = {name: entry.data for name, entry in server.objects.items()}
-    with pytest.raises(Damaged), restored_on_damage(workdir):
-        set_aside_export(workdir)
+    with pytest.raises(Damaged), restored_on_error(workdir):
+        set_aside_export(workdir, EarlierRun.read(workdir))
         set_aside_results(workdir)
         assert "run/results.json" not in server.objects
         for name in ("config.json", "selected.jsonl", "export/config.json", "export/other"):

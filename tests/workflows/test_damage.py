@@ -156,6 +156,10 @@ def test_damaged_checkpoints_of_a_finished_job(run, trained, tmp_path, capsys):
     before, weights = outputs(copy), "export/model.safetensors"
     assert before[weights] == outputs(trained)[weights]
 
+    assert run(copy, TRAINING | {"train.max_length": 2}) == USER_ERROR  # no damage, but a typo
+    assert "holds the last finished run's files again" in capsys.readouterr().err
+    assert outputs(copy) == before
+
     for step in folder.iterdir():
         truncate(files_of(step)[-1])
     assert run(copy, TRAINING) == USER_ERROR
