@@ -19,7 +19,7 @@ from absl import flags, logging
 
 from semicot_jax import config, fields
 from semicot_jax.errors import Preempted, UserError
-from semicot_jax.runtime import heartbeat, pipes
+from semicot_jax.runtime import heartbeat, pipes, sigterm
 
 USER_ERROR = 2
 PREEMPTED = 75  # EX_TEMPFAIL: launchers start the job again
@@ -85,10 +85,8 @@ def _run(argv: Sequence[str]) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     _hide_background_tracebacks()
-    from semicot_jax.runtime import hosts, preemption
+    from semicot_jax.runtime import hosts
 
-    if __name__ == "__main__":  # a program that calls `main` keeps its own handler
-        preemption.exit_on_sigterm(lambda: _leave(f"{preemption.STOPPED} {_RESUMES}"))
     hosts.join()
     from semicot_jax.workflows.run import run, with_stored_defaults
 
@@ -137,6 +135,7 @@ def _explain(error: Exception) -> str | None:
     return None
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a program that calls `main` keeps its own handler
+    sigterm.exit_on_sigterm(lambda: _leave(f"{sigterm.STOPPED} {_RESUMES}"))
     if code := main(sys.argv[1:]):
         os._exit(code)  # an ordinary exit would wait for the other hosts, which wait for this one

@@ -1,15 +1,14 @@
 """Handles SIGTERM, with which schedulers announce a preemption, and Ctrl-C.
 
 Sampling and training defer both signals with `watch`, and stop once they have saved. Every other
-phase has nothing to save, so the command line ends it at once with `exit_on_sigterm`.
+phase has nothing to save, so the command line ends it at once with `sigterm.exit_on_sigterm`.
 """
 
 import contextlib
 import itertools
-import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -17,8 +16,7 @@ from jax._src import distributed  # its key-value store has no public name
 
 from semicot_jax.errors import Preempted
 from semicot_jax.runtime import hosts
-
-STOPPED = "Stopped by SIGTERM. Finished work is saved."
+from semicot_jax.runtime.sigterm import STOPPED
 
 _numbers = itertools.count()
 
@@ -83,27 +81,3 @@ def watch() -> Iterator[Watch]:
         raise KeyboardInterrupt
     if received:  # the signal came after the block's last check
         raise Preempted(STOPPED)
-
-
-def exit_on_sigterm(leave: Callable[[], object]) -> None:
-    """From now on calls `leave`, which must end the process, on any SIGTERM outside `watch`.
-
-    Python runs a handler only between the main thread's calls, and a compilation or a wait for a
-    dead host can take minutes. A thread that the signal wakes therefore does the same.
-    """
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-    once = threading.Lock()
-
-    def handle(*_: Any) -> None:
-        if once.acquire(blocking=False):
-            leave()
-
-    def listen() -> None:
-        while number := os.read(reading, 1):
-            if number[0] == signal.SIGTERM and not _active:
-                handle()
-
-    signal.signal(signal.SIGTERM, handle)
-    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    threading.Thread(target=listen, daemon=True).start()
