@@ -71,11 +71,6 @@ def train(
     """
     settings, rounds = trainer.train, trainer.method.rounds
     states, progress = checkpoints.restore(states)
-    if progress == Progress() and (correct := callbacks.validate(0, states[0].trained)):
-        # The starting weights are a candidate too, since training may only make them worse.
-        accuracy = sum(correct) / len(correct)
-        progress = Progress(best_step=0, best_accuracy=accuracy, first_accuracy=accuracy)
-        checkpoints.save(states, progress)
     if _is_due(trainer, progress.step) and "validation_accuracy" not in progress.history[-1]:
         _validate(callbacks, states[0], progress)  # a signal cut it short
     for round_ in range(rounds):
@@ -84,6 +79,11 @@ def train(
         if progress.step >= end or progress.collapsed:
             continue
         mixtures, metrics = _begin_round(callbacks, checkpoints, states, progress, round_, first)
+        if progress == Progress() and (correct := callbacks.validate(0, states[0].trained)):
+            # The starting weights are a candidate too, since training may only make them worse.
+            accuracy = sum(correct) / len(correct)
+            progress = Progress(best_step=0, best_accuracy=accuracy, first_accuracy=accuracy)
+            checkpoints.save(states, progress)
         used = statistics.fmean(_pool_share_used(trainer, each, len(steps)) for each in mixtures)
         progress.rounds[round_:] = [{**metrics, "unlabeled_used": used}]
         if progress.step == first:
