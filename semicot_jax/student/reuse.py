@@ -54,6 +54,7 @@ def keep_or_train(
                 f"{workdir.cache / 'checkpoints' / pinned} and repeat the command."
             )
             return student, pins.noted(metrics | {"labeled": earlier["labeled"]}, note)
+        say(f"The {name} student of an earlier release lacks its last step. It is trained anew.")
     with workdir.reserve(key):
         student, metrics = _resume_or_restart(base, method, data, workdir, key, before_round)
     if pins:
