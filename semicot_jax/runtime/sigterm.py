@@ -26,7 +26,7 @@ def exit_on_sigterm(leave: Callable[[], object]) -> None:
     def listen() -> None:
         while number := os.read(reading, 1):
             if number[0] == signal.SIGTERM and signal.getsignal(signal.SIGTERM) is handle:
-                handle()
+                handle(signal.SIGTERM, None)
 
     signal.signal(signal.SIGTERM, handle)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
