@@ -12,7 +12,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.report.summary import summary
 from semicot_jax.runtime import compilation_cache, hosts
 from semicot_jax.workdir.workdir import READ_ONLY_WORKFLOWS, Workdir
-from semicot_jax.workflows import single, sweep
+from semicot_jax.workflows import single
 
 
 def with_stored_defaults(name: str, overrides: Mapping[str, Any], folder: str) -> ConfigDict | None:
@@ -30,7 +30,12 @@ def run(config: ConfigDict, folder: str) -> dict[str, Any]:
     compilation_cache.configure(settings.compilation_cache)
     hosts.refuse_multislice(jax.devices())
     swept = settings.sweep and settings.workflow not in READ_ONLY_WORKFLOWS
-    results = sweep.run(config, workdir) if swept else single.run(settings, workdir)
+    if swept:
+        from semicot_jax.workflows import sweep  # late, since it loads the model's libraries
+
+        results = sweep.run(config, workdir)
+    else:
+        results = single.run(settings, workdir)
     if hosts.is_leader():
         print(f"\n{summary(results)}\n\nResults are in {workdir.path}.", flush=True)
     if swept and results["failed"]:

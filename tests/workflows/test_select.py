@@ -100,7 +100,10 @@ def test_the_default_gate_on_recorded_chains(shared, tmp_path, name, kind, preci
 
 
 def test_select_imports_no_model_library():
-    code = "import sys, semicot_jax.workflows.select; assert 'transformers' not in sys.modules"
+    code = (
+        "import sys, semicot_jax.workflows.run, semicot_jax.workflows.select\n"
+        "assert 'transformers' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -25,7 +25,7 @@ _INEQUALITY = re.compile(r"(<|>|\\[lg]eq?(?![a-z])) ?")
 _EQUATION = re.compile(r"\d*[a-z](?:\^\d)?(?:[-+]\d*[a-z](?:\^\d)?)+=[^=]+")
 _DEGREES = re.compile(r"(?<=\\(?:sin|cos|tan)) ?\(?(\d+)\^\{?\\circ\}?\)?")
 _SET_BUILDER = re.compile(r"\A[a-z](?:\\in\\mathbb\{R\})?(?:\\mid|[|:])")
-_TOUCHING = re.compile(r", ?([^,]+)[)\]]\\cup[(\[]\1,")
+_TOUCHING = re.compile(r", ?([^,]+)(?:\]\\cup[(\[]|\)\\cup\[)\1,")
 _ALIKE = ({"list", "set"}, {"list", "union"}, {"list", "()"}, {"()", "column"}, {"()", "point"})
 _BRACKET_OR = {
     separator: re.compile(rf"[(\[{{]|[)\]}}]|(?P<separator>{re.escape(separator)})")
