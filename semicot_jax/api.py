@@ -95,7 +95,7 @@ def gate(
     labeled = [] if calibration is None else read(calibration, "calibration")
     lines = check_calibration(labeled, task, settings.gate)
     calibrated = calibrate_imported(settings.gate, task, lines, pool)
-    metrics = GateMetrics(calibrated)
+    metrics = GateMetrics(calibrated, [each.question for each in lines.values()])
     decisions = checking_answer_type(decide(pool, task, calibrated.gate))
     selection = Selection([*map(metrics.add, decisions)], metrics.result())
     for note in summary.greedy_copies(selection.figures):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from semicot_jax.errors import UserError
 
-AnswerType = Literal["number", "choice", "yes_no", "math", "text"]
+AnswerType = Literal["number", "choice", "yes_no", "math", "text", "label", "date"]
 Prompt = str | list[dict[str, str]]  # plain text, or the turns of a chat
 
 

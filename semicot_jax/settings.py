@@ -6,7 +6,7 @@ those entries, so write them for users.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from semicot_jax import presets
 from semicot_jax.records import AnswerType
@@ -50,6 +50,13 @@ def _function(names: Sequence[str]) -> Any:
     """Declares a field that names one of our functions, or one of the user's."""
     wanted = f"one of {', '.join(sorted(names))}, or MODULE:FUNCTION"
     return field(None, (lambda name: name in names or ":" in name, wanted))
+
+
+def _answer_type() -> Any:
+    """Declares the field that names one of our tasks, or one of the user's."""
+    names = get_args(AnswerType)
+    wanted = f"one of {', '.join(names)}, or MODULE:NAME"
+    return field("number", (lambda name: name in names or ":" in name, wanted))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +140,7 @@ class Data:
             some. `drills` generates arithmetic drills instead.
         first_chains: Use only this many chains of each question in `data.chains`. None uses all.
         encoding: The encoding of your text files, such as `cp1252` or `utf-16`.
-        answer_type: The task, which says how answers are read and compared.
+        answer_type: How answers are read and compared. `MODULE:NAME` names a `Task` of your own.
         difficulty: The number of arithmetic steps in a generated question.
         num_labeled: The number of labeled questions to use. None uses all.
         num_validation: The number of labeled questions to hold out for validation.
@@ -155,13 +162,34 @@ class Data:
     first_chains: int | None = field(None, POSITIVE)
     columns: Columns = Columns()
     encoding: str = "utf-8"
-    answer_type: AnswerType = "number"
+    answer_type: str = _answer_type()
     difficulty: int = field(2, (lambda x: 1 <= x <= 6, "from 1 to 6"))
     num_labeled: int | None = field(None, NOT_NEGATIVE)
     num_validation: int = field(0, NOT_NEGATIVE)
     num_calibration: int | None = field(None, NOT_NEGATIVE)
     num_unlabeled: int | None = field(None, POSITIVE)
     num_test: int | None = field(None, NOT_NEGATIVE)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskFields:
+    """What every prompt says about your task.
+
+    Attributes:
+        system: The system prompt. If it is empty, the model's chat template may supply its own.
+        instruction: A text that follows each question.
+        answer_format: The text with which a chain ends, such as `LABEL: {answer}`. The model is
+            told to use it, demonstrations end with it, and answers are read from it first.
+        labels: The classes of `data.answer_type=label`. If it is empty, they are the answers of
+            the labeled questions.
+    """
+
+    system: str = ""
+    instruction: str = ""
+    answer_format: str = field(
+        "", (lambda text: not text or text.count("{answer}") == 1, "text with one {answer} in it")
+    )
+    labels: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -400,6 +428,18 @@ class Plan:
 
 
 @dataclasses.dataclass(frozen=True)
+class Preview:
+    """What `workflow=preview` needs besides the job's own fields.
+
+    Attributes:
+        benchmark: The workdir or the `results.json` of a benchmark on your hardware. Its speeds
+            turn the budget into hours.
+    """
+
+    benchmark: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
 class Benchmark:
     """What `workflow=benchmark` times.
 
@@ -483,28 +523,41 @@ class Settings:
     """What to run.
 
     Attributes:
-        workflow: `job` samples, gates, trains and evaluates. `select` only gates chains that you
-            have. `benchmark` times the hardware, `hardware_check` and `preflight` test it, `plan`
-            estimates a job's memory, and `toy_model` pretrains a tiny model.
+        workflow: `job` samples, gates, trains and evaluates, and `sample`, `train` and `evaluate`
+            are its stages. `preview` shows a job's prompts and budget. `select` only gates chains
+            that you have. `benchmark` times the hardware, `hardware_check` and `preflight` test it,
+            `plan` estimates a job's memory, and `toy_model` pretrains a tiny model.
         seed: The random seed of the splits, the chains and training.
         compilation_cache: The folder in which compiled programs are kept. An empty value turns
             the cache off. Several TPU hosts need a gs:// path, and several GPU processes use none.
     """
 
     workflow: Literal[
-        "job", "select", "benchmark", "hardware_check", "plan", "preflight", "toy_model"
+        "job",
+        "preview",
+        "sample",
+        "train",
+        "evaluate",
+        "select",
+        "benchmark",
+        "hardware_check",
+        "plan",
+        "preflight",
+        "toy_model",
     ] = "job"
     seed: int = field(0, (lambda x: 0 <= x < 2**31, "0 to 2^31"))
     compilation_cache: str = "~/.cache/semicot_jax"
     model: Model = Model()
     mesh: Mesh = Mesh()
     data: Data = Data()
+    task: TaskFields = TaskFields()
     sampling: Sampling = Sampling()
     gate: Gate = Gate()
     demonstrations: Demonstrations = Demonstrations()
     evaluation: Evaluation = Evaluation()
     train: Train = Train()
     sweep: Sweep = Sweep()
+    preview: Preview = Preview()
     plan: Plan = Plan()
     benchmark: Benchmark = Benchmark()
     peers: Peers = Peers()

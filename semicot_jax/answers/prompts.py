@@ -9,6 +9,7 @@ from semicot_jax.records import Prompt, Question
 
 _CHAT_INSTRUCTION = '\nThink step by step, and end with "The answer is" and your answer.'
 _PLAIN_INSTRUCTION = " Let's think step by step."
+_ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -45,6 +46,11 @@ def messages(example: Question) -> list[dict[str, str]]:
         {"role": "user", "content": question_text(example)},
         {"role": "assistant", "content": example.chain or ""},
     ]
+
+
+def end_with_answer(chain: str, answer: str, line: str = "The answer is {}.") -> str:
+    """Appends `line` with the answer in it, unless the chain already ends by stating one."""
+    return chain if _ENDS_WITH_ANSWER.search(chain) else f"{chain}\n{line.format(answer)}".lstrip()
 
 
 def planned(question: Question) -> Question:

@@ -1,20 +1,13 @@
-"""`Task`, which holds all that depends on the kind of question, and the five built-in tasks."""
+"""`Task`, which holds all that depends on the kind of question."""
 
 import dataclasses
-import functools
 import operator
-import re
-import string
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from semicot_jax.answers import compare, extract, gold, prompts, units
+from semicot_jax.answers import compare, extract, prompts
 from semicot_jax.answers.arithmetic.audit import arithmetic_ok
-from semicot_jax.answers.parsing.scope import own_part
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Chain, Prompt, Question
-
-_ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
+from semicot_jax.records import Chain, Prompt, Question
 
 
 def _check_arithmetic(text: str, question: Question) -> bool | None:
@@ -41,11 +34,15 @@ class Task:
             it, so it may be more lenient than `equivalent`.
         verify: Returns whether a chain's steps are right, or None if it found nothing to check.
         prompt: Builds a prompt, and takes the arguments of `prompts.prompt`.
-        answer_line: The sentence that ends a worked example, with `{}` for its answer.
+        end_with_answer: Takes a chain and its answer, and returns the chain as a worked example
+            shows it, with the answer at its end.
+        cue: The text that the sampler appends to a chain to ask for its answer.
         classes: Returns all the answers that a question can have. It is None for open answers.
         allows_choices: Whether a question may come with choices.
         other_type: For a chain without a vote, returns the type of its answer if that is another.
         has_time_limit: Whether `equivalent` may give up, so that two hosts can disagree.
+        depends_on: What else decides how the task behaves, such as its prompt's wording and the
+            source of a user's functions. A student is trained anew when it changes.
     """
 
     name: str
@@ -57,11 +54,13 @@ class Task:
     matches_gold: compare.Equality = operator.eq
     verify: Callable[[str, Question], bool | None] = _check_arithmetic
     prompt: Callable[..., Prompt] = prompts.prompt
-    answer_line: str = "The answer is {}."
+    end_with_answer: Callable[[str, str], str] = prompts.end_with_answer
+    cue: str = extract.FOLLOW_UP
     classes: Callable[[Question], Sequence[str]] | None = None
     allows_choices: bool = True
     other_type: Callable[[Chain, Question], str | None] | None = None
     has_time_limit: bool = False
+    depends_on: tuple[str, ...] = ()
 
     def cluster(self, answers: Sequence[str | None]) -> list[int]:
         """Returns a cluster id for each answer, counted from 0. None gets the id -1."""
@@ -89,48 +88,11 @@ class Task:
 
     def with_answer_line(self, example: Question) -> Question:
         """Returns a worked example whose chain ends by stating its answer, as the model should."""
-        chain = (example.chain or "").strip()
-        if not _ENDS_WITH_ANSWER.search(chain):
-            chain += "\n" + self.answer_line.format(self.read_gold(example))
-        return dataclasses.replace(example, chain=chain.lstrip())
+        chain = self.end_with_answer((example.chain or "").strip(), self.read_gold(example) or "")
+        return dataclasses.replace(example, chain=chain)
 
-
-def _built_in(name: AnswerType, **others: Any) -> Task:
-    """Returns the task that uses this package's reader for `name`."""
-    return Task(
-        name=name,
-        read_answer=functools.partial(extract.read_answer, answer_type=name),
-        read_gold=functools.partial(gold.read_gold, answer_type=name),
-        own_part=functools.partial(own_part, answer_type=name),
-        needs_follow_up=functools.partial(extract.needs_follow_up, answer_type=name),
-        other_type=functools.partial(extract.other_type, answer_type=name),
-        **others,
-    )
-
-
-def _letters(question: Question) -> Sequence[str]:
-    return string.ascii_uppercase[: len(question.choices)]
-
-
-def _yes_and_no(question: Question) -> Sequence[str]:
-    return "yes", "no"
-
-
-TASKS: dict[AnswerType, Task] = {
-    "number": _built_in(
-        "number",
-        equivalent=units.same_quantity,
-        matches_gold=compare.matches_number,
-        allows_choices=False,
-    ),
-    "choice": _built_in("choice", answer_line="The answer is ({}).", classes=_letters),
-    "yes_no": _built_in("yes_no", classes=_yes_and_no),
-    "math": _built_in(
-        "math",
-        equivalent=compare.same_expression,
-        matches_gold=compare.matches_expression,
-        answer_line="The answer is \\boxed{{{}}}.",
-        has_time_limit=True,
-    ),
-    "text": _built_in("text"),
-}
+    def messages(self, example: Question) -> list[dict[str, str]]:
+        """Returns a worked example as the chat that a student learns from."""
+        asked = self.prompt(example.without_gold(), (), chat=True, instruct=False)
+        assert not isinstance(asked, str)
+        return [*asked, {"role": "assistant", "content": example.chain or ""}]

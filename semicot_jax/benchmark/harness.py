@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import jax
 
-from semicot_jax.answers import TASKS
 from semicot_jax.benchmark import sampling, training
 from semicot_jax.benchmark.baselines import Training, Workload
 from semicot_jax.benchmark.baselines.search import Baselines
 from semicot_jax.benchmark.checklist import Metrics
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.load import load_splits
+from semicot_jax.data.task import load_task
 from semicot_jax.errors import UserError
 from semicot_jax.generation.generator import Generator, load_teacher
 from semicot_jax.model.decoder import Decoder, Weights
@@ -101,7 +101,7 @@ class Harness:
     @classmethod
     def load(cls, settings: Settings, workdir: Workdir) -> "Harness":
         """Reads the questions and the demonstrations. It opens no model yet."""
-        task = TASKS[settings.data.answer_type]
+        task = load_task(settings)
         splits = load_splits(settings.data, task, settings.seed)
         shown = [task.with_answer_line(question) for question in splits.labeled if question.chain]
         if len(shown) < max(settings.benchmark.shots, default=0):

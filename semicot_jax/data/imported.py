@@ -13,6 +13,7 @@ from semicot_jax.data.repeats import Repeats
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
 from semicot_jax.records import Sampled
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Data, Gate, Settings
 
@@ -132,7 +133,7 @@ def check_calibration(found: Iterable[Sampled], task: Task, gate: Gate) -> dict[
             )
         lines.setdefault(normalized(question), sampled)
     if count > len(lines):
-        say(f"Left out {count - len(lines)} repeated calibration questions.")
+        left_out(f"Left out {count - len(lines)} repeated calibration questions.")
     return lines
 
 

@@ -9,6 +9,7 @@ from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.evaluation.accuracy import Outcome
 from semicot_jax.generation.generator import Generator
 from semicot_jax.records import Question, Sampled
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 
 _ST_COT_CHAINS, _ST_COT_ROUNDS = 3, 3
@@ -37,9 +38,9 @@ def evaluate_prompts(
     arms: dict[str, list[Outcome]] = {}
     for name in teacher.settings.evaluation.arms:
         if name == "semicot_demos" and not enriched:
-            say("The semicot_demos arm is left out: the gate kept no chain.")
+            left_out("The semicot_demos arm is left out: the gate kept no chain.")
         elif name in ("few_shot", "contrastive") and not teacher.demonstrations:
-            say(f"The {name} arm is left out: there is no labeled example to show.")
+            left_out(f"The {name} arm is left out: there is no labeled example to show.")
         else:
             arms[name] = _evaluate_arm(name, teacher, enriched or teacher, test)
     return arms

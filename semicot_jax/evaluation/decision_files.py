@@ -1,10 +1,10 @@
 """Writes the gate's decisions and the chains that it keeps to the workdir."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from semicot_jax.answers import prompts, unit_of
+from semicot_jax.answers import Task, unit_of
 from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import Calibration
 from semicot_jax.consensus.decision import Decision
@@ -17,14 +17,19 @@ from semicot_jax.workdir.workdir import Workdir
 
 
 def write_decisions(
-    workdir: Workdir, decisions: Iterable[Decision], calibration: Calibration
+    workdir: Workdir,
+    decisions: Iterable[Decision],
+    calibration: Calibration,
+    labeled: Sequence[Question] = (),
 ) -> dict[str, Any]:
     """Writes `decisions.jsonl`, `selected.jsonl` and `samples.jsonl`, in one pass.
+
+    The classes of the `labeled` questions are compared with those of the accepted ones.
 
     Returns:
         The gate's metrics, which are the `gate` entry of `results.json`.
     """
-    metrics, samples = GateMetrics(calibration), Samples()
+    metrics, samples = GateMetrics(calibration, labeled), Samples()
     with workdir.open("decisions.jsonl") as log, workdir.open("selected.jsonl") as selected:
         for decision in map(metrics.add, checking_answer_type(decisions)):
             log.write(json_line(_decision_row(decision)))
@@ -58,11 +63,11 @@ def _unit(answer: str | None) -> dict[str, str]:
 def selected_rows(decision: Decision) -> list[dict[str, Any]]:
     """Returns a row of `selected.jsonl` for each chain that the gate keeps of a question."""
     entropy = {"entropy": round(decision.entropy, 6)}
-    return [example_row(kept.question) | entropy for kept in decision.kept]
+    return [example_row(kept.question, decision.task) | entropy for kept in decision.kept]
 
 
-def example_row(example: Question) -> dict[str, Any]:
-    """Returns a worked example as a row, with the `messages` that fine-tuning tools expect."""
+def example_row(example: Question, task: Task | None = None) -> dict[str, Any]:
+    """Returns a worked example as a row. With a task, it has `messages` for fine-tuning tools."""
     return {
         "id": str(example.id),  # one type per column, or `datasets` cannot load the file
         "question": example.text,
@@ -70,7 +75,7 @@ def example_row(example: Question) -> dict[str, Any]:
         "answer": example.answer,
         **_unit(example.answer),
         "chain": example.chain,
-        **({"messages": prompts.messages(example)} if example.text else {}),
+        **({"messages": task.messages(example)} if task and example.text else {}),
     }
 
 

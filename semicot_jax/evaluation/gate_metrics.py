@@ -2,13 +2,15 @@
 
 import collections
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from semicot_jax.answers.units import spelled
 from semicot_jax.consensus.calibration import Calibration
 from semicot_jax.consensus.decision import Decision
+from semicot_jax.evaluation.class_metrics import ClassMetrics
 from semicot_jax.evaluation.statistics import share, wilson
+from semicot_jax.records import Question
 
 THRESHOLDS = tuple(step / 10 for step in range(11))
 BINS = 20
@@ -25,7 +27,8 @@ class _ChainKind(NamedTuple):
 class GateMetrics:
     """Counts decisions one at a time, so that a pool of any size takes little memory."""
 
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: Calibration, labeled: Sequence[Question] = ()) -> None:
+        self._classes = ClassMetrics(labeled)
         self._calibration, self._undrawn, self._copies = calibration, 0, 0
         self._reasons: collections.Counter[str] = collections.Counter()
         self._audit: collections.Counter[str] = collections.Counter()
@@ -38,6 +41,7 @@ class GateMetrics:
 
     def add(self, decision: Decision) -> Decision:
         """Counts a decision and returns it, so that a stream can be measured as it passes."""
+        self._classes.add(decision)
         answers = [*map(spelled, decision.answers)]  # 5 kN and 5 N are both stored as 5
         distinct = dict(zip(answers, decision.answers, strict=True)) | {None: None}
         right = {wording: decision.is_right(answer) for wording, answer in distinct.items()}
@@ -94,6 +98,7 @@ class GateMetrics:
                 for name, correct in (("right", True), ("wrong", False), ("unknown", None))
             },
             "audit": {**{n: self._audit[n] for n in _AUDIT_COUNTS}, "right_by_wrong_step": lucky},
+            **self._classes.result(),
             **self._calibration.metrics,
         }
 

@@ -51,5 +51,5 @@ def as_pin(
     strategy = metrics["tested"]
     choice = [] if strategy == FEW_SHOT else STRATEGIES[strategy](candidates, count, seed)
     examples = [each.example for each in candidates] if callable(choice) else choice
-    rows = [{k: v for k, v in example_row(e).items() if k != "messages"} for e in examples]
+    rows = [*map(example_row, examples)]
     return {"metrics": metrics, "per_question": callable(choice), "examples": rows}

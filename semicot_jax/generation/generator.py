@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from semicot_jax.answers import FOLLOW_UP, Task, prompts
+from semicot_jax.answers import Task, prompts
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.generation.cache import CachedChains, sample_missing
@@ -67,7 +67,7 @@ class Generator:
             seed=self.settings.seed,
             round=round,
             stop_texts=prompts.new_question_marks(chat=self.backend.chat),
-            cue=FOLLOW_UP,
+            cue=self.task.cue,
             needs_follow_up=self.task.needs_follow_up,
         )
 

@@ -7,7 +7,7 @@ from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import Splits, normalized
 from semicot_jax.records import Question
-from semicot_jax.runtime.progress import say
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.settings import Settings
 
 _MOST_CALIBRATION = 1000
@@ -78,7 +78,9 @@ def hold_out(
     used = [*splits.labeled[:first], *splits.validation, *splits.test]
     source = without([line.question for line in lines.values()], used) if lines else spare
     if len(source) < len(lines):
-        say(f"Left out {len(lines) - len(source)} calibration questions that have another use.")
+        left_out(
+            f"Left out {len(lines) - len(source)} calibration questions that have another use."
+        )
     validates = (
         settings.demonstrations.strategy == "auto" and "semicot_demos" in settings.evaluation.arms
     )

@@ -4,7 +4,6 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 
-from semicot_jax.answers import FOLLOW_UP
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import first_examples
 from semicot_jax.records import Question
@@ -34,7 +33,7 @@ def worked_examples(teacher: Generator, labeled: Sequence[Question]) -> list[Que
             ]
             if right:
                 best = max(right, key=lambda chain: statistics.fmean(chain.logprobs))
-                example = dataclasses.replace(question, chain=best.text.partition(FOLLOW_UP)[0])
+                example = dataclasses.replace(question, chain=best.text.partition(task.cue)[0])
                 worked[question.id] = task.with_answer_line(example)
         say(
             f"{len(bare)} labeled questions have no chain. The teacher wrote one that reaches the "

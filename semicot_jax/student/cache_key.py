@@ -54,6 +54,7 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
             [(*content(q), q.answer, q.chain) for q in examples],
             labeling,
             *method.user_code(),
+            *base.task.depends_on,
         ]
     )
 

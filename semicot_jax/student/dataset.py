@@ -12,7 +12,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.methods import Group, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question, TrainingExample
-from semicot_jax.runtime.progress import say
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.training.batches import ExampleGroup, Mixture
 from semicot_jax.training.examples import Example, annotated, encode, without_end
 
@@ -71,7 +71,7 @@ class Encoder:
             for groups in encoded
         ]
         if dropped := sum(map(len, encoded)) - sum(map(len, fitting)):
-            say(f"Left out {dropped} chains longer than {limit} tokens (train.max_length).")
+            left_out(f"Left out {dropped} chains longer than {limit} tokens (train.max_length).")
         return [groups for groups in fitting if groups]
 
     def _example(self, chain: TrainingExample, rng: random.Random | None) -> Example:

@@ -12,8 +12,9 @@ from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
 from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
+from semicot_jax.model.recorded_prompt import prompt_record
 from semicot_jax.records import Question
-from semicot_jax.runtime.progress import say
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.student.dataset import TrainingData
 from semicot_jax.student.reuse import finished_earlier, keep_or_train
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
@@ -98,13 +99,14 @@ def train_students(
     for method, data in zip(methods, to_learn, strict=True):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
-            say(f"The {name} control is left out: there is no labeled chain.")
+            left_out(f"The {name} control is left out: there is no labeled chain.")
             continue
         # If the exported student has steps left, an export that is there is another student's.
         before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir, earlier)
         student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
         if not is_control:
-            export(workdir.path / "export", base.backend.model, student.backend.sampler)
+            record = prompt_record(base.settings, base.task)
+            export(workdir.path / "export", base.backend.model, student.backend.sampler, record)
         if data.test:
             outcomes[name] = evaluate(student, name, data.test)
         student.backend.release()

@@ -1,8 +1,9 @@
 """Writes a trained student as a Hugging Face model folder."""
 
 import functools
+import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
@@ -32,12 +33,15 @@ def _replicated(mesh: Mesh, array: jax.Array) -> jax.Array:
     return constrain(array, mesh)
 
 
-def export(folder: epath.Path, model: PretrainedModel, sampler: Sampler) -> None:
+def export(
+    folder: epath.Path, model: PretrainedModel, sampler: Sampler, record: Mapping[str, bytes] = {}
+) -> None:
     """Writes the sampler's weights to `folder`, with the config and tokenizer of `model`.
 
-    It replaces any earlier export. All hosts must call it.
+    `record` has further files by name. It replaces any earlier export. All hosts must call it.
     """
-    write_model(folder, sampler.decoder.mesh, export_files(model, sampler.decoder, sampler.weights))
+    files = export_files(model, sampler.decoder, sampler.weights)
+    write_model(folder, sampler.decoder.mesh, itertools.chain(record.items(), files))
 
 
 def write_model(folder: epath.Path, mesh: Mesh, files: Iterable[tuple[str, bytes]]) -> None:

@@ -23,6 +23,7 @@ FEW_SHOT, SEMICOT_DEMOS = "few_shot", "semicot_demos"  # any other pin has a stu
 # until it is listed here. The models' revisions and the data's fingerprints stand for their paths.
 _UNRELATED = (
     *("workflow", "compilation_cache", "mesh.", "sweep.", "plan.", "benchmark.", "peers."),
+    "preview.",
     *("model.name", "model.revision", "model.kernels", "sampling.batch_size", "evaluation."),
     *("data.path", "data.labeled", "data.unlabeled", "data.test", "data.chains", "data.questions"),
     *("data.calibration", "data.open", "data.columns.", "data.encoding", "data.num_test"),
@@ -86,6 +87,7 @@ class Pins:
             # With imported chains, the teacher may never be opened, and then it has no revision.
             "teacher": config["model"]["name"] if imported else self.run.get("model_revision"),
             "student": self.run.get("student_revision"),
+            "task": self.run.get("task"),
             "fingerprints": {
                 part: data[part]
                 for part in data

@@ -23,12 +23,13 @@ from semicot_jax.settings import Settings
 from semicot_jax.workdir import files, lock
 
 FORMAT_VERSION = 1
-READ_ONLY_WORKFLOWS = ("plan", "preflight")  # may run in another run's workdir, and leave it as is
+# These may run in another run's workdir, and leave it as it is.
+READ_ONLY_WORKFLOWS = ("plan", "preflight", "preview")
 REPLACED = "replaced"  # the folder of the last export that a run has moved out of its way
 PREVIOUS = "last_finished"  # the folder of a job's outputs while another run replaces them
 _OUTPUTS = (
     *("results.json", "decisions.jsonl", "selected.jsonl", "predictions.jsonl", "plan.json"),
-    *("preflight.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
+    *("preflight.json", "preview.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
     *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
     *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
     *("pinned", REPLACED, PREVIOUS),

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from semicot_jax.answers import TASKS, Task
+from semicot_jax.answers import Task
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.load import JobData, load_data
+from semicot_jax.data.task import load_task, task_fingerprint
 from semicot_jax.evaluation.accuracy import compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.decision_files import example_row, write_decisions
@@ -16,6 +17,7 @@ from semicot_jax.labeling.pool import label_pool
 from semicot_jax.labeling.rationales import labeled_demonstrations, worked_examples
 from semicot_jax.methods.method import Method, methods_to_train
 from semicot_jax.runtime import hosts
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.student.train import load_student, train_students, training_data
@@ -29,7 +31,7 @@ from semicot_jax.workflows.migration import migrate
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Runs the steps that docs/architecture.md describes, and returns `results.json`."""
-    task = TASKS[settings.data.answer_type]
+    task = load_task(settings)
     data = load_data(settings, task)
     methods = _methods(settings, task, data)
     teacher = load_teacher(settings, task, workdir)  # opens nothing until it is asked for chains
@@ -50,7 +52,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     _clear_other_students(pins, methods, earlier)
     set_aside_results(workdir)
     workdir.write_config(settings, **_provenance(data, teacher, student))
-    gate = write_decisions(workdir, pool, pool.calibration)  # reads the pool's answers, only here
+    gate = write_decisions(workdir, pool, pool.calibration, data.splits.labeled)  # reads answers
     to_learn = training_data(methods, data, examples, held_out, pool, gate, pins)
 
     demonstrations = keep_or_choose(teacher, pool.candidates, held_out.validation, pins)
@@ -59,7 +61,9 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
 
     students, train = train_students(student, methods, to_learn, workdir, earlier, pins)
 
-    workdir.write_rows("demonstrations.jsonl", map(example_row, demonstrations.recommended))
+    workdir.write_rows(
+        "demonstrations.jsonl", (example_row(each, task) for each in demonstrations.recommended)
+    )
     write_predictions(workdir, arms | students, data.splits.test)
     return {
         "gate": gate,
@@ -73,7 +77,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
 
 def check(settings: Settings) -> None:
     """Refuses a method whose parts do not fit together, before the workdir is created."""
-    methods_to_train(settings.train, TASKS[settings.data.answer_type], with_controls=False)
+    methods_to_train(settings.train, load_task(settings), with_controls=False)
 
 
 def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
@@ -81,7 +85,7 @@ def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
 
     `with_teacher` says whether the earlier run opened its teacher.
     """
-    teacher = load_teacher(settings, TASKS[settings.data.answer_type], None)
+    teacher = load_teacher(settings, load_task(settings), None)
     found = _provenance(load_data(settings, teacher.task), teacher, load_student(teacher))
     if with_teacher:
         found["model_revision"] = revision = teacher.backend.model.revision
@@ -132,12 +136,15 @@ def _provenance(data: JobData, teacher: Generator, student: Generator) -> dict[s
         "model_revision": revision,
         "student_revision": student_revision,
         "data": data.fingerprints,
+        **task_fingerprint(teacher.task),
     }
 
 
 def _methods(settings: Settings, task: Task, data: JobData) -> list[Method]:
     """Returns the methods to train, and prints any warnings about them and about the data."""
     methods = methods_to_train(settings.train, task, with_controls=bool(data.splits.test))
-    for note in (*data.splits.notes, *(line for m in methods for line in m.warnings(settings))):
-        say(note)
+    for note in data.splits.notes:
+        left_out(note)
+    for warning in (line for method in methods for line in method.warnings(settings)):
+        say(warning)
     return methods

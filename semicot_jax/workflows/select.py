@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from semicot_jax.answers import TASKS
 from semicot_jax.consensus.calibration import calibrate_imported
 from semicot_jax.consensus.decision import decide
 from semicot_jax.data.fingerprints import ChainsDigest
 from semicot_jax.data.imported import calibration_chains, calibration_fingerprint, pool_chains
+from semicot_jax.data.task import load_task, task_fingerprint
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.decision_files import write_decisions
 from semicot_jax.records import Sampled
@@ -20,7 +20,7 @@ from semicot_jax.workdir.workdir import Workdir
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Calibrates the gate, decides each question of `data.chains`, and writes the decisions."""
-    data, task = settings.data, TASKS[settings.data.answer_type]
+    data, task = settings.data, load_task(settings)
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
     if not hosts.is_leader():
@@ -34,7 +34,9 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         )
         first = next(lines := map(digest.add, pool()))
         decisions = decide(itertools.chain([first], lines), task, calibration.gate)
-        gate = write_decisions(workdir, decisions, calibration)
+        gate = write_decisions(
+            workdir, decisions, calibration, [each.question for each in labeled.values()]
+        )
         return gate, str(digest), bool(first.question.text)
 
     gate, digest, has_questions = pool_chains(data, task).stream_to(gate_all)
@@ -44,12 +46,14 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
             "on. Name the requests or the questions with --config.data.questions=FILE."
         )
     workdir.retract_results()
-    workdir.write_config(settings, data={"chains": digest, **calibration_fingerprint(labeled)})
+    hashes = {"chains": digest, **calibration_fingerprint(labeled)}
+    workdir.write_config(settings, data=hashes, **task_fingerprint(task))
     return {"gate": gate}
 
 
 def provenance(settings: Settings, with_teacher: bool) -> dict[str, Any]:
     """Returns what a run would record in `config.json` now, so a sweep can tell stale trials."""
-    task = TASKS[settings.data.answer_type]
+    task = load_task(settings)
     calibration = calibration_fingerprint(calibration_chains(settings, task))
-    return {"data": {"chains": str(ChainsDigest(pool_chains(settings.data, task))), **calibration}}
+    hashes = {"chains": str(ChainsDigest(pool_chains(settings.data, task))), **calibration}
+    return {"data": hashes, **task_fingerprint(task)}

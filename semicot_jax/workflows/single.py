@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from semicot_jax.report import html
-from semicot_jax.runtime import hosts
+from semicot_jax.runtime import hosts, omissions
 from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
@@ -36,13 +36,15 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         matmul_precision(settings.model),
         workdir.claim(settings) as results_file,
         restored_on_error(workdir),
+        omissions.collecting() as left_out,
     ):
         if jax.process_count() > 1:
             workdir.check_shared()
         with lock.follow(workdir.path):
             results = no_results() | module.run(settings, workdir)
+        results["left_out"] = list(dict.fromkeys([*results.get("left_out", ()), *left_out]))
         results["cost"]["seconds"] = time.monotonic() - started
-        if results["gate"] and hosts.is_leader():
+        if (results["gate"] or results["arms"]) and hosts.is_leader():
             workdir.write("report.html", html.of_run(html.Run.read(workdir, results)))
         workdir.write_json(results_file, results)
         hosts.barrier("done")

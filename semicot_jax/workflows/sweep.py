@@ -102,7 +102,15 @@ class _StoredResults:
         retrieved = train.method_config(train.method).retrieved
         parts = (train.gate, train.view, train.loss, train.schedule) if train.steps else ()
         own = tuple(part for part in parts if ":" in str(part))
-        key = models, settings.data, settings.seed, settings.gate.target, retrieved, own
+        key = (
+            models,
+            settings.data,
+            settings.task,
+            settings.seed,
+            settings.gate.target,
+            retrieved,
+            own,
+        )
         if key not in self._provenance:
             self._provenance[key] = single.workflow(settings).provenance(settings, with_teacher)
         return self._provenance[key]

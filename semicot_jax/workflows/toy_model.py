@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from semicot_jax.answers import TASKS
 from semicot_jax.benchmark.builtin_models import TOY, save_untrained
 from semicot_jax.data.drills import drills
+from semicot_jax.data.task import load_task
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.accuracy import accuracies
 from semicot_jax.generation.generator import Generator
@@ -20,7 +20,7 @@ from semicot_jax.workdir.workdir import Workdir
 
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Trains random weights on arithmetic drills, tests them, and exports them to `export/`."""
-    data, task = settings.data, TASKS[settings.data.answer_type]
+    data, task = settings.data, load_task(settings)
     if not (data.num_labeled and data.num_test and settings.train.steps):
         raise UserError("The toy model needs data.num_labeled, data.num_test and train.steps.")
     made = drills(data.num_test + data.num_labeled, data.difficulty, settings.seed)

@@ -32,7 +32,7 @@ def test_a_task_reads_back_its_own_answer_line(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_a_task_works_after_pickling(name):
     task, (question, expected) = pickle.loads(pickle.dumps(TASKS[name])), EXAMPLES[name]
-    chain = Chain("2 + 2 = 5. " + task.answer_line.format(expected))
+    chain = Chain("2 + 2 = 5. " + task.end_with_answer("", expected))
     assert task.name == name
     assert task.is_right(task.read_answer(chain, question), task.read_gold(question))
     assert task.cluster([expected, None, expected]) == [0, -1, 0]
