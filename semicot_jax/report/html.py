@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from semicot_jax.report import charts, summary, sweep_tables, tables, verdicts
+from semicot_jax.report import charts, headline, summary, sweep_tables, tables, verdicts
 from semicot_jax.report.verdicts import Metrics
 from semicot_jax.workdir.workdir import Workdir
 
@@ -76,7 +76,11 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        charts=charts, summary=summary, sweep_tables=sweep_tables, verdicts=verdicts
+        charts=charts,
+        headline=headline,
+        summary=summary,
+        sweep_tables=sweep_tables,
+        verdicts=verdicts,
     )
     templates.filters.update(percent=tables.percent, interval=tables.interval)
     return templates

@@ -1,21 +1,23 @@
 """Formats `results.json` as the summary that is printed at the end of a run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from semicot_jax.report import plan_tables, sweep_tables, throughput, verdicts
+from semicot_jax.report import headline, plan_tables, rejections, sweep_tables, throughput, verdicts
 from semicot_jax.report.tables import interval, percent, table
 
 
 def summary(results: Mapping[str, Any]) -> str:
-    """Returns a block of text for each section that `results` has."""
+    """Returns the headline, and a block of text for each section that `results` has."""
     sections: dict[str, Callable[[Any], Iterator[str]]] = {
         "gate": _gate,
         "train": training,
         "demonstrations": verdicts.demonstrations,
         "arms": lambda arms: table(arm_rows(arms)),
+        "pass_at_k": lambda found: table(pass_at_k_rows(found)),
         "comparisons": lambda pairs: map(verdicts.compared, pairs),
         "contamination": verdicts.contamination,
+        "left_out": _left_out,
         "sweep": sweep_tables.text,
         "cost": cost,
         "benchmark": throughput.tables,
@@ -23,33 +25,30 @@ def summary(results: Mapping[str, Any]) -> str:
         "plan": plan_tables.text,
         "preflight": _preflight,
     }
-    blocks = (lines(results[name]) for name, lines in sections.items() if results.get(name))
+    shown = {**results, "left_out": left_out(results)}
+    blocks = [
+        headline.sentences(results),
+        *(lines(shown[name]) for name, lines in sections.items() if shown.get(name)),
+    ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
 def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
-    yield from (*verdicts.gate_quality(gate), *chain_notes(gate), *verdicts.audit(gate))
+    yield from (*verdicts.gate_quality(gate), *verdicts.audit(gate))
     if not gate["accepted"]:
         yield from _nothing_accepted(gate)
 
 
-def chain_notes(gate: Mapping[str, Any]) -> Iterator[str]:
-    """Yields sentences on the chains that were unreadable, cut off, wrong or never sampled."""
-    yield from greedy_copies(gate)
-    if gate["unreadable"]:
-        yield f"{percent(gate['unreadable'])} of chains have no readable answer."
-    if gate["truncated"]:
-        yield f"{percent(gate['truncated'])} of chains hit the length limit."
-    if gate["faulty"]:
-        yield f"{percent(gate['faulty'])} of all chains state a wrong equation."
-    if gate["undrawn"]:
-        saved = percent(gate["undrawn"] / (gate["undrawn"] + gate["chains"]))
-        yield f"Stopping early left {saved} of the chains undrawn."
-    if undecided := gate["reasons"].get("undecided"):
-        yield (
-            f"{undecided} questions were stopped early for another threshold, and count as "
-            "rejected. Run their job with this one, and it samples what is missing."
-        )
+def left_out(results: Mapping[str, Any]) -> list[str]:
+    """Returns a sentence for each thing that the run or its gate left out, with the reason."""
+    found = list(results.get("left_out", ()))
+    if gate := results.get("gate"):
+        found += [*rejections.of_questions(gate), *greedy_copies(gate), *rejections.of_chains(gate)]
+    return found
+
+
+def _left_out(sentences: Sequence[str]) -> Iterator[str]:
+    yield from ("Left out:", *(f"- {sentence}" for sentence in sentences))
 
 
 def greedy_copies(gate: Mapping[str, Any]) -> Iterator[str]:
@@ -108,6 +107,16 @@ def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
         for name, arm in arms.items()
     ]
     return [["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows]
+
+
+def pass_at_k_rows(arms: Mapping[str, Any]) -> list[list[str]]:
+    """Returns a table of pass@k, as a header and a row for each arm and k."""
+    rows = [
+        [name, str(each["k"]), percent(each["accuracy"]), interval(each["ci"])]
+        for name, arm in arms.items()
+        for each in arm
+    ]
+    return [["arm", "k", "pass@k", "95% interval"], *rows]
 
 
 def cost(cost: Mapping[str, Any]) -> Iterator[str]:

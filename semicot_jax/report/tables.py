@@ -24,3 +24,8 @@ def interval(ends: Sequence[float] | None) -> str:
 def points(difference: float) -> str:
     """Returns a difference of shares in percentage points, with its sign."""
     return f"{100 * difference:+.1f}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    """Returns the parts as a sentence lists them, such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -43,19 +43,24 @@ def gate_quality(gate: Metrics) -> Iterator[str]:
 
 
 def audit(gate: Metrics) -> Iterator[str]:
-    """Yields sentences on what the step audit found, or none if it could check no chain."""
-    found = gate["audit"]
+    """Yields sentences on what the step audit or the task's verifier found, if it checked any."""
+    found, is_own = gate["audit"], "verifier" in gate
     if found["chains"] == found["unchecked"]:
         return
     wrong, right, unchecked = found["wrong_step"], found["right_by_wrong_step"], found["unchecked"]
-    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} have a wrong equation."
+    flaw = "were vetoed by the task's verifier" if is_own else "have a wrong equation"
+    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} {flaw}."
     if wrong:
         lucky = "" if right is None else f"; {right:,} reach the right answer all the same"
         yield f"Those are not kept{lucky}."
-    yield (
-        "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
-        "fault of logic." + f" In {unchecked:,} chains it found nothing to check." * bool(unchecked)
-    )
+    if not is_own:
+        yield (
+            "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
+            "fault of logic."
+        )
+    if unchecked:
+        checker = "verifier" if is_own else "audit"
+        yield f"In {unchecked:,} chains the {checker} found nothing to check."
 
 
 def demonstrations(metrics: Metrics) -> Iterator[str]:
@@ -110,52 +115,6 @@ def contamination(found: Metrics) -> Iterator[str]:
         f"{found['near_copies']} of {found['test']} test questions have a near copy among the "
         f"other questions; {found['removed']} exact copies were removed."
     )
-
-
-def precision_headline(results: Metrics) -> str:
-    """Returns one sentence on how often the pseudo-labels are right."""
-    gate, rounds = results["gate"], results["train"]["rounds"] if results["train"] else []
-    # A student may label in later rounds, and most methods have a filter of their own.
-    labels = "The pseudo-labels" if len(rounds) < 2 else "The teacher's pseudo-labels"
-    if not gate["accepted"]:
-        return "The gate accepted no question."
-    if gate["certified"] and not contradicts_certificate(gate):
-        target = 100 * gate["calibration"]["target_precision"]
-        return f"{labels} are certified to be at least {target:g}% right."
-    if gate["precision"] is None:
-        return "Nothing shows how often the pseudo-labels are right."
-    return (
-        f"{labels} are not certified; {gate['precision']:.0%} of the "
-        f"{gate['precision_n']:,} that could be checked are right."
-    )
-
-
-def pseudo_label_effects(results: Metrics) -> list[tuple[str, Metrics]]:
-    """Returns the comparisons that isolate the effect of the pseudo-labels, each with its use."""
-    method = results["train"]["method"] if results["train"] else None
-    added = (results.get("demonstrations") or {}).get("tested") != "few_shot"
-    return [
-        ("As demonstrations" if pair["arm"] == "semicot_demos" else "In training", pair)
-        for pair in results["comparisons"]
-        if (pair["arm"] == "semicot_demos" and added)
-        or ((pair["arm"], pair["baseline"]) == (method, "supervised") and not _untrained(results))
-    ]
-
-
-def _untrained(results: Metrics) -> bool:
-    """Returns whether the exported student is the starting weights."""
-    return bool(results["train"]) and results["train"]["chosen_step"] == 0
-
-
-def effect_headline(results: Metrics) -> str:
-    """Returns a sentence for each use of the pseudo-labels, on whether it helped."""
-    effects = {"better": "helped", "worse": "hurt", UNCLEAR: "made no clear difference"}
-    found = [f"{use} they {effects[verdict(pair)]}." for use, pair in pseudo_label_effects(results)]
-    if (results.get("demonstrations") or {}).get("tested") == "few_shot":
-        found.insert(0, "As demonstrations they failed validation, and are left out.")
-    if _untrained(results):
-        found.append("Training failed validation, so the export is the untrained model.")
-    return " ".join(found) or "This run does not test whether they help."
 
 
 def main_comparisons(sweep: Metrics) -> list[Metrics | None]:
