@@ -12,6 +12,7 @@ from semicot_jax.generation.local import LocalBackend
 from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import compute_dtype
+from semicot_jax.runtime.progress import titled
 from semicot_jax.sampling.request import Request
 from semicot_jax.settings import Settings
 from semicot_jax.workdir.chain_store import ChainStore
@@ -97,7 +98,8 @@ class Generator:
             sampling |= {"num_chains": 1, "temperature": 0, "top_k": 0, "top_p": 1}
         request = self.request(round, **sampling)
         store = self._store(workdir, name, request, questions)
-        with workdir.reserve(store.folder.name):
+        title = f"round {round + 1}" if round and f"round{round + 1}" not in name else ""
+        with workdir.reserve(store.folder.name), titled(title):
             # In a shared cache, a trial that is still reading must find its lines where they were.
             tidy = not workdir.shared_cache
             return sample_missing(name, store, self.backend, request, questions, stopper, tidy)

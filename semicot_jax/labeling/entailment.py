@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from semicot_jax.consensus.decision import Judge, Voted
 from semicot_jax.generation.generator import Generator
 from semicot_jax.records import Question
+from semicot_jax.runtime.progress import titled
 
 Claim = tuple[str | None, ...]  # a question, an answer, and an answer that should follow from it
 
@@ -64,8 +65,10 @@ def _judge(model: Generator, voted: Voted) -> Voted:
         }
         for sampled, votes in voted
     ]
-    forward = _upheld(model, [claim for each in claims for claim in each.values()])
-    both = {(q, a, b) for q, b, a in _upheld(model, [(q, b, a) for q, a, b in forward])}
+    with titled(f"from question {voted[0][0].question.id}" if voted else ""):
+        forward = _upheld(model, [claim for each in claims for claim in each.values()])
+        with titled("reversed"):
+            both = {(q, a, b) for q, b, a in _upheld(model, [(q, b, a) for q, a, b in forward])}
     return [
         (sampled, votes._replace(clusters=merge(votes.clusters, equivalent)))
         for (sampled, votes), each in zip(voted, claims, strict=True)

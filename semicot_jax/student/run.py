@@ -16,6 +16,7 @@ from semicot_jax.model.loader import load_weights
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import compute_dtype
+from semicot_jax.runtime.progress import titled
 from semicot_jax.student.dataset import Encoder, TrainingData
 from semicot_jax.student.restart import OtherExamples, has_same_examples
 from semicot_jax.student.rounds import relabel
@@ -68,7 +69,8 @@ def train_student(
     def validate(step: int, trained: Weights) -> list[bool]:
         if not data.validation:
             return []
-        outcomes = evaluate(student(step, trained), f"{name}-validation", data.validation)
+        with titled(f"step {step}"):
+            outcomes = evaluate(student(step, trained), f"{name}-validation", data.validation)
         return [outcome.correct for outcome in outcomes]
 
     def write_metrics(progress: Progress) -> None:
@@ -143,7 +145,8 @@ def _begin_round(
         weights = LABELERS[config.labeler](states[number], states[-1 - number]) if states else None
         labeler = student(which, weights)
         held_out = data.calibration[round - 1] if data.calibration else ()
-        return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
+        with titled(f"for student {number + 1}" if config.students > 1 else ""):
+            return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
 
     every, mixtures, digests = [*map(labels_for, range(config.students))], [], []
     encoder = Encoder(base, method, data.labeled)
