@@ -5,15 +5,38 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from semicot_jax.answers import compare, extract, gold, prompts, units
+from semicot_jax.answers import compare, extract, extract_label, gold, prompts, units
+from semicot_jax.answers.parsing.label_set import LabelSet, label_set
 from semicot_jax.answers.parsing.scope import own_part
+from semicot_jax.answers.readers import label
 from semicot_jax.answers.task import Task
+from semicot_jax.errors import UserError
 from semicot_jax.records import AnswerType, Question
 
 
 def built_in_task(name: str, labels: Sequence[str] = ()) -> Task:
-    """Returns the task for a value of `data.answer_type`. Only `label` uses the `labels`."""
+    """Returns the task for a value of `data.answer_type`. Only `label` takes `labels`."""
+    if name == "label":
+        return _label_task(label_set(label.checked(labels)))
+    if labels:
+        raise UserError(
+            f"task.labels is set, but data.answer_type is {name}, which has no labels. Add "
+            "--config.data.answer_type=label, or leave task.labels empty."
+        )
     return TASKS[name]
+
+
+def _label_task(labels: LabelSet) -> Task:
+    return Task(
+        name="label",
+        read_answer=functools.partial(extract_label.read_answer, labels=labels),
+        read_gold=functools.partial(gold.read_gold_label, labels=labels),
+        own_part=functools.partial(extract_label.own_part, labels=labels),
+        needs_follow_up=functools.partial(extract_label.needs_follow_up, labels=labels),
+        classes=functools.partial(_labels, labels=labels),
+        allows_choices=False,
+        depends_on=labels.labels,
+    )
 
 
 def _ending(line: str) -> Callable[[str, str], str]:
@@ -35,6 +58,10 @@ def _built_in(name: AnswerType, **others: Any) -> Task:
 
 def _letters(question: Question) -> Sequence[str]:
     return string.ascii_uppercase[: len(question.choices)]
+
+
+def _labels(question: Question, labels: LabelSet) -> Sequence[str]:
+    return labels.labels
 
 
 def _yes_and_no(question: Question) -> Sequence[str]:

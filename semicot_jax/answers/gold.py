@@ -4,6 +4,7 @@ import re
 
 from semicot_jax.answers.claims import READERS
 from semicot_jax.answers.parsing.decimals import gold_with_decimal_point
+from semicot_jax.answers.parsing.label_set import LabelSet
 from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import DATE, find_numerals, spaced
@@ -23,6 +24,7 @@ _PLACE = re.compile(r"\(?\d+\)?\.?")
 # A spreadsheet shows -4 as (4) or 4-, and takes 1/2 for the date 2-Jan.
 _ACCOUNTING = re.compile(r"[€£ ]*\([€£ ]*[\d.,]+%?\)")
 _REWRITTEN = re.compile(r"[€£ ]*[\d.,]+ ?-|#.*")
+_LABELS_SHOWN = 8
 _BINARY = {"1": "yes", "0": "no", "y": "yes", "n": "no"}
 
 
@@ -39,11 +41,36 @@ def read_gold(question: Question, answer_type: AnswerType) -> str | None:
         return gold
     is_rewritten = answer_type in ("number", "math") and _looks_rewritten(written, "number")
     cause = " A spreadsheet may have rewritten it." if is_rewritten else ""
-    shown = written if len(written) <= 80 else written[:77] + "..."
-    raise UserError(
-        f"{question.origin or f'question {question.id}'}: cannot read the answer {shown!r} as "
-        f"{answer_type}.{cause} Write {_EXPECTED[answer_type]}, or change data.answer_type."
+    raise _unreadable(
+        question,
+        f"{answer_type}.{cause} Write {_EXPECTED[answer_type]}, or change data.answer_type.",
     )
+
+
+def read_gold_label(question: Question, labels: LabelSet) -> str | None:
+    """Returns `question.answer` as the set spells it. It raises a `UserError` if it is no label."""
+    written = (question.answer or "").strip()
+    if not written:
+        return None
+    if gold := labels.named(written[:MAX_STATEMENT_LENGTH]):
+        return gold
+    if nearest := labels.nearest(written):
+        hint = f"The nearest is {nearest!r}."
+    else:
+        shown, more = labels.labels[:_LABELS_SHOWN], len(labels.labels) > _LABELS_SHOWN
+        hint = f"They are {', '.join(map(repr, shown))}{' and others' * more}."
+    raise _unreadable(
+        question,
+        f"one of the {len(labels.labels):,} labels. {hint} Correct the answer, or list all the "
+        "labels in task.labels.",
+    )
+
+
+def _unreadable(question: Question, as_what: str) -> UserError:
+    written = (question.answer or "").strip()
+    shown = written if len(written) <= 80 else written[:77] + "..."
+    origin = question.origin or f"question {question.id}"
+    return UserError(f"{origin}: cannot read the answer {shown!r} as {as_what}")
 
 
 def _read(written: str, question: Question, answer_type: AnswerType) -> str | None:

@@ -21,6 +21,8 @@ class Statement(NamedTuple):
         kind: The kind of marker. A "label" (`Answer:`) may head a whole solution, and a "tag"
             (`####`, `A:`) may be a heading or an option. So both are trusted less than a "phrase"
             (`the answer is`) or a "box" (`\boxed{}`) or "field" (`<answer>`, or a JSON field).
+        marker: The marker's match in the chain.
+        start: The position in the chain at which the statement begins.
         end: The position in the chain just after the statement.
         complete: Whether further tokens could not have changed the statement.
         modal: Whether the marker has a verb such as "must be", which may only set a condition.
@@ -29,6 +31,8 @@ class Statement(NamedTuple):
 
     text: str
     kind: Literal["box", "field", "phrase", "label", "tag"]
+    marker: re.Match[str]
+    start: int
     end: int
     complete: bool
     modal: bool = False
@@ -82,7 +86,7 @@ _CONDITION = re.compile(
 )
 _WORKING = re.compile(r"\bif (?:we|you|I) (?!had|were)", re.IGNORECASE)  # "if we subtract 8"
 _OTHER_ANSWER = re.compile(r"\b(?:this|(?:another|other|alternative)(?: \w+)?) \Z", re.IGNORECASE)
-_REMARK = re.compile(
+REMARK = re.compile(
     r"(?:\w+ly )?(?:(?:[a-z]+ed|found|given|taken) (?:on|upon|by|from|in|using|with)"
     r"|correct|right|accurate|helpful|useful|clear|consistent|reasonable|well[ -]known)\b"
 )
@@ -104,9 +108,15 @@ _JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\
 _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
 
 
-def find_statements(text: str) -> Iterator[Statement]:
+def with_nouns(nouns: str, elements: str) -> re.Pattern[str]:
+    """Returns the markers, with more `nouns` like "answer" and more names of XML `elements`."""
+    pattern = _MARKER.pattern.replace("<xml>", f"<xml>{elements}|")
+    return re.compile(f"{pattern}|(?P<noun>{nouns})", re.VERBOSE)
+
+
+def find_statements(text: str, pattern: re.Pattern[str] = _MARKER) -> Iterator[Statement]:
     """Yields the statements of a chain, from the last to the first."""
-    markers = deque(_markers(text))
+    markers = deque(_markers(text, pattern))
     while markers:
         marker = markers.pop()
         if marker["box"]:
@@ -116,9 +126,9 @@ def find_statements(text: str) -> Iterator[Statement]:
         elif marker["xml"]:
             yield _tagged(text, marker)
         elif marker["hashes"] or marker["short"]:
-            yield _sentence(text, marker.end(), "tag")
+            yield _sentence(text, marker, marker.end(), "tag")
         elif marker[0][0] in "选選":  # "so choose" needs no link
-            yield _sentence(text, marker.end(), "phrase")
+            yield _sentence(text, marker, marker.end(), "phrase")
         elif link := _LINK.match(text, marker.end()):
             before = _line_before(text, marker, 36)
             if link["heading"] is not None and not _HEADING_START.search(before):
@@ -128,8 +138,8 @@ def find_statements(text: str) -> Iterator[Statement]:
 
 
 @functools.lru_cache(maxsize=2)  # several rules look at the same reply in turn
-def _markers(text: str) -> list[re.Match[str]]:
-    return list(deque(_MARKER.finditer(text), maxlen=MAX_MARKERS))
+def _markers(text: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+    return list(deque(pattern.finditer(text), maxlen=MAX_MARKERS))
 
 
 def _line_before(text: str, marker: re.Match[str], reach: int) -> str:
@@ -138,19 +148,21 @@ def _line_before(text: str, marker: re.Match[str], reach: int) -> str:
 
 def _linked(text: str, marker: re.Match[str], link: re.Match[str]) -> Statement:
     """Returns the statement after a marker and its link, which is a verb, a colon or a newline."""
-    statement = _sentence(text, link.end(), "phrase" if link["verb"] else "label")
+    statement = _sentence(text, marker, link.end(), "phrase" if link["verb"] else "label")
     lead = SENTENCE_END.split(_line_before(text, marker, 200))[-1]
     modal = bool(_MODAL.search(link[0]))
     aside = (
         (_CONDITION.search(lead) and (modal or not _WORKING.search(lead)))
         or (modal and _CONDITION.search(statement.text))
         or _OTHER_ANSWER.search(lead)
-        or _REMARK.match(statement.text)
+        or REMARK.match(statement.text)
     )
     return statement._replace(modal=modal, aside=bool(aside))
 
 
-def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) -> Statement:
+def _sentence(
+    text: str, marker: re.Match[str], start: int, kind: Literal["phrase", "label", "tag"]
+) -> Statement:
     """Returns the statement that runs from `start` to the end of its sentence."""
     if lead_in := _LEAD_IN.match(text, start):
         start = lead_in.end()
@@ -165,7 +177,8 @@ def _sentence(text: str, start: int, kind: Literal["phrase", "label", "tag"]) ->
     else:
         body, complete = window, bool(_CLOSED.search(window))  # "12." may be a cut "12.5"
     statement, closing_tag, _ = body.partition("</")
-    return Statement(statement.strip(), kind, start + len(body), complete or bool(closing_tag))
+    complete = complete or bool(closing_tag)
+    return Statement(statement.strip(), kind, marker, start, start + len(body), complete)
 
 
 def _is_in_name(window: str, end: int) -> bool:
@@ -179,16 +192,16 @@ def _tagged(text: str, marker: re.Match[str]) -> Statement:
     window = text[marker.end() : marker.end() + MAX_STATEMENT_LENGTH]
     body, closed, _ = window.partition(f"</{marker['xml']}>")
     if not closed:
-        return _sentence(text, marker.end(), "phrase")
-    return Statement(body.strip(), "field", marker.end() + len(body), True)
+        return _sentence(text, marker, marker.end(), "phrase")
+    return Statement(body.strip(), "field", marker, marker.end(), marker.end() + len(body), True)
 
 
 def _boxes(text: str, marker: re.Match[str], earlier: deque[re.Match[str]]) -> Statement:
     r"""Reads one box, or a list such as `\boxed{4} or \boxed{9}`, which it pops from `earlier`."""
-    statement = _box(text, marker.end())
+    statement = _box(text, marker)
     while earlier and earlier[-1]["box"]:
         joint = _JOINED_BOX.search(text, max(0, marker.start() - 20), marker.start())
-        previous = _box(text, earlier[-1].end())
+        previous = _box(text, earlier[-1])
         if not joint or previous.end != joint.start() + 1:
             break
         marker = earlier.pop()
@@ -198,10 +211,11 @@ def _boxes(text: str, marker: re.Match[str], earlier: deque[re.Match[str]]) -> S
     return statement
 
 
-def _box(text: str, start: int) -> Statement:
-    depth = 1
+def _box(text: str, marker: re.Match[str]) -> Statement:
+    start, depth = marker.end(), 1
     for brace in _BRACE.finditer(text, start, start + MAX_STATEMENT_LENGTH):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if depth == 0:
-            return Statement(text[start : brace.start()].strip(), "box", brace.end(), True)
-    return Statement("", "box", len(text), False)
+            content = text[start : brace.start()].strip()
+            return Statement(content, "box", marker, start, brace.end(), True)
+    return Statement("", "box", marker, start, len(text), False)

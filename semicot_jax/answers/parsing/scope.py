@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from semicot_jax.answers.parsing.json_reply import unpack_json
@@ -63,7 +64,7 @@ def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
     Args:
         text: The chain's text.
         question: The question that the chain answers. A restatement of it is not a new question.
-        answer_type: The kind of answer. The result is the same for all the built-in kinds.
+        answer_type: The kind of answer. The result is the same for each of them.
 
     Returns:
         The start of `text` as it was written, with its reasoning but without control tokens.
@@ -76,19 +77,30 @@ def own_part(text: str, question: Question, answer_type: AnswerType) -> str:
     return own_scope(text, question).written
 
 
+def has_statement(text: str) -> bool:
+    """Returns whether a text has an answer marker with something after it."""
+    return any(statement.text for statement in find_statements(text))
+
+
 @functools.lru_cache(maxsize=4)  # the reader and the audit ask for the same chain in turn
-def own_scope(text: str, question: Question) -> Scope:
-    """Returns the part of a chain from which its answer is read."""
+def own_scope(
+    text: str, question: Question, has_answered: Callable[[str], bool] = has_statement
+) -> Scope:
+    """Returns the part of a chain from which its answer is read.
+
+    Once the start of the chain `has_answered`, a weaker sign of a new question ends that part.
+    """
     parts, interrupted = split_chain(text), False
     own = parts.visible
     for header in itertools.islice(_QUESTION_HEADER.finditer(own), _MAX_HEADERS):
-        if _starts_new_question(header, own[: header.start() + 1], question):
+        before = own[: header.start() + 1]
+        if has_answered(before) or _starts_new_question(header, before, question):
             own = own[: header.start()]
-            interrupted = not (_has_answered(own) or _adds_numbers(header["text"], own, question))
+            interrupted = not (has_answered(own) or _adds_numbers(header["text"], own, question))
             break
     if "?" in own:
         for sign in (_INLINE_QUESTION, _WORD_PROBLEM):
-            if (start := sign.search(own)) and _has_answered(own[: start.start() + 1]):
+            if (start := sign.search(own)) and has_answered(own[: start.start() + 1]):
                 own = own[: start.start() + 1]
     runs_on = bool(parts.text[len(own) :].strip())
     return Scope(
@@ -115,7 +127,7 @@ def is_unfinished_thought(chain: Chain, scope: Scope) -> bool:
     is_cut = (_MID_SENTENCE if len(reply) > _LONG_THOUGHT else UNFINISHED).search(end[-12:])
     if not (is_cut and re.search(_DOUBT, reply)):
         return False
-    return not _has_answered(SENTENCE_END.split(end)[-1])
+    return not has_statement(SENTENCE_END.split(end)[-1])
 
 
 def _adds_numbers(asked: str, before: str, question: Question) -> bool:
@@ -124,15 +136,9 @@ def _adds_numbers(asked: str, before: str, question: Question) -> bool:
     return bool(_DIGIT.search(asked) and question_facts(asked).givens - known)
 
 
-def _has_answered(text: str) -> bool:
-    return any(statement.text for statement in find_statements(text))
-
-
 def _starts_new_question(header: re.Match[str], before: str, question: Question) -> bool:
-    """Returns whether a header such as "Q:" begins a different question."""
-    if _has_answered(before):
-        return True
-    # With no marker yet, the header may number a step or restate the question.
+    """Returns whether a header such as "Q:" begins a different question, before any answer."""
+    # The header may number a step or restate the question.
     if header["number"] or not (_DIGIT.search(before) or len(before.split()) > 12):
         return False
     words = set(_WORD.findall(header["text"].lower()))

@@ -66,7 +66,7 @@ def require_options(questions: Sequence[Question]) -> None:
         raise UserError(
             f"{bare[0].origin}: the question has no choices, and its text lists none as (A), (B). "
             "Name their column with --config.data.columns.choices=NAME, or one column for each as "
-            "in A,B,C,D. For a fixed set of labels, use --config.data.answer_type=text."
+            "in A,B,C,D. For a fixed set of labels, use --config.data.answer_type=label."
         )
 
 
