@@ -9,6 +9,7 @@ from semicot_jax.records import Prompt, Question
 
 _CHAT_INSTRUCTION = '\nThink step by step, and end with "The answer is" and your answer.'
 _PLAIN_INSTRUCTION = " Let's think step by step."
+ANSWER_ONLY = "Give only the answer."
 _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
@@ -56,12 +57,12 @@ def end_with_answer(chain: str, answer: str, line: str = "The answer is {}.") ->
 def planned(question: Question) -> Question:
     """Asks for a plan before the solution, as in Plan-and-Solve (Wang et al. 2023)."""
     plan = "First understand the problem and make a plan. Then carry out the plan."
-    return _extended(question, plan)
+    return extended(question, plan)
 
 
 def read_twice(question: Question) -> Question:
     """States the question a second time, as in Re-reading (Xu et al. 2024)."""
-    return _extended(question, f"Read the question again: {question_text(question)}")
+    return extended(question, f"Read the question again: {question_text(question)}")
 
 
 def contrasted(example: Question) -> Question:
@@ -76,21 +77,21 @@ def contrasted(example: Question) -> Question:
     wrong = _NUMBER.sub(lambda number: moved[number[0]], chain)
     if wrong == chain:
         wrong = " ".join(reversed(chain.split()))
-    return _extended(example, f"Wrong reasoning, to avoid: {wrong}")
+    return extended(example, f"Wrong reasoning, to avoid: {wrong}")
 
 
 def rethought(question: Question, attempt: str) -> Question:
     """Shows an earlier attempt and asks for a different one, as in ST-CoT (Wu et al. 2025)."""
     again = "Do not repeat it. Think the question through again, from another angle."
-    return _extended(question, f"An earlier attempt: {attempt.strip()}\n{again}")
+    return extended(question, f"An earlier attempt: {attempt.strip()}\n{again}")
 
 
 def answer_only(question: Question) -> Question:
     """Asks for the answer without any reasoning."""
-    return _extended(question, "Give only the answer.")
+    return extended(question, ANSWER_ONLY)
 
 
-def _extended(question: Question, line: str) -> Question:
+def extended(question: Question, line: str) -> Question:
     """Appends a line to the question. The choices move into the text, so the line follows them."""
     return dataclasses.replace(question, text=f"{question_text(question)}\n{line}", choices=())
 

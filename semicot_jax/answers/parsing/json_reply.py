@@ -25,7 +25,7 @@ _ANSWER_KEYS = (
     *("finalanswer", "answer", "correctanswer", "answerchoice", "answerletter", "finalresult"),
     *("答案", "choice", "option", "verdict", "label", "prediction", "result"),
 )
-_PROSE_KEY = re.compile(r"reason|rational|expla|thought|think|step|work|analy|solution|justif")
+PROSE_KEY = re.compile(r"reason|rational|expla|thought|think|step|work|analy|solution|justif")
 _OTHER_KEY = re.compile(r"confiden|question|unit")
 
 
@@ -52,13 +52,13 @@ def unpack_json(reply: str) -> str:
         before, rest, position = reply[: start.start()], reply[start.start() :], start.end()
         is_presented = bool(_PRESENTED.search(before, max(0, len(before) - 40)))
         try:
-            fields, end = _DECODER.raw_decode(_ESCAPE.sub(lambda e: e[1] or _BACKSLASH, rest))
+            fields, end = _decode(rest)
             unpacked = _as_text(fields, is_presented)
         except (ValueError, RecursionError):
             if is_presented and (found := _ANSWER_FIELD.findall(rest)):
                 answer = "".join(found[-1]).replace("\\\\", "\\")
                 return f"{before}\n<answer>{answer}</answer>"
-            if is_presented and _PROSE_KEY.search(start[0].lower()):
+            if is_presented and PROSE_KEY.search(start[0].lower()):
                 return before  # an unfinished draft
             continue
         if unpacked is not None:
@@ -67,16 +67,40 @@ def unpack_json(reply: str) -> str:
     return reply
 
 
+def is_json(reply: str) -> bool:
+    """Returns whether a reply is one JSON object, with or without a code fence around it."""
+    text = reply.strip().removeprefix("```json").strip("`").strip()
+    decoded = leading_value(text) if text.startswith("{") else None
+    return decoded is not None and decoded[1] == len(text)
+
+
+def leading_value(text: str) -> tuple[str, int] | None:
+    """Returns the JSON value with which a text begins, as text, and the position after it.
+
+    A list or an object stays as it is written, and `null` is empty.
+    """
+    try:
+        value, end = _decode(text)
+    except (ValueError, RecursionError):
+        return None
+    written = text[:end] if isinstance(value, list | dict) else "".join(_texts(value))
+    return written.replace(_BACKSLASH, "\\"), end
+
+
+def _decode(text: str) -> tuple[Any, int]:
+    return _DECODER.raw_decode(_ESCAPE.sub(lambda escape: escape[1] or _BACKSLASH, text))
+
+
 def _as_text(fields: dict[str, Any], is_presented: bool) -> str | None:
     named = {_NOT_LETTERS.sub("", key.lower()): value for key, value in fields.items()}
     keys = [key for key in _ANSWER_KEYS if key in named and (is_presented or "answer" in key)]
-    others = [key for key in named if not (_PROSE_KEY.search(key) or _OTHER_KEY.search(key))]
+    others = [key for key in named if not (PROSE_KEY.search(key) or _OTHER_KEY.search(key))]
     if not keys and is_presented and len(others) == 1:
         keys = others
     if not (keys or is_presented):
         return None
     answer = named.pop(keys[0]) if keys else None
-    prose = [value for key, value in named.items() if _PROSE_KEY.search(key)]
+    prose = [value for key, value in named.items() if PROSE_KEY.search(key)]
     texts = "".join(f"\n{text}" for text in _texts(prose))
     if isinstance(answer, dict):
         return texts + (_as_text(answer, is_presented=True) or "")

@@ -1,0 +1,200 @@
+"""Makes a task read, ask for and write its answers in a format."""
+
+import contextlib
+import dataclasses
+import re
+import string
+from typing import get_args
+
+from semicot_jax.answers.formats.format import AnswerFormat, Occurrence, split_thought
+from semicot_jax.answers.parsing.json_reply import is_json, unpack_json
+from semicot_jax.answers.parsing.markers import find_statements
+from semicot_jax.answers.parsing.scope import is_unfinished_thought, own_scope
+from semicot_jax.answers.parsing.structure import split_chain
+from semicot_jax.answers.task import Task
+from semicot_jax.records import AnswerType, Chain, Question
+
+SHOWN_PLACEHOLDER = "YOUR_ANSWER"  # what the model is shown in place of {answer}
+
+_ECHO = re.compile(
+    r"""\W{0,3}your[ _](?:final[ _])?(?:answer|label)\b.* | \.{3} | …
+      | (?:[<{\[]{1,2}|\$)(?:final[ _])?(?:answer|label|category|class)[>}\]]{0,2}(?:\W.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NEXT_QUESTION = re.compile(r"\n[ \t#*]{0,8}(?:Q|Question|User|Human)\*{0,2}:")
+# A last sentence that only states the answer. One with a calculation or a reason says more.
+_ANSWER_SENTENCE = re.compile(
+    r"""(?:\A|(?<=[.!?\n]))[ \t*]{0,8}
+        (?: (?:(?:so|thus|therefore|hence),?\ )?(?:the\ )?(?:final\ |correct\ )?answer(?:\ is|:)
+          | \#{4} )
+        (?![^\n]*(?:=|\b(?:because|since)\b))(?:[ *:]{0,8}[^\s*:]++){1,4}\**\Z
+      | <answer>[^\n]{0,200}</answer>\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_WORD = re.compile(r"\w")
+_FINISHED = re.compile(r"[.!?。][\"'”*)]*\Z")
+
+
+def formatted(task: Task, answer_format: AnswerFormat) -> Task:
+    """Returns the task with the format as its first rule for reading, its cue and its ending."""
+    own = _Formatted(task, answer_format)
+    return dataclasses.replace(
+        task,
+        read_answer=own.read_answer,
+        own_part=own.own_part,
+        needs_follow_up=own.needs_follow_up,
+        end_with_answer=own.end_with_answer,
+        cue=answer_format.cue,
+        other_type=own.other_type if task.other_type else None,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Formatted:
+    """The functions of a `Task` with a format, which are built on those of `task`."""
+
+    task: Task
+    format: AnswerFormat
+
+    def read_answer(self, chain: Chain, question: Question) -> str | None:
+        text, found = self._own(chain.text, question)
+        if not found:
+            return self.task.read_answer(self._without_echoes(chain), question)
+        if is_unfinished_thought(chain, own_scope(chain.text, question)):
+            return None
+        if chain.truncated and not found[-1].complete and chain.text.endswith(text):
+            # A model that loops is cut off while it repeats an answer that it has already given.
+            cut = found.pop().value
+            if not (found and found[-1].value.startswith(cut)):
+                return None
+        for each in reversed(found):
+            answer = self._read(each.value, question)
+            if answer is not None or not each.in_sentence:
+                break
+        # Prose may use the marker's words by chance, and a user's reader may need the whole chain.
+        if answer is None and (each.in_sentence or not self._is_built_in):
+            return self.task.read_answer(self._without_echoes(chain), question)
+        return answer
+
+    def needs_follow_up(self, text: str, question: Question) -> bool:
+        chain, found = Chain(text), self._own(text, question)[1]
+        if found and (not found[-1].in_sentence or self.read_answer(chain, question) is not None):
+            return False
+        return self.task.needs_follow_up(self._without_echoes(chain).text, question)
+
+    def other_type(self, chain: Chain, question: Question) -> str | None:
+        assert self.task.other_type
+        if (found := self._own(chain.text, question)[1]) and self._is_built_in:
+            chain = dataclasses.replace(chain, text=f"The answer is {found[-1].value}")
+        return self.task.other_type(chain, question)
+
+    def own_part(self, text: str, question: Question) -> str:
+        """Returns the chain's own part, in the whole format if it has an answer.
+
+        A chain that is kept becomes a demonstration and a training example, so it must show the
+        format even if a follow-up only began it, or if the model stated its answer otherwise.
+        """
+        question = question.without_gold()
+        own, found = self._own(text, question)
+        own = own.rstrip()
+        if found and self._read(found[-1].value, question) is not None:
+            return self._completed(own, found[-1])
+        # Without its finish reason, a chain that ends within a sentence may have been cut off.
+        chain = Chain(own, None if _FINISHED.search(own) else "length")
+        answer = None
+        with contextlib.suppress(Exception):  # `read_answer` reports what a user's reader raises
+            answer = self.read_answer(dataclasses.replace(chain, text=f"{own}\n"), question)
+        if answer is None or (found and not self._is_built_in):
+            return own
+        return self.end_with_answer(own, answer)
+
+    def end_with_answer(self, chain: str, answer: str) -> str:
+        found = self._last(chain)
+        if found and not self._is_same(found.value, answer):
+            start, end = found.span
+            chain = chain[:start] + self.format.written(answer) + chain[end:]
+            found = self._last(chain)
+        is_last = found and (not _WORD.search(chain, found.end) or is_json(chain))
+        if (
+            found
+            and (is_last or self.format.holds_reasoning)
+            and self.format.is_whole(chain, found)
+        ):
+            return chain
+        return self._rendered(chain, found, answer)
+
+    @property
+    def _is_built_in(self) -> bool:
+        return self.task.name in get_args(AnswerType)
+
+    def _own(self, text: str, question: Question) -> tuple[str, list[Occurrence]]:
+        """Returns a chain's own part, and where its reply gives a value in the format."""
+        own = split_chain(self.task.own_part(text, question)).text
+        found = self._occurrences(own)
+        if found and (later := _NEXT_QUESTION.search(own, found[0].end)):
+            own = own[: later.start() + 1]
+            found = self._occurrences(own)
+        return own, found
+
+    def _occurrences(self, text: str) -> list[Occurrence]:
+        found = self.format.find(split_chain(text).visible)
+        return [each for each in found if each.value and not _ECHO.fullmatch(each.value)]
+
+    def _last(self, chain: str) -> Occurrence | None:
+        """Returns the last occurrence, unless it is only a phrase in the middle of the prose."""
+        for found in self._occurrences(chain)[-1:]:
+            is_final = not _WORD.search(chain, found.end) and len(found.value.split()) <= 4
+            if is_final or not found.in_sentence:
+                return found
+        return None
+
+    def _without_echoes(self, chain: Chain) -> Chain:
+        """Removes the format where it has its placeholder, and a cue that got no reply."""
+        parts = split_chain(chain.text)
+        text = parts.text
+        for found in reversed(self.format.find(parts.visible)):
+            if _ECHO.fullmatch(found.value):
+                text = text[: found.start] + text[found.end :]
+        if chain.followed_up:
+            text = text.removesuffix(self.format.cue.rstrip())
+        return chain if text == parts.text else dataclasses.replace(chain, text=text)
+
+    def _read(self, value: str, question: Question) -> str | None:
+        """Returns the canonical form of a value, by showing it to the task's reader as a chain."""
+        if self._is_built_in:
+            sentence = [*find_statements(f"The answer is {value}")][-1:]
+            values = [each.text for each in sentence if "\n" not in value and each.text != value]
+            values.insert(0 if self.task.classes else len(values), value)
+            texts = [f"<answer>{each}</answer>" for each in values]
+        else:  # a user's reader may take a bare value, or look for the format or its own ending
+            texts = [value, self.format.render("", value), self.task.end_with_answer("", value)]
+        for text in texts:
+            with contextlib.suppress(Exception):  # a user's reader need not expect such a text
+                if (answer := self.task.read_answer(Chain(text, "stop"), question)) is not None:
+                    return answer
+        return None
+
+    def _is_same(self, value: str, answer: str) -> bool:
+        if value.casefold() == answer.casefold():
+            return True
+        letters = tuple(string.ascii_uppercase) if self.task.name == "choice" else ()
+        return self.task.is_right(self._read(value, Question("", "", letters)), answer)
+
+    def _completed(self, chain: str, found: Occurrence) -> str:
+        """Closes a format that is left open, and drops what a follow-up's reply says after it."""
+        ends_with_reply = "\n" not in chain[found.span[0] :] and self.format.cue in chain
+        if not self.format.is_whole(chain, found):
+            kept = chain[: found.end] if ends_with_reply else chain
+            return self._rendered(kept, found, found.value)
+        if ends_with_reply and _WORD.search(chain, found.end) and not is_json(chain[found.start :]):
+            return chain[: found.end] if self.format.is_whole(chain[: found.end], found) else chain
+        return chain
+
+    def _rendered(self, chain: str, found: Occurrence | None, value: str) -> str:
+        """Returns the chain's reasoning in the format, without any other statement of an answer."""
+        thought, reasoning = split_thought(self.format.reasoning(chain, found))
+        if is_json(reasoning):
+            reasoning = unpack_json(reasoning).strip()
+        if stated := _ANSWER_SENTENCE.search(reasoning, max(0, len(reasoning) - 300)):
+            reasoning = reasoning[: stated.start()]
+        return self.format.render((thought + reasoning).strip(), value)
