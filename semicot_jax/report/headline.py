@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from semicot_jax.evaluation.gate_metrics import contradicts_certificate
 from semicot_jax.evaluation.statistics import UNCLEAR, verdict
+from semicot_jax.report import classes
 from semicot_jax.report.tables import interval, listed, percent, points
 from semicot_jax.report.verdicts import Metrics
 
@@ -24,6 +25,7 @@ _MOST_ARMS = 3  # that a headline names
 def sentences(results: Metrics) -> Iterator[str]:
     """Yields the headline of any stage's results. It is empty without a gate, student or arm."""
     gate, train, arms = (results.get(name) for name in ("gate", "train", "arms"))
+    yield from classes.collapse(gate or {})
     if train:
         yield from _student(results)
     elif arms and not gate:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from semicot_jax.report import charts, headline, summary, sweep_tables, tables, verdicts
+from semicot_jax.report import charts, classes, headline, summary, sweep_tables, tables, verdicts
 from semicot_jax.report.verdicts import Metrics
 from semicot_jax.workdir.workdir import Workdir
 
@@ -77,6 +77,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals.update(
         charts=charts,
+        classes=classes,
         headline=headline,
         summary=summary,
         sweep_tables=sweep_tables,

@@ -3,8 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from semicot_jax.report import headline, plan_tables, rejections, sweep_tables, throughput, verdicts
-from semicot_jax.report.tables import interval, percent, table
+from semicot_jax.report import (
+    classes,
+    headline,
+    plan_tables,
+    rejections,
+    sweep_tables,
+    throughput,
+    verdicts,
+)
+from semicot_jax.report.tables import interval, percent, printable, table
 
 
 def summary(results: Mapping[str, Any]) -> str:
@@ -28,6 +36,7 @@ def summary(results: Mapping[str, Any]) -> str:
     shown = {**results, "left_out": left_out(results)}
     blocks = [
         headline.sentences(results),
+        classes.advice(results.get("gate") or {}),
         *(lines(shown[name]) for name, lines in sections.items() if shown.get(name)),
     ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
@@ -37,6 +46,8 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     yield from (*verdicts.gate_quality(gate), *verdicts.audit(gate))
     if not gate["accepted"]:
         yield from _nothing_accepted(gate)
+    if "classes" in gate:
+        yield from ("", *classes.text(gate))
 
 
 def left_out(results: Mapping[str, Any]) -> list[str]:
@@ -48,7 +59,7 @@ def left_out(results: Mapping[str, Any]) -> list[str]:
 
 
 def _left_out(sentences: Sequence[str]) -> Iterator[str]:
-    yield from ("Left out:", *(f"- {sentence}" for sentence in sentences))
+    yield from ("Left out:", *(f"- {printable(sentence)}" for sentence in sentences))
 
 
 def greedy_copies(gate: Mapping[str, Any]) -> Iterator[str]:
@@ -93,6 +104,7 @@ def training(train: Mapping[str, Any]) -> Iterator[str]:
                 f"Its labels in round {number}: {percent(round_['unlabeled_used'])} of the pool "
                 f"used, precision {percent(round_.get('precision', round_['gate']['precision']))}."
             )
+            yield from classes.collapse(round_["gate"])
             if round_["gate"].get("calibration", {}).get("questions"):
                 yield round_["gate"]["calibration"]["reason"]
 

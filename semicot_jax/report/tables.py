@@ -1,6 +1,10 @@
 """Formats numbers as text, and rows as aligned tables."""
 
+import re
 from collections.abc import Iterator, Sequence
+
+# With the marks that reverse the text after them, and what no encoding can write.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -26,6 +30,11 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1f}"
 
 
-def listed(parts: Sequence[str]) -> str:
+def listed(parts: Sequence[str], conjunction: str = "and") -> str:
     """Returns the parts as a sentence lists them, such as "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def printable(text: str) -> str:
+    """Returns text with its control characters escaped, so that it cannot steer a terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,154 @@
+"""The per-class table against a count of the output files, and when a collapse is reported."""
+
+import dataclasses
+import html
+import random
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from semicot_jax.answers.built_in import TASKS
+from semicot_jax.consensus.decision import PLAIN_VOTE, decide
+from semicot_jax.evaluation.class_metrics import ClassMetrics
+from semicot_jax.evaluation.collapse import find_collapse
+from semicot_jax.records import Chain, Question, Sampled
+from semicot_jax.report.summary import summary
+from tests.outputs import results, rows
+from tests.report.stages import page, stage_results
+from tests.selecting import select, write
+
+
+def asked(number, votes, gold=None):
+    chains = [f"Thought {place}. The answer is ({vote})." for place, vote in enumerate(votes)]
+    question = {"id": number, "question": f"Ticket {number}?", "choices": ["w", "x", "y", "z"]}
+    return question | {"chains": chains, "answer": gold}
+
+
+def select_choices(folder, pool, labeled):
+    lines = [asked(-1 - number, gold * 4, gold) for number, gold in enumerate(labeled)]
+    calibration = f"data.calibration={write(folder / 'labeled.jsonl', lines)}"
+    assert select(folder, pool, "data.answer_type=choice", calibration) == 0
+    return results(folder)["gate"]["classes"]
+
+
+def test_the_table_equals_a_count_of_the_output_files(tmp_path):
+    draw, pool = random.Random(0), []
+    for number in range(120):
+        gold, usual = draw.choice(["A", "B", "C", "D", None]), draw.choice("ABC")
+        pool.append(asked(number, draw.choices([usual, "A"], [6, 1], k=draw.randint(2, 4)), gold))
+    labeled = "AAABBCDD"
+    table = select_choices(tmp_path, pool, labeled)["rows"]
+    decisions, kept = rows(tmp_path / "decisions.jsonl"), rows(tmp_path / "selected.jsonl")
+    accepted = [(d["answer"], pool[d["id"]]["answer"]) for d in decisions if d["accepted"]]
+    assert 0 < len(accepted) < len(pool)
+    assert [row["class"] for row in table] == list("ABCD")
+    for name, row in zip("ABCD", table, strict=True):
+        own = [each for each in kept if each["answer"] == name]
+        questions, gold = len({each["id"] for each in own}), [q["answer"] for q in pool].count(name)
+        scored = [truth for answer, truth in accepted if answer == name and truth]
+        test = stats.binomtest(scored.count(name), len(scored)) if scored else None
+        assert row == {
+            "class": name,
+            "labeled": labeled.count(name),
+            "labeled_share": labeled.count(name) / len(labeled),
+            "kept_chains": len(own),
+            "kept_share": len(own) / len(kept),
+            "kept_questions": questions,
+            "kept_question_share": questions / len({each["id"] for each in kept}),
+            "accepted": [answer for answer, _ in accepted].count(name),
+            "precision": test and test.statistic,
+            "precision_ci": test and list(test.proportion_ci(method="wilson")),
+            "precision_n": len(scored),
+            "coverage": [truth for _, truth in accepted].count(name) / gold,
+            "recall": scored.count(name) / gold,
+            "coverage_n": gold,
+        }
+
+
+def test_a_collapse_leads_without_gold_answers_in_the_pool(tmp_path, capsys):
+    pool = [asked(number, "AA" if number else "BB") for number in range(16)]
+    table = select_choices(tmp_path, pool, "ABCD" * 10)["rows"]
+    lead = (
+        'The pseudo-labels have collapsed: 30 of 32 kept chains have the answer "A", against 25% '
+        "of the labeled questions."
+    )
+    printed = capsys.readouterr().out
+    assert printed.lstrip().startswith(lead)
+    assert f"<h1>{lead}" in html.unescape((tmp_path / "report.html").read_text())
+    assert re.search(r"\nD +25.0% \(10\) +0.0% \(0\) +0.0% \(0\)( +-){6}\n", printed)
+    assert "task.system" in printed
+    assert {row[name] for row in table for name in ("precision", "coverage", "recall")} == {None}
+
+
+def collapse(kept, **references):
+    named = {name: dict(enumerate(counts)) for name, counts in references.items()}
+    found = find_collapse(dict(enumerate(kept)), named)
+    return found and (sorted(found["dominant"]), sorted(found["vanished"]))
+
+
+@pytest.mark.parametrize(
+    ("kept", "references", "expected"),
+    [
+        ([15, 1], {"labeled": [20, 20]}, ([0], [1])),
+        ([11, 11, 10, 0], {"labeled": [10] * 4}, ([], [3])),
+        ([333, 333, 333, 1], {"labeled": [10] * 4}, ([], [3])),
+        ([25] * 20 + [0] * 57, {"labeled": [2] * 77}, ([], list(range(20, 77)))),
+        ([3, 0, 0, 0], {"labeled": [10] * 4}, None),  # too few to tell
+        ([30, 2, 0, 0], {"labeled": [36, 2, 1, 1]}, None),  # the task is imbalanced
+        ([30, 2], {"labeled": [20, 20], "gold": [55, 5]}, None),  # and so is this pool
+        ([6000, 4000], {"labeled": [5000, 5000]}, None),  # certain, but small
+        ([0, 0], {"labeled": [20, 20]}, None),
+        ([30, 2], {}, None),
+    ],
+)
+def test_what_counts_as_a_collapse(kept, references, expected):
+    assert collapse(kept, **references) == expected
+
+
+@pytest.mark.parametrize(("classes", "labeled", "kept"), [(2, 10, 8), (4, 40, 12), (100, 150, 60)])
+def test_chance_seldom_looks_like_a_collapse(classes, labeled, kept):
+    draw, alarms = np.random.default_rng(0), 0
+    for shares in draw.dirichlet(np.ones(classes), 200):
+        reference = draw.multinomial(labeled, shares)
+        alarms += bool(collapse(draw.multinomial(kept, shares), labeled=reference))
+    assert alarms <= 4
+
+
+def measured(task, pool, labeled=()):
+    metrics = ClassMetrics([Question(0, "?", answer=answer) for answer in labeled])
+    for decision in decide(pool, task, PLAIN_VOTE):
+        metrics.add(decision)
+    return metrics.result()
+
+
+def test_letters_are_expected_to_be_even_only_if_the_options_differ():
+    def found(options):
+        chains = (Chain("The answer is (A)."),) * 2
+        pool = [Sampled(Question(n, "?", options(n)), chains) for n in range(30)]
+        return measured(TASKS["choice"], pool)["classes"]["collapse"]
+
+    assert found(lambda n: (f"a{n}", f"b{n}", f"c{n}"))["dominant"] == {"A": 1 / 3}
+    assert found(lambda _: ("spam", "news", "other")) is None
+
+
+def test_hundreds_of_classes_stay_readable_and_their_names_stay_text(tmp_path):
+    names = [f"class {number}" for number in range(300)] + ["<b>{0}\x1b[2J\n"]
+    task = dataclasses.replace(
+        TASKS["text"],
+        read_answer=lambda chain, _: chain.text,
+        read_gold=lambda question: question.answer,
+        classes=lambda _: names,
+    )
+    pool = [Sampled(Question(n, "?"), (Chain(names[-1]),) * 2) for n in range(40)]
+    found = stage_results(tmp_path)["sample"]
+    assert "classes" not in found["gate"]  # its answers are open
+    found["gate"] |= measured(task, pool, names)
+    printed, report = summary(found), page("sample", found)
+    assert len(printed.splitlines()) < 45
+    assert max(map(len, printed.splitlines())) < 400
+    assert "\n<b>{0}\\x1b[2J\\n " in printed
+    assert "\x1b" not in printed
+    assert "<b>" not in report
+    assert report.count("<td>class ") == 300
