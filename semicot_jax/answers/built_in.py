@@ -1,17 +1,20 @@
 """The tasks that come with the package."""
 
+import dataclasses
 import functools
 import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from semicot_jax.answers import compare, extract, extract_label, gold, prompts, units
+from semicot_jax.answers.parsing.dates import named_orders
 from semicot_jax.answers.parsing.label_set import LabelSet, label_set
 from semicot_jax.answers.parsing.scope import own_part
-from semicot_jax.answers.readers import label
+from semicot_jax.answers.readers import date, label
 from semicot_jax.answers.task import Task
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Question
+from semicot_jax.records import AnswerType, Chain, Question
+from semicot_jax.settings import TaskFields
 
 
 def built_in_task(name: str, labels: Sequence[str] = ()) -> Task:
@@ -24,6 +27,31 @@ def built_in_task(name: str, labels: Sequence[str] = ()) -> Task:
             "--config.data.answer_type=label, or leave task.labels empty."
         )
     return TASKS[name]
+
+
+def with_date_order(task: Task, fields: TaskFields) -> Task:
+    """Returns a `date` task that reads 03/04/2026 in the order that its prompts ask for, if any."""
+    orders = named_orders(f"{fields.system} {fields.instruction} {fields.answer_format}".lower())
+    if task.name != "date" or len(orders) != 1:
+        return task
+    order = f"\n{orders.pop()}/YYYY"
+    return dataclasses.replace(
+        task,
+        read_answer=functools.partial(_read_in_order, task.read_answer, order),
+        read_gold=functools.partial(_read_gold_in_order, task.read_gold, order),
+    )
+
+
+def _read_in_order(
+    read: Callable[[Chain, Question], str | None], order: str, chain: Chain, question: Question
+) -> str | None:
+    return read(chain, dataclasses.replace(question, text=question.text + order))
+
+
+def _read_gold_in_order(
+    read: Callable[[Question], str | None], order: str, question: Question
+) -> str | None:
+    return read(dataclasses.replace(question, text=question.text + order))
 
 
 def _label_task(labels: LabelSet) -> Task:
@@ -64,6 +92,10 @@ def _labels(question: Question, labels: LabelSet) -> Sequence[str]:
     return labels.labels
 
 
+def _unchecked(text: str, question: Question) -> None:
+    return None
+
+
 def _yes_and_no(question: Question) -> Sequence[str]:
     return "yes", "no"
 
@@ -85,4 +117,6 @@ TASKS: dict[str, Task] = {
         has_time_limit=True,
     ),
     "text": _built_in("text"),
+    # The audit would take a calendar's "31 + 1 = 1 January" for a wrong step.
+    "date": _built_in("date", matches_gold=date.matches, verify=_unchecked, allows_choices=False),
 }

@@ -19,7 +19,7 @@ from semicot_jax.answers.parsing.prose import (
     UNFINISHED,
     UNUSABLE,
 )
-from semicot_jax.answers.readers import choice, expression, free_text, number, yes_no
+from semicot_jax.answers.readers import choice, date, expression, free_text, number, yes_no
 from semicot_jax.answers.units import with_unit_after
 from semicot_jax.records import AnswerType, Question
 
@@ -44,6 +44,7 @@ READERS: dict[AnswerType, Reader] = {
     "yes_no": yes_no,
     "math": expression,
     "text": free_text,
+    "date": date,
 }
 
 _DENIAL = re.compile(r"\**(?:not|n['’]t|neither)\b\**\s*", re.IGNORECASE)
@@ -62,6 +63,7 @@ _DEPENDS = re.compile(
 _EMPTY = re.compile(r"(?:\\text\{\s*\})?")
 _APPROXIMATE = re.compile(r"approx|≈|about|roughly")
 _MAX_WORDS_OF_A_VALUE = 2
+_MAX_WORDS_OF_A_DATE = 6  # "Wednesday, the 11th of March 2026"
 
 
 def deciding_claims(
@@ -176,6 +178,8 @@ def is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
         return not (is_heading or is_listed) and bool(_TAGGED_VALUE.fullmatch(statement.text))
     is_short = len(_WORD.findall(statement.text)) <= _MAX_WORDS_OF_A_VALUE
     if is_short or answer_type in ("choice", "yes_no"):
+        return True
+    if answer_type == "date" and len(statement.text.split()) <= _MAX_WORDS_OF_A_DATE:
         return True
     if answer_type == "text":
         return not statement.text.endswith((".", ":"))  # a name is an answer, but a sentence is not

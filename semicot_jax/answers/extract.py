@@ -5,6 +5,7 @@ import re
 from semicot_jax.answers.claims import READERS, deciding_claims, is_claim
 from semicot_jax.answers.other_types import type_of_conclusion, type_of_statement
 from semicot_jax.answers.parsing import retractions
+from semicot_jax.answers.parsing.dates import without_short_periods
 from semicot_jax.answers.parsing.decimals import with_decimal_points
 from semicot_jax.answers.parsing.markers import Statement, find_statements
 from semicot_jax.answers.parsing.markup import plain
@@ -39,7 +40,8 @@ def read_answer(chain: Chain, question: Question, answer_type: AnswerType) -> st
         chain: The chain. If it was cut off, only a clearly complete statement counts.
         question: The question that the chain answers. Its text and choices are used, and its gold
             answer never is.
-        answer_type: One of "number", "choice", "yes_no", "math" and "text".
+        answer_type: One of "number", "choice", "yes_no", "math", "text" and "date". For "label",
+            use the task that `built_in_task` returns for the labels.
 
     Returns:
         The canonical answer, or None if the chain gives no single answer.
@@ -98,11 +100,13 @@ def other_type(chain: Chain, question: Question, answer_type: AnswerType) -> Ans
         found = type_of_statement(claim.text)
     else:
         closing = plain("".join(closing_sentences(text)[-1:]))
-        found = "text" if DATE.search(closing) else type_of_conclusion(text, question)
+        found = "date" if DATE.search(closing) else type_of_conclusion(text, question)
     return None if found == answer_type or (found, answer_type) == ("number", "math") else found
 
 
 def _reply(scope: Scope, question: Question, answer_type: AnswerType) -> str:
+    if answer_type == "date":
+        return without_short_periods(scope.reply)
     is_numeric = answer_type in ("number", "math")
     return with_decimal_points(scope.reply, question.text) if is_numeric else scope.reply
 
@@ -139,7 +143,7 @@ def _is_intermediate(
     text: str, statement: Statement, answer: str, question: Question, answer_type: AnswerType
 ) -> bool:
     """Returns whether the statement gave only an intermediate result."""
-    if answer_type in ("text", "yes_no") or not _DIGIT.search(text, statement.end):
+    if answer_type in ("text", "yes_no", "date") or not _DIGIT.search(text, statement.end):
         return False
     if statement.kind in ("box", "field") and not retractions.goes_on(text, statement):
         return False

@@ -2,16 +2,19 @@
 
 import re
 
+from semicot_jax.answers import extract
 from semicot_jax.answers.claims import READERS
+from semicot_jax.answers.other_types import type_of_statement
+from semicot_jax.answers.parsing.dates import without_short_periods
 from semicot_jax.answers.parsing.decimals import gold_with_decimal_point
 from semicot_jax.answers.parsing.label_set import LabelSet
 from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import DATE, find_numerals, spaced
 from semicot_jax.answers.parsing.options import option_equal_to, option_with_value
-from semicot_jax.answers.readers import expression, free_text, number
+from semicot_jax.answers.readers import date, expression, free_text, number
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Question
+from semicot_jax.records import AnswerType, Chain, Question
 
 _EXPECTED: dict[AnswerType, str] = {
     "number": "one number, such as 18, 1,200.5 or 3/4",
@@ -19,11 +22,13 @@ _EXPECTED: dict[AnswerType, str] = {
     "yes_no": "yes, no, true or false",
     "math": "a number or a LaTeX expression",
     "text": "a word or a short phrase",
+    "date": "a date that exists, with a year of four digits, such as 2026-03-11",
 }
 _PLACE = re.compile(r"\(?\d+\)?\.?")
 # A spreadsheet shows -4 as (4) or 4-, and takes 1/2 for the date 2-Jan.
 _ACCOUNTING = re.compile(r"[€£ ]*\([€£ ]*[\d.,]+%?\)")
 _REWRITTEN = re.compile(r"[€£ ]*[\d.,]+ ?-|#.*")
+_SERIAL = re.compile(r"\d{5}(?:\.\d+)?")  # a date as the number that a spreadsheet stores
 _LABELS_SHOWN = 8
 _BINARY = {"1": "yes", "0": "no", "y": "yes", "n": "no"}
 
@@ -37,13 +42,22 @@ def read_gold(question: Question, answer_type: AnswerType) -> str | None:
     written = (question.answer or "").strip()
     if not written:
         return None
-    if gold := _read(written, question, answer_type):
+    gold = _read(written, question, answer_type)
+    if gold and answer_type == "date" and date.is_ambiguous(gold) and not _is_own(question):
+        raise _unreadable(
+            question,
+            "date, since either number may be the month. Write it as YYYY-MM-DD, or name its order "
+            "in task.instruction, as in 'Answer as MM/DD/YYYY.' or 'Answer as DD/MM/YYYY.'",
+        )
+    if gold:
         return gold
     is_rewritten = answer_type in ("number", "math") and _looks_rewritten(written, "number")
-    cause = " A spreadsheet may have rewritten it." if is_rewritten else ""
+    is_serial = answer_type == "date" and _SERIAL.fullmatch(written)
+    cause = " A spreadsheet may have rewritten it." if is_rewritten or is_serial else ""
     raise _unreadable(
         question,
-        f"{answer_type}.{cause} Write {_EXPECTED[answer_type]}, or change data.answer_type.",
+        f"{answer_type}.{cause} Write {_EXPECTED[answer_type]}, or change data.answer_type"
+        f"{_better_type(written, question, answer_type)}.",
     )
 
 
@@ -52,7 +66,7 @@ def read_gold_label(question: Question, labels: LabelSet) -> str | None:
     written = (question.answer or "").strip()
     if not written:
         return None
-    if gold := labels.named(written[:MAX_STATEMENT_LENGTH]):
+    if gold := labels.named(written):
         return gold
     if nearest := labels.nearest(written):
         hint = f"The nearest is {nearest!r}."
@@ -64,6 +78,21 @@ def read_gold_label(question: Question, labels: LabelSet) -> str | None:
         f"one of the {len(labels.labels):,} labels. {hint} Correct the answer, or list all the "
         "labels in task.labels.",
     )
+
+
+def _is_own(example: Question) -> bool:
+    """Returns whether an example's answer is what its chain gave, as a pseudo-label is."""
+    if not example.chain:
+        return example.chain == ""  # a method has removed the chain
+    return extract.read_answer(Chain(example.chain), example, "date") == example.answer
+
+
+def _better_type(written: str, question: Question, answer_type: AnswerType) -> str:
+    """Returns the end of a sentence that names the type that would read a gold answer, if any."""
+    if answer_type != "date" and _read_value(written, question, "date"):
+        return " to date"
+    is_name = type_of_statement(written[:MAX_STATEMENT_LENGTH]) == "text"
+    return " to label (for a fixed set of classes) or text" if is_name else ""
 
 
 def _unreadable(question: Question, as_what: str) -> UserError:
@@ -79,6 +108,8 @@ def _read(written: str, question: Question, answer_type: AnswerType) -> str | No
         return option_equal_to(written, question)
     if answer_type in ("number", "math"):
         written = gold_with_decimal_point(written, question.text)
+    if answer_type == "date":
+        written = without_short_periods(written)
     for statement in find_statements(written):
         if gold := _read_value(statement.text, question, answer_type):
             return gold
@@ -97,6 +128,8 @@ def _read_value(value: str, question: Question, answer_type: AnswerType) -> str 
         return None
     if answer_type == "text":
         return free_text.normalized(value)
+    if answer_type == "date":
+        return date.value(value, question)
     if answer_type in ("number", "math") and _looks_rewritten(value, answer_type):
         return None
     if answer_type == "math":

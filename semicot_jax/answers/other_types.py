@@ -34,7 +34,7 @@ def type_of_statement(statement: str) -> AnswerType | None:
         return "yes_no"
     if numerals := find_numerals(text):
         if all(DATE.fullmatch(text, start, end) for _, start, end in numerals):
-            return "text"
+            return "date"
         if _FORMULA.search(text):
             return "math"
         return "number" if len(numerals) == 1 and numerals[0].value is not None else None

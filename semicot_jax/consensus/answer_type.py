@@ -11,7 +11,8 @@ _LOOKS = {
     "choice": "the letter of an option",
     "yes_no": "yes or no",
     "math": "a formula",
-    "text": "words or a date",
+    "text": "words",
+    "date": "a date",
 }
 
 
@@ -32,9 +33,10 @@ def checking_answer_type(decisions: Iterable[Decision]) -> Iterator[Decision]:
         yield decision
     if others.total() > max(votes, chains / 4):
         ((kind, _),) = others.most_common(1)
+        also = ", or label if they name one of a fixed set of classes" * (kind == "text")
         raise UserError(
             f"{first[kind].question.origin}: a chain answers with {_LOOKS.get(kind, kind)}, but "
             f"data.answer_type is {first[kind].task.name}. Of {chains:,} chains, "
             f"{others.total():,} give an answer of another type. Add "
-            f"--config.data.answer_type={kind}."
+            f"--config.data.answer_type={kind}{also}."
         )

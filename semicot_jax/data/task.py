@@ -3,6 +3,7 @@
 import dataclasses
 
 from semicot_jax.answers import Task
+from semicot_jax.answers.built_in import with_date_order
 from semicot_jax.answers.readers.label import LIST_THEM, labels_of
 from semicot_jax.answers.resolve import resolve
 from semicot_jax.data.fingerprints import fingerprint
@@ -17,7 +18,7 @@ def load_task(settings: Settings) -> Task:
     fields = settings.task
     if settings.data.answer_type == "label" and not fields.labels:
         fields = dataclasses.replace(fields, labels=_labels_in_data(settings))
-    return resolve(settings.data.answer_type, fields)
+    return with_date_order(resolve(settings.data.answer_type, fields), fields)
 
 
 def _labels_in_data(settings: Settings) -> tuple[str, ...]:

@@ -1,16 +1,16 @@
 """Tests that no chain raises an error, and that reading a long one does not take quadratic time."""
 
 import dataclasses
-import typing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from semicot_jax.answers import TASKS, read_answer, votes
-from semicot_jax.records import AnswerType, Chain, Question, Sampled
+from semicot_jax.answers.built_in import built_in_task
+from semicot_jax.records import Chain, Question, Sampled
 
-TYPES = typing.get_args(AnswerType)
+TYPES = {**TASKS, "label": built_in_task("label", ("A", "yes", "1", "not one"))}
 QUESTION = Question(0, "How many of the 5 are left?", ("1", "2", "none"))
 PIECES = [
     *["The answer is ", "Answer:", "\nA: ", "#### ", "\\boxed{", "<answer>", "</answer>", "\nQ: "],
@@ -34,26 +34,29 @@ PIECES = [
         "fıve",
         "\x00",
     ],
+    *["LABEL: ", "Rating: ", "March ", "2026", "03/04/", "th", "年", "月", "_"],
     *[" or ", "not ", "A", "yes", "one", " hundred", " thouſand", " third", '"', "\ud800"],
 ]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(), st.booleans())
 def test_any_text_gives_an_answer_or_none(text, truncated):
-    for answer_type in TYPES:
+    for task in TYPES.values():
         for opening in ("", "The answer is "):
             chain = Chain(opening + text, "length" if truncated else "stop")
-            answer = read_answer(chain, QUESTION, answer_type)
+            answer = task.read_answer(chain, QUESTION)
             assert answer is None or (answer and answer == answer.strip())
-            assert TASKS[answer_type].needs_follow_up(chain.text, QUESTION) in (True, False)
+            assert task.needs_follow_up(chain.text, QUESTION) in (True, False)
 
 
 @pytest.mark.parametrize("piece", ["9", "(", "{", "9^", "1,", "1/", " ", "\\boxed{", "<think>"])
 def test_a_megabyte_of_one_thing_is_no_number(piece):
     flood = piece * (2**20 // len(piece))
     for text in (flood, "The answer is " + flood):
-        answers = {kind: read_answer(Chain(text), QUESTION, kind) for kind in TYPES}
-        assert answers["number"] is answers["choice"] is answers["yes_no"] is None
+        answers = {kind: task.read_answer(Chain(text), QUESTION) for kind, task in TASKS.items()}
+        assert (
+            answers["number"] is answers["choice"] is answers["yes_no"] is answers["date"] is None
+        )
 
 
 @pytest.mark.parametrize("written", ["9^9^9^9", "1e999999999", "1e-999999999", "9" * 1500, "1/0.0"])

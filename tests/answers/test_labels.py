@@ -1,8 +1,14 @@
 """The answer type `label`, on replies whose right reading is written beside them."""
 
+import pickle
+
 import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 
 from semicot_jax.answers.built_in import built_in_task
+from semicot_jax.answers.readers.label import labels_of
+from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question
 
 QUESTION = Question(id=1, text="Which class is this text in?")
@@ -156,6 +162,8 @@ REPLIES = {
     LETTERS: [
         ("The answer is A.", "A"),
         ("The answer is (b).", "B"),
+        ("The answer is (B) because it is late.", "B"),
+        ("The answer is (A) or (B).", None),
         ("The answer is a B.", "B"),
         ("Grade: **A***", "A*"),
         ("The answer is a matter of taste.", None),
@@ -200,3 +208,122 @@ def read(text, labels=TICKETS, finish_reason="stop"):
 @pytest.mark.parametrize("labels", REPLIES, ids=lambda labels: labels[0])
 def test_replies(labels):
     assert [(text, read(text, labels)) for text, _ in REPLIES[labels]] == REPLIES[labels]
+
+
+@pytest.mark.parametrize("labels", REPLIES, ids=lambda labels: labels[0])
+def test_every_label_is_read_back_from_its_own_worked_example(labels):
+    task = pickle.loads(pickle.dumps(built_in_task("label", labels)))
+    assert task.classes(QUESTION) == task.depends_on == labels
+    for label in labels:
+        example = task.with_answer_line(Question(1, "Which?", answer=label.upper(), chain="Hm."))
+        assert task.read_answer(Chain(example.chain), QUESTION) == label
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("LABEL: card", None),  # it may have gone on to card_arrival
+        ("card", None),
+        ("LABEL: card\nThe customer", "card"),
+        ("LABEL: card_arrival\nLABEL: card_arrival\nLABEL: card", "card_arrival"),
+        ("LABEL: card\nOn the other hand:\nLABEL: card_arr", None),
+        ("Okay, so the label is card. Wait, let me", None),
+    ],
+)
+def test_a_cut_chain_votes_only_with_a_complete_statement(text, expected):
+    assert read(text, NESTED, "length") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The customer writes about billing and is upset.", True),
+        ("LABEL: billing", False),
+        ("LABEL: refund", False),  # asking again would only push it to some label
+        ("I cannot determine that.", False),
+    ],
+)
+def test_only_a_chain_without_an_answer_gets_a_follow_up(text, expected):
+    assert built_in_task("label", TICKETS).needs_follow_up(text, QUESTION) is expected
+
+
+def test_a_chain_ends_where_it_asks_the_next_question():
+    text = "billing\nQ: The app crashes.\nA: bug_report"
+    assert built_in_task("label", TICKETS).own_part(text, QUESTION) == read(text) == "billing"
+
+
+def test_thousands_of_labels_and_a_flood():
+    task = built_in_task("label", [f"intent_{number}" for number in range(5000)])
+    for text, expected in [
+        ("LABEL: Intent 499", "intent_499"),
+        ("LABEL: intent_4999", "intent_4999"),
+        ("LABEL: intent_49999", None),
+        ("intent_1, " * 10**4, None),
+        ("LABEL: intent_7\n" * 10**4, "intent_7"),
+    ]:
+        assert task.read_answer(Chain(text), QUESTION) == expected
+
+
+NAMES = st.lists(st.sampled_from(["card", "lost", "very", "top", "up"]), min_size=1, max_size=3)
+
+
+@seed(0)
+@settings(max_examples=60, deadline=None)
+@given(st.sets(NAMES.map("_".join), min_size=2, max_size=12), NAMES, st.sampled_from(" _-"))
+def test_a_stated_name_votes_only_if_it_is_a_whole_label(labels, words, joint):
+    expected = "_".join(words) if "_".join(words) in labels else None
+    name, other = joint.join(words).title(), min(labels - {expected})
+    for reply in ("LABEL: {0}", "It is not {1}. The answer is **{0}**, because of the card."):
+        assert read(reply.format(name, other), sorted(labels)) == expected
+    assert read(f"LABEL: {name} or {other}", sorted(labels)) is None
+
+
+def test_a_gold_answer_outside_the_set_is_told_the_nearest_label():
+    row = Question(1, "Which?", answer="biling", origin="a.csv, line 3")
+    with pytest.raises(UserError, match=r"a\.csv, line 3: .*'biling'.*nearest is 'billing'"):
+        built_in_task("label", TICKETS).read_gold(row)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "message"),
+    [
+        ("label", (), "needs two labels"),
+        ("label", ("spam",), "only 'spam'"),
+        ("label", ("spam", " "), "one line"),
+        ("label", ("bug_report", "Bug Report"), "both 'bug_report' and 'Bug Report'"),
+        ("text", ("spam", "ham"), "answer_type=label"),
+    ],
+)
+def test_labels_that_cannot_be_used_are_refused(name, labels, message):
+    with pytest.raises(UserError, match=message) as error:
+        built_in_task(name, labels)
+    assert "task.labels" in str(error.value)
+
+
+def rows(*answers):
+    return [Question(n, "Which?", answer=a, origin=f"line {n}") for n, a in enumerate(answers)]
+
+
+def test_the_spellings_of_a_file_are_one_class():
+    found = rows("Bug Report", "bug_report", "bug_report", "bug-report.", None, "10", "2", "2.0")
+    assert labels_of(found) == ("2", "10", "bug_report")
+    task = built_in_task("label", labels_of(found))
+    assert [*map(task.read_gold, found)] == [*["bug_report"] * 4, None, "10", "2", "2"]
+
+
+def test_one_example_of_each_class_is_enough():
+    assert len(labels_of(rows(*(f"intent_{number}" for number in range(300))))) == 300
+
+
+@pytest.mark.parametrize(
+    ("answers", "message"),
+    [
+        (("spam", "SPAM"), "every answer is 'spam'"),
+        ((None,), "No question has an answer"),
+        (("spam", "It is spam.\nLABEL: spam"), "line 1: .*free text"),
+        ([f"The customer was charged {n} times in May." for n in range(4)], "free text"),
+    ],
+)
+def test_answers_that_are_no_set_of_labels_are_refused(answers, message):
+    with pytest.raises(UserError, match=rf"(?s){message}.*task\.labels"):
+        labels_of(rows(*answers))

@@ -1,4 +1,4 @@
-"""Tests `Task` on the five built-in tasks."""
+"""Tests `Task` on the built-in tasks."""
 
 import dataclasses
 import pickle
@@ -16,6 +16,7 @@ EXAMPLES = {
     "yes_no": (Question(0, "Is it?", answer="False"), "no"),
     "math": (Question(0, "Which angle?", answer=r"$\dfrac{\pi}{2}$"), r"\frac{\pi}{2}"),
     "text": (Question(0, "Which city?", answer="New York"), "new york"),
+    "date": (Question(0, "When?", answer="11 March 2026"), "2026-03-11"),
 }
 
 
@@ -36,7 +37,7 @@ def test_a_task_works_after_pickling(name):
     assert task.name == name
     assert task.is_right(task.read_answer(chain, question), task.read_gold(question))
     assert task.cluster([expected, None, expected]) == [0, -1, 0]
-    assert task.verify(chain.text, question) is False
+    assert task.verify(chain.text, question) is (None if name == "date" else False)
 
 
 def test_only_tasks_with_closed_answers_have_classes():

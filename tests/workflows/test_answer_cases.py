@@ -13,7 +13,7 @@ CASES = Path(__file__).parents[1] / "data" / "cases"
 
 @pytest.mark.parametrize(
     ("name", "needed"),
-    [("yesno_as_number", "yes_no"), ("choice_as_number", "choice"), ("dates_default_type", "text")],
+    [("yesno_as_number", "yes_no"), ("choice_as_number", "choice"), ("dates_default_type", "date")],
 )
 def test_answers_of_another_type_stop_the_run(tmp_path, capsys, name, needed):
     path = CASES / f"{name}.jsonl"

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.prose import UNUSABLE
 
+MAX_LABEL_LENGTH = 200
+
 _SPACING = re.compile(r"[\s_\u200b\u2060\ufeff]+")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 _WHOLE_FLOAT = re.compile(r"\A(-?\d+)\.0\Z")  # how pandas saves 1 in a column with a gap
@@ -69,6 +71,8 @@ class LabelSet:
 
     def named(self, value: str) -> str | None:
         """Returns the label that a value is, apart from quotes, markup and a final period."""
+        if len(value := value.strip()) > 2 * MAX_LABEL_LENGTH:
+            return None
         for _ in range(_MAX_WRAPPERS):
             if label := self._exact.get(label_key(value)):
                 return label
@@ -100,7 +104,9 @@ class LabelSet:
 
     def nearest(self, value: str) -> str | None:
         """Returns the label that a value may be a misspelling of."""
-        close = difflib.get_close_matches(label_key(value[:200]), self._exact, n=1, cutoff=0.5)
+        close = difflib.get_close_matches(
+            label_key(value[:MAX_LABEL_LENGTH]), self._exact, n=1, cutoff=0.5
+        )
         return self._exact[close[0]] if close else None
 
 

@@ -4,7 +4,13 @@ import collections
 import re
 from collections.abc import Iterable, Sequence
 
-from semicot_jax.answers.parsing.label_set import LabelSet, Mention, folded, label_key
+from semicot_jax.answers.parsing.label_set import (
+    MAX_LABEL_LENGTH,
+    LabelSet,
+    Mention,
+    folded,
+    label_key,
+)
 from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
     CONCLUDING,
@@ -19,7 +25,6 @@ from semicot_jax.records import Question
 
 LIST_THEM = "List the labels in task.labels, as in --config.task.labels=\"('billing','bug')\""
 
-MAX_LABEL_LENGTH = 200
 _WORDS_OF_A_SENTENCE = 6
 _REACH = 200  # the number of characters after a label in which a second one makes it a hedge
 
@@ -36,7 +41,7 @@ _REASON = r"""(?:because|since|as(?!\ well)|given|due\ to|based\ on|which|for\ (
 _ENDING = re.compile(
     rf"""{_CLOSERS}(?:\ (?:{_KIND}|stars?|out\ of\ \d+)\b)?
         (?: [\s✅✓✔]*+\Z | [.!;:]++{_CLOSERS}(?:\s|\Z) | 。 | です | 입니다
-          | \ ?— | \ -+\ (?!\d) | \ ?\( | ,?\ {_REASON}
+          | \ ?— | \ -+\ (?!\d) | \ ?\( | (?<=[)\]])\s | ,?\ {_REASON}
           | ,\s*+(?:"[^"]+":|因为|(?:the|it|this|so|i|they)\b|(?:[^\s,]+\ ){{3}}) )""",
     re.VERBOSE,
 )
@@ -63,6 +68,7 @@ _CLASSIFIES = re.compile(
 )
 _IS = re.compile(r"\W*(?:(?:it|that|this(?: \w+)?|the (?:overall )?\w+) is|it's)\b")
 _UNSURE = re.compile(r"\b(?:if|unless|whether|could|might|may|maybe|perhaps|either|also|some)\b")
+_SLIPS = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])|(?<=\w)\.\Z")
 _COMMON = frozenset({"other", "others", "none", "no", "yes", "not", "all", "any", "both"})
 
 
@@ -140,8 +146,9 @@ def names_another(text: str, label: str, labels: LabelSet) -> bool:
 def labels_of(questions: Iterable[Question]) -> tuple[str, ...]:
     """Returns the different gold answers of some questions, sorted, as a set of labels.
 
-    Answers that differ only in case, spaces or underscores are one label, in its most frequent
-    spelling. It raises a `UserError` if there are fewer than two, or if they look like free text.
+    Answers that differ only in case, spaces, underscores, hyphens or a final period are one label,
+    in its most frequent spelling. It raises a `UserError` if there are fewer than two labels, or if
+    they look like free text.
     """
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     origin = ""
@@ -149,7 +156,7 @@ def labels_of(questions: Iterable[Question]) -> tuple[str, ...]:
         answer = (question.answer or "").strip()
         if len(answer) > MAX_LABEL_LENGTH or "\n" in answer:
             raise _free_text(question.origin, answer)
-        if key := label_key(answer):
+        if key := label_key(_SLIPS.sub("", answer)):
             spellings[key][" ".join(answer.split())] += 1
             origin = origin or question.origin
     labels = [spellings[key].most_common(1)[0][0] for key in sorted(spellings, key=_natural)]

@@ -82,7 +82,8 @@ def checked(cell: str, semicolons: bool = False) -> str:
 
 
 def made_a_date(cell: str) -> Damaged:
-    return Damaged.of(cell, f"{cell!r} may be a date that a spreadsheet made of 1/2. {AS_TEXT}")
+    cause = "may be a date that a spreadsheet made of 1/2, or shows without its day or year"
+    return Damaged.of(cell, f"{cell!r} {cause}. {AS_TEXT} Write a date as 2026-03-11.")
 
 
 def lost_digits(cell: str) -> Ambiguous:
