@@ -1,13 +1,16 @@
 """The Python API: gate chains that you have, sample chains from a model, or run a config."""
 
+import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from semicot_jax import config
 from semicot_jax.answers import TASKS, Task
+from semicot_jax.answers import resolve as tasks
+from semicot_jax.answers.readers.label import labels_of
 from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import calibrate_imported
 from semicot_jax.consensus.decision import Decision, decide
@@ -16,9 +19,10 @@ from semicot_jax.data.formats.columns import resolve
 from semicot_jax.data.formats.questions import parse_rows
 from semicot_jax.data.greedy_copies import stored_greedily
 from semicot_jax.data.imported import ImportedChains, check_calibration
+from semicot_jax.errors import UserError
 from semicot_jax.evaluation.decision_files import selected_rows
 from semicot_jax.evaluation.gate_metrics import GateMetrics
-from semicot_jax.records import AnswerType, Question, Sampled
+from semicot_jax.records import Question, Sampled
 from semicot_jax.report import summary
 from semicot_jax.runtime import compilation_cache, heartbeat, pipes
 from semicot_jax.runtime.platforms import matmul_precision
@@ -49,24 +53,28 @@ class Selection:
 
 def gate(
     chains: Lines,
-    answer_type: AnswerType = "number",
+    answer_type: Task | str | None = None,
     *,
+    task: Task | str | None = None,
     calibration: Lines | None = None,
     questions: Lines | None = None,
     columns: Mapping[str, str] = {},
     encoding: str = "utf-8",
-    **gate: Any,
+    **fields: Any,
 ) -> Selection:
     """Accepts the questions whose chains agree. It loads no model and writes nothing.
 
     Args:
         chains: A chains file, its lines as dicts or as a table, or what `Model.sample` returned.
-        answer_type: How answers are read: "number", "choice", "yes_no", "math" or "text".
+        answer_type: How answers are read. It is a built-in type such as "number" (the default) or
+            "label", a `Task` of your own, or such a task's "MODULE:NAME".
+        task: Another name for `answer_type`.
         calibration: Chains in the same forms, with gold answers, to certify the threshold on.
         questions: Questions that supply, by id, the text or gold answer that `chains` lacks.
         columns: Your name for each field that you name differently, as in `{"question": "q"}`.
         encoding: The encoding of the text files among these, such as "cp1252".
-        **gate: Fields of the config's `gate`, such as `max_entropy=0.3`.
+        **fields: Fields of the config's `gate` and `task`, such as `max_entropy=0.3` or
+            `labels=["spam", "ham"]`. The labels default to the answers in `calibration`.
 
     Returns:
         The decision on each question, the kept chains and the gate's metrics.
@@ -79,20 +87,25 @@ def gate(
         >>> gate(lines).decisions[0].majority
         '42'
     """
-    data = {"answer_type": answer_type, "encoding": encoding}
-    settings = _settings({"workflow": "select"}, data=data, gate=gate)
-    task, by_id = TASKS[answer_type], None
+    by_id = None
     if questions is not None:
         by_id = joining.by_id(_rows(questions, "questions", columns, encoding), columns)
 
-    def read(lines: Lines, name: str) -> list[Sampled]:
+    def parse(lines: Lines, name: str) -> list[joining.Line]:
         rows = _rows(lines, name, columns, encoding)
-        found = list(chains_file.parse_lines(lambda: rows, columns, by_id))
+        return list(chains_file.parse_lines(lambda: rows, columns, by_id))
+
+    def joined(found: list[joining.Line], lines: Lines | None, task: Task) -> list[Sampled]:
         greedy = stored_greedily(os.fspath(lines)) if isinstance(lines, str | os.PathLike) else None
         return list(ImportedChains(lambda: found, task, greedy))
 
-    pool = read(chains, "chains")
-    labeled = [] if calibration is None else read(calibration, "calibration")
+    with _naming(answer_type, task) as named:
+        changes = {"workflow": "select", "data.encoding": encoding, **_dotted("gate", fields)}
+        settings = config.changed(Settings(), changes | named)
+        with_gold = [] if calibration is None else parse(calibration, "calibration")
+        task = _task(settings, [line.sampled.question for line in with_gold], "calibration")
+    pool = joined(parse(chains, "chains"), chains, task)
+    labeled = joined(with_gold, calibration, task)
     lines = check_calibration(labeled, task, settings.gate)
     calibrated = calibrate_imported(settings.gate, task, lines, pool)
     metrics = GateMetrics(calibrated, [each.question for each in lines.values()])
@@ -108,7 +121,8 @@ class Model:
 
     Args:
         name: The model's name on the Hugging Face hub, or its folder.
-        fields: Config fields by dotted name, such as `{"mesh.model": 2}`.
+        fields: Config fields by dotted name, such as `{"mesh.model": 2}`. For an export, the
+            fields of its prompt and its answer type default to those that it was trained with.
 
     Example:
         model = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -117,38 +131,50 @@ class Model:
 
     def __init__(self, name: str | os.PathLike[str], fields: Mapping[str, Any] = {}) -> None:
         from semicot_jax.generation.generator import load_teacher  # `gate` needs no model library
+        from semicot_jax.model.recorded_prompt import with_recorded_prompt
 
-        settings = _settings({"model.name": name, "train.steps": 0, **fields})
+        fields = {"model.name": name, "train.steps": 0, **fields}
+        self._task: Task | str | None = fields.pop("data.answer_type", None)
+        with _naming(self._task) as named:
+            settings = with_recorded_prompt(config.changed(Settings(), fields | named))
+        settings = config.changed(settings, fields | named)  # even a default value outranks it
         compilation_cache.configure(settings.compilation_cache)
-        self._teacher = load_teacher(settings, TASKS[settings.data.answer_type], None)
+        self._teacher = load_teacher(settings, TASKS["number"], None)  # `sample` sets the task
         self._sampler = self._teacher.backend.sampler
 
     def sample(
         self,
         questions: Questions,
         demonstrations: Questions = (),
-        answer_type: AnswerType = "number",
+        answer_type: Task | str | None = None,
         seed: int = 0,
-        **sampling: Any,
+        *,
+        task: Task | str | None = None,
+        **fields: Any,
     ) -> list[Sampled]:
         """Samples K chains for each question. The same arguments give the same chains.
 
         Args:
             questions: Texts, or dicts with a `question` and perhaps `choices`, `id` and `answer`.
             demonstrations: Such dicts with a `chain` and an `answer`, to show in the prompt.
-            answer_type: How answers are read: "number", "choice", "yes_no", "math" or "text".
+            answer_type: An answer type or a task, as for `gate`. The default is the model's.
             seed: The random seed.
-            **sampling: Fields of the config's `sampling`, such as `num_chains=16`.
+            task: Another name for `answer_type`.
+            **fields: Fields of the config's `sampling` and `task`, such as `num_chains=16` or
+                `answer_format="LABEL: {answer}"`. The labels default to the demonstrations'.
 
         Returns:
             Each question with its chains, in the order of `questions`. `gate` takes this list.
         """
         from semicot_jax.generation.generator import Generator, with_own_ids
 
-        changes = {"data.answer_type": answer_type, "seed": seed}
-        settings = _settings(changes, self._teacher.settings, sampling=sampling)
-        task = TASKS[answer_type]
-        asked, examples = _questions(questions, task), _questions(demonstrations, task)
+        asked, examples = _questions(questions), _questions(demonstrations)
+        with _naming(answer_type, task, default=self._task) as named:
+            base = self._teacher.settings
+            settings = config.changed(base, {"seed": seed, **_dotted("sampling", fields), **named})
+            task = _task(settings, examples, "demonstrations")
+        for question in (*asked, *examples):
+            task.check(question)
         shown = tuple(task.with_answer_line(each.require_worked()) for each in examples)
         request = Generator(settings, task, self._teacher.backend, shown).request()
         blind = [question.without_gold() for question in with_own_ids(asked)]
@@ -163,6 +189,9 @@ def run(
     config_name: str | os.PathLike[str],
     workdir: str | os.PathLike[str],
     fields: Mapping[str, Any] = {},
+    *,
+    task: Task | str | None = None,
+    **task_fields: Any,
 ) -> dict[str, Any]:
     """Runs a config as the command line does. Calling it again resumes the run.
 
@@ -170,6 +199,8 @@ def run(
         config_name: A config file or the name of a shipped config, optionally followed by `:ARG`.
         workdir: The folder that the run writes to.
         fields: Changes to the config by dotted name, such as `{"train.steps": 0}`.
+        task: An answer type or a task, as for `gate`. It sets `data.answer_type`.
+        **task_fields: Fields of the config's `task`, such as `system="You sort tickets."`.
 
     Returns:
         The contents of `results.json`.
@@ -180,16 +211,53 @@ def run(
     from semicot_jax.workflows import run as runner
 
     name, folder = os.fspath(config_name), os.fspath(workdir)
-    with pipes.may_close(), heartbeat.running():
+    with (
+        pipes.may_close(),
+        heartbeat.running(),
+        _naming(task, default=fields.get("data.answer_type")) as named,
+    ):
+        fields = {**fields, **_dotted("task", task_fields), **named}
         loaded = runner.with_stored_defaults(name, fields, folder) or config.load(name, fields)
         return runner.run(loaded, folder)
 
 
-def _settings(
-    fields: Mapping[str, Any], base: Settings | None = None, **sections: Mapping[str, Any]
-) -> Settings:
-    named = {f"{s}.{name}": value for s, each in sections.items() for name, value in each.items()}
-    return config.changed(base or Settings(), {**fields, **named})
+@contextlib.contextmanager
+def _naming(
+    *given: Task | str | None, default: Task | str | None = None
+) -> Iterator[dict[str, Any]]:
+    """Yields the config field that names the task, if there is one. It holds within the block."""
+    task, *others = [each for each in given if each is not None] or [default]
+    if others:
+        raise UserError("answer_type and task mean the same. Give only one of them.")
+    if task is None:
+        yield {}
+    elif not isinstance(task, Task | str):
+        raise UserError(
+            f"The task is {task!r:.80}, but must be a semicot_jax.Task or the name of an answer "
+            'type, such as "number".'
+        )
+    else:
+        with tasks.named(task) as name:
+            yield {"data.answer_type": name}
+
+
+def _dotted(section: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns keywords by dotted name. Each is a field of `task`, or else of `section`."""
+    of_task = dataclasses.asdict(Settings().task)
+    return {f"{'task' if n in of_task else section}.{n}": value for n, value in keywords.items()}
+
+
+def _task(settings: Settings, labeled: Sequence[Question], argument: str) -> Task:
+    """Returns the task. If it needs labels and has none, it takes those of `labeled`."""
+    answer_type, fields = settings.data.answer_type, settings.task
+    if tasks.base_type(answer_type) == "label" and not fields.labels:
+        if not labeled:
+            raise UserError(
+                "The answer type is label, but nothing says what the labels are. Pass "
+                f"labels=[...], or {argument} whose answers cover them."
+            )
+        fields = dataclasses.replace(fields, labels=labels_of(labeled))
+    return tasks.resolve(answer_type, fields)
 
 
 def _rows(lines: Lines, name: str, columns: Mapping[str, str], encoding: str) -> list[files.Row]:
@@ -198,9 +266,6 @@ def _rows(lines: Lines, name: str, columns: Mapping[str, str], encoding: str) ->
     return in_memory.rows(lines, name)
 
 
-def _questions(asked: Questions, task: Task) -> list[Question]:
+def _questions(asked: Questions) -> list[Question]:
     rows = in_memory.rows([asked] if isinstance(asked, str) else asked, "questions", texts=True)
-    found = [question for question, _ in parse_rows(lambda: rows, resolve({}))]
-    for question in found:
-        task.check(question)
-    return found
+    return [question for question, _ in parse_rows(lambda: rows, resolve({}))]

@@ -26,7 +26,7 @@ def checking_answer_type(decisions: Iterable[Decision]) -> Iterator[Decision]:
     chains = votes = 0
     for decision in decisions:
         chains += len(decision.answers)
-        votes += len(decision.answers) - decision.answers.count(None)
+        votes += len(decision.answers) - decision.answers.count(None) + len(decision.vetoes)
         for kind in decision.other_types:
             others[kind] += 1
             first.setdefault(kind, decision)

@@ -4,16 +4,17 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from semicot_jax.answers import Task
+from semicot_jax.answers import Task, guard
 from semicot_jax.answers.units import spelled
-from semicot_jax.answers.votes import Votes, read_votes
+from semicot_jax.answers.votes import Veto, Votes, read_votes
 from semicot_jax.consensus.confidence import confidence, most_confident, vote_weights
 from semicot_jax.consensus.gate import ROUNDING, Reason, gate_all
 from semicot_jax.consensus.ranking import ChainQuality, rank
 from semicot_jax.consensus.stopping import EntropyBounds, entropy_bounds
+from semicot_jax.consensus.task_errors import TaskErrors
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled, TrainingExample
 from semicot_jax.runtime.workers import parallel_map
@@ -23,7 +24,7 @@ Item = TypeVar("Item")
 Voted = list[tuple[Sampled, Votes]]
 Judge = Callable[[Voted], Voted]  # merges the clusters whose answers mean the same
 
-PLAIN_VOTE = Gate(audit="off")  # for reading a majority answer, when no chain will be kept
+PLAIN_VOTE = Gate(audit="off")  # for reading a majority answer. A user's verifier still applies.
 
 _CHUNK = 64  # the number of questions that a process reads at once
 _CHUNKS_WITHOUT_WORKERS = 16  # workers start only after these, since starting them takes time
@@ -40,7 +41,8 @@ class Decision:
         question: The question.
         chains: Its sampled chains.
         task: The task by which the answers were read.
-        answers: Each chain's answer, or None if it has none. `answers.unit_of` gives its unit.
+        answers: Each chain's answer, or None if it has none or was vetoed. `answers.unit_of` gives
+            its unit.
         sound: Whether each chain's steps are right, or None where the audit checked nothing.
         clusters: Each chain's cluster id. Chains with equal answers share one, and a chain with no
             vote has -1.
@@ -54,6 +56,8 @@ class Decision:
         copies: The number of greedy copies that were left out of `chains`.
         weights: The weight of each chain's vote under `gate.signal`, or None if all are equal. A
             chain with the weight 0 is too unsure to vote or to be kept.
+        vetoes: The answer of each chain that a user's verifier vetoed, and its reason.
+        failures: The error of each chain on which a user's task raised one.
     """
 
     question: Question
@@ -70,6 +74,8 @@ class Decision:
     other_types: tuple[str, ...] = ()
     copies: int = 0
     weights: Sequence[float] | None = None
+    vetoes: Mapping[int, Veto] = dataclasses.field(default_factory=dict)
+    failures: Mapping[int, guard.Failure] = dataclasses.field(default_factory=dict)
 
     @property
     def accepted(self) -> bool:
@@ -95,6 +101,10 @@ class Decision:
         return [
             i for i, cluster in enumerate(self.clusters) if cluster == self.clusters[chain] >= 0
         ]
+
+    def is_barred(self, chain: int) -> bool:
+        """Returns whether a user's task vetoed a chain or failed on it, so it is no example."""
+        return chain in self.vetoes or chain in self.failures
 
     def weight(self, chain: int) -> float:
         """Returns the weight of a chain's vote."""
@@ -130,6 +140,22 @@ class Decision:
     def is_right(self, answer: str | None) -> bool | None:
         """Returns whether `answer` matches the gold answer, or None if the question has none."""
         return None if self._gold is None else self.task.is_right(answer, self._gold)
+
+    def count_errors(self, errors: TaskErrors) -> None:
+        """Adds the chains to a count of a user's errors, with any error in scoring an answer."""
+        if self.task.is_guarded:
+            answered = [a is not None or i in self.vetoes for i, a in enumerate(self.answers)]
+            errors.add(self.question, answered, {**self.failures, **self._scoring_failures})
+
+    @functools.cached_property
+    def _scoring_failures(self) -> dict[int, guard.Failure]:
+        """These stay apart from `failures`, since no gold answer may decide what is learned."""
+        found: dict[str | None, list[guard.Failure]] = {}
+        if isinstance(self.task.matches_gold, guard.Guarded):
+            for answer in set(self.answers) - {None}:
+                with guard.noting() as found[answer]:
+                    self.is_right(answer)
+        return {i: found[a][0] for i, a in enumerate(self.answers) if found.get(a)}
 
     @functools.cached_property
     def kept(self) -> list[TrainingExample]:
@@ -174,8 +200,10 @@ def decide(
 ) -> Iterator[Decision]:
     """Reads, audits and clusters each question's answers, and applies the gate.
 
-    It streams the decisions in the pool's order, and reads a large pool in worker processes.
+    It streams the decisions in the pool's order, and reads a large pool in worker processes. At
+    the end, it reports the chains on which a user's task raised an error.
     """
+    errors = TaskErrors()
     reader = functools.partial(read_votes, task=task, audit=gate.audit)
     chunks = parallel_map(reader, _in_chunks(pool, _CHUNK), _CHUNKS_WITHOUT_WORKERS)
     voted: Iterable[Voted] = (list(zip(*chunk, strict=True)) for chunk in chunks)
@@ -198,10 +226,16 @@ def decide(
                 other_types=votes.other_types,
                 copies=sampled.copies,
                 weights=weights[place] if weights else None,
+                vetoes=votes.vetoes,
+                failures=votes.failures,
             )
             if stop and stop.rule == "lossless":
                 decision = _as_with_all_chains(decision, stop.undrawn, gate)
+            if decision.vetoes and decision.reason == Reason.NO_ANSWER:
+                decision = dataclasses.replace(decision, reason=Reason.VETOED)
+            decision.count_errors(errors)
             yield decision
+    errors.report()
 
 
 def _in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

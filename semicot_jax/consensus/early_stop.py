@@ -48,7 +48,7 @@ class Stopper:
 
     def watch(self, question: Question) -> Callable[[Sequence[Chain]], bool]:
         """Returns a test of whether a growing list of chains is enough. It reads each one once."""
-        # An audit after the vote changes no decision.
+        # An audit after the vote changes no decision. A user's verifier applies in any case.
         audit: votes.Audit = "before_vote" if self.gate.audit == "before_vote" else "off"
         blind = question.without_gold()
         read: list[votes.Vote] = []

@@ -25,6 +25,7 @@ class Reason(enum.IntEnum):
     SINGLE_VOTE = 3
     HIGH_ENTROPY = 4
     UNDECIDED = 5  # the question was stopped early, under another threshold
+    VETOED = 6  # a user's verifier refused every answer
 
 
 class Verdict(NamedTuple):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from semicot_jax.answers import Task, unit_of
 from semicot_jax.consensus.answer_type import checking_answer_type
@@ -52,8 +52,14 @@ def _decision_row(decision: Decision) -> dict[str, Any]:
         "accepted": decision.accepted,
         "reason": decision.reason.name.lower(),
         "arithmetic_ok": decision.sound,
+        **({"vetoed": _by_chain(decision.vetoes)} if decision.task.veto else {}),
+        **({"task_errors": _by_chain(decision.failures)} if decision.failures else {}),
         **({"early_stop": dataclasses.asdict(decision.early_stop)} if decision.early_stop else {}),
     }
+
+
+def _by_chain(found: Mapping[int, NamedTuple]) -> list[dict[str, Any]]:
+    return [{"chain": chain, **each._asdict()} for chain, each in found.items()]
 
 
 def _unit(answer: str | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from semicot_jax.answers.units import spelled
 from semicot_jax.consensus.calibration import Calibration
 from semicot_jax.consensus.decision import Decision
+from semicot_jax.consensus.task_errors import TaskErrors
 from semicot_jax.evaluation.class_metrics import ClassMetrics
 from semicot_jax.evaluation.statistics import share, wilson
 from semicot_jax.records import Question
@@ -30,6 +31,8 @@ class GateMetrics:
     def __init__(self, calibration: Calibration, labeled: Sequence[Question] = ()) -> None:
         self._classes = ClassMetrics(labeled)
         self._calibration, self._undrawn, self._copies = calibration, 0, 0
+        self._errors = TaskErrors()
+        self._verifier: collections.Counter[str] = collections.Counter()
         self._reasons: collections.Counter[str] = collections.Counter()
         self._audit: collections.Counter[str] = collections.Counter()
         self._chains: collections.Counter[_ChainKind] = collections.Counter()
@@ -42,6 +45,9 @@ class GateMetrics:
     def add(self, decision: Decision) -> Decision:
         """Counts a decision and returns it, so that a stream can be measured as it passes."""
         self._classes.add(decision)
+        decision.count_errors(self._errors)
+        if decision.task.veto:
+            self._verifier.update(chains=len(decision.chains), vetoed=len(decision.vetoes))
         answers = [*map(spelled, decision.answers)]  # 5 kN and 5 N are both stored as 5
         distinct = dict(zip(answers, decision.answers, strict=True)) | {None: None}
         right = {wording: decision.is_right(answer) for wording, answer in distinct.items()}
@@ -55,7 +61,10 @@ class GateMetrics:
             elif passed:
                 self._accepted[threshold, correct] += 1
         chains = list(zip(decision.chains, answers, decision.sound, strict=True))
-        kinds = [_ChainKind(right[a], a is None, c.truncated, ok is False) for c, a, ok in chains]
+        kinds = [
+            _ChainKind(right[a], a is None and i not in decision.vetoes, c.truncated, ok is False)
+            for i, (c, a, ok) in enumerate(chains)
+        ]
         self._chains.update(kinds)
         self._first_chains.update(kinds[:1])
         self._undrawn += decision.early_stop.undrawn if decision.early_stop else 0
@@ -98,6 +107,8 @@ class GateMetrics:
                 for name, correct in (("right", True), ("wrong", False), ("unknown", None))
             },
             "audit": {**{n: self._audit[n] for n in _AUDIT_COUNTS}, "right_by_wrong_step": lucky},
+            **({"verifier": dict(self._verifier)} if self._verifier else {}),
+            **self._errors.metrics(),
             **self._classes.result(),
             **self._calibration.metrics,
         }

@@ -40,9 +40,11 @@ class Samples:
 
 
 def _row(kind: str, decision: Decision) -> dict[str, Any]:
-    # The row shows one chain for each answer and audit verdict, with the majority answer first.
+    # The row shows one chain for each answer, audit verdict and veto, the majority answer first.
     answers, majority = [*map(spelled, decision.answers)], spelled(decision.majority)
-    verdicts = list(zip(answers, decision.sound, strict=True))
+    vetoes = [*map(decision.vetoes.get, range(len(answers)))]
+    verdicts = list(zip(answers, decision.sound, vetoes, strict=True))
+    votes = list(zip(answers, vetoes, strict=True))
     shown = sorted(dict.fromkeys(verdicts), key=lambda verdict: verdict[0] != majority)[:_CHAINS]
     return {
         "kind": kind,
@@ -55,12 +57,13 @@ def _row(kind: str, decision: Decision) -> dict[str, Any]:
         "of": len(decision.chains),
         "chains": [
             {
-                "text": _clipped(decision.chains[verdicts.index((answer, sound))].text),
+                "text": _clipped(decision.chains[verdicts.index((answer, sound, veto))].text),
                 "answer": answer,
-                "votes": answers.count(answer),
+                "votes": votes.count((answer, veto)),
                 "arithmetic_ok": sound,
+                **({"vetoed": veto._asdict()} if veto else {}),
             }
-            for answer, sound in shown
+            for answer, sound, veto in shown
         ],
     }
 

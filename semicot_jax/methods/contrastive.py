@@ -46,11 +46,14 @@ def _paired(first: Sequence[TrainingExample], second: Sequence[TrainingExample])
 
 @as_filter("shares", remedy="Raise sampling.max_new_tokens")
 def any_chain(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
-    """Keeps every finished chain, for a consistency loss. Its value is its answer's vote share."""
+    """Keeps every finished chain, for a consistency loss. Its value is its answer's vote share.
+
+    A chain that a user's task vetoed, or failed on, is not kept.
+    """
 
     def groups(decision: Decision) -> list[Group]:
         shares = _chain_shares(decision)
-        chains = _finished(decision, range(len(shares)))
+        chains = _finished(decision, (i for i in range(len(shares)) if not decision.is_barred(i)))
         return [(TrainingExample(decision.worked(i), value=shares[i]),) for i in chains]
 
     return PseudoLabels([*map(groups, decisions)])

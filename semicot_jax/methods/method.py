@@ -1,18 +1,17 @@
 """`Method`, which is a method's settings with the functions that they name."""
 
 import dataclasses
-import pkgutil
-import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from semicot_jax import presets
 from semicot_jax.answers import Task
 from semicot_jax.errors import UserError
-from semicot_jax.methods import augmentations, contrastive, filters, schedules, user_code
+from semicot_jax.methods import augmentations, contrastive, filters, schedules
 from semicot_jax.methods.losses import consistency, heads, preference, supervised
 from semicot_jax.methods.pseudo_labels import Filter
 from semicot_jax.model.decoder import Decoder
+from semicot_jax.runtime import user_code
 from semicot_jax.settings import Settings, Train
 from semicot_jax.training import passes
 from semicot_jax.training.passes import RIGHT_LABELS, Loss
@@ -120,7 +119,8 @@ def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Meth
     if methods and methods[0].filter.needs_classes and not task.classes:
         raise UserError(
             f"{train.method} corrects for how often each class is predicted, but answers of type "
-            f"{task.name} share no classes. It needs data.answer_type choice or yes_no."
+            f"{task.name} share no classes. It needs data.answer_type choice, yes_no or label, "
+            "or a task of your own that has classes."
         )
     return methods
 
@@ -128,21 +128,7 @@ def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Meth
 def _find(part: str, name: str) -> Any:
     if ":" not in name:
         return next(getattr(module, name) for module in _MODULES[part] if hasattr(module, name))
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"train.{part} is {name!r}: {error}. Its module must be importable from here."
-        ) from error
-    except Exception as error:  # the module's own code failed
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = (
-            "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
-        )
-        raise UserError(
-            f"train.{part} is {name!r}, whose module fails with {type(error).__name__}: "
-            f"{error}{where}. Correct the module."
-        ) from error
+    return user_code.find(f"train.{part}", name)
 
 
 def _mismatch(config: presets.MethodConfig, gives: str, takes: tuple[str, ...]) -> str:

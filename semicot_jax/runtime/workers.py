@@ -5,11 +5,12 @@ import concurrent.futures
 import itertools
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -28,7 +29,8 @@ def parallel_map(
     """Yields each job with its result, in order.
 
     The first `local` jobs run in this process. The rest run in worker processes where that is safe,
-    and the workers stay only a few jobs ahead of the caller.
+    and the workers stay only a few jobs ahead of the caller. A function that cannot be pickled, or
+    that a worker cannot load, runs in this process too.
     """
     jobs, count = iter(jobs), min(cores(), _MOST_WORKERS) if _may_spawn() else 1
     yield from (
@@ -36,14 +38,33 @@ def parallel_map(
     )
     if not (following := list(itertools.islice(jobs, 1))):
         return
+    try:
+        pickled = pickle.dumps(function)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        yield from ((job, function(job)) for job in itertools.chain(following, jobs))
+        return
     context = multiprocessing.get_context("spawn")  # a fork would copy the locks of JAX's threads
     with concurrent.futures.ProcessPoolExecutor(count, context, _start_worker) as workers:
-        started = ((job, workers.submit(function, job)) for job in itertools.chain(following, jobs))
+        rest = itertools.chain(following, jobs)
+        started = ((job, workers.submit(_call, pickled, job)) for job in rest)
         running = collections.deque(itertools.islice(started, 2 * count))
         while running:
             job, future = running.popleft()
             running += itertools.islice(started, 1)
-            yield job, future.result()
+            is_loaded = not isinstance(future.exception(), _NotLoaded)
+            yield job, future.result() if is_loaded else function(job)
+
+
+class _NotLoaded(Exception):
+    """A worker could not load the function, such as one that a notebook defined."""
+
+
+def _call(pickled: bytes, job: Any) -> Any:
+    try:
+        function = pickle.loads(pickled)
+    except Exception as error:
+        raise _NotLoaded from error
+    return function(job)
 
 
 def _may_spawn() -> bool:

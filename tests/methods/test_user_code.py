@@ -8,7 +8,7 @@ import pytest
 from semicot_jax.errors import UserError
 from semicot_jax.main import main
 from semicot_jax.methods.method import Method
-from semicot_jax.methods.user_code import sources
+from semicot_jax.runtime.user_code import sources
 from semicot_jax.settings import Train
 from tests.outputs import losses
 from tests.selecting import line, write
