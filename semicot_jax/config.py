@@ -22,7 +22,11 @@ _AXIS = "sweep.grid."
 
 # When a default changes, its first value goes here, by dotted name. So does, for a new field whose
 # default changes the job, the value that keeps the job as it was. Stored workdirs use these.
-_FIRST_DEFAULTS: dict[str, Any] = {"gate.top_share": 1.0}
+_FIRST_DEFAULTS: dict[str, Any] = {
+    "gate.top_share": 1.0,
+    "demonstrations.rationalize": False,
+    "demonstrations.cover_classes": False,
+}
 _defaults: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("defaults")
 
 

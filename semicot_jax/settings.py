@@ -288,12 +288,19 @@ class Demonstrations:
             for an exported student, which was trained without it.
         strategy: How the kept chains of `semicot_demos` are chosen. `auto` tries every strategy on
             the validation questions, and adds no chain unless one of them clearly helps.
+        rationalize: If the teacher misses the answer of a labeled question that has no chain, let
+            it write one given the answer, or else learn the answer alone. If it is false, no
+            student learns that question, and the teacher's chains for the others are not audited.
+        cover_classes: If the task has classes, show examples of as many as possible. If it is
+            false, the prompt shows the first labeled examples, whatever their classes.
     """
 
     num_labeled: int = field(8, NOT_NEGATIVE)
     num_pseudo: int = field(4, POSITIVE)
     instruct: bool = True
     strategy: Literal["auto", Strategy] = "auto"
+    rationalize: bool = True
+    cover_classes: bool = True
 
 
 @dataclasses.dataclass(frozen=True)

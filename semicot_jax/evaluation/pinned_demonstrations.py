@@ -7,7 +7,7 @@ from typing import Any
 from semicot_jax.evaluation.decision_files import example_from_row, example_row
 from semicot_jax.evaluation.demonstrations import FEW_SHOT, Demonstrations, choose_demonstrations
 from semicot_jax.generation.generator import Generator
-from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate
+from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate, with_classes
 from semicot_jax.records import Question
 from semicot_jax.workdir.pins import SEMICOT_DEMOS, Pins
 
@@ -18,7 +18,12 @@ def keep_or_choose(
     """Returns the pinned choice of an earlier release, or else that of `choose_demonstrations`."""
     settings, earlier = teacher.settings, pins.earlier(SEMICOT_DEMOS)
     count, seed = settings.demonstrations.num_pseudo, settings.seed
+
+    def classified(some: Sequence[Candidate]) -> Sequence[Candidate]:
+        return with_classes(some, teacher.task) if settings.demonstrations.cover_classes else some
+
     if not (earlier and "semicot_demos" in settings.evaluation.arms):
+        candidates = classified(candidates)
         chosen = choose_demonstrations(teacher, candidates, validation)
         if chosen.metrics:
             pins.pin(SEMICOT_DEMOS, as_pin(chosen.metrics, candidates, count, seed))
@@ -35,7 +40,7 @@ def keep_or_choose(
     model = teacher
     if earlier["per_question"]:
         choose: Any = STRATEGIES[metrics["tested"]](
-            [Candidate(0, e) for e in examples], count, seed
+            classified([Candidate(0, e) for e in examples]), count, seed
         )
         model = dataclasses.replace(teacher, more_demonstrations=choose)
     elif examples:

@@ -1,7 +1,8 @@
 """The strategies that choose which kept chains become demonstrations.
 
 A strategy takes the candidates, the number to choose and a seed. It returns the demonstrations, or
-a function that chooses them for each question. Similarity is the cosine of TF-IDF vectors.
+a function that chooses them for each question. Similarity is the cosine of TF-IDF vectors. If the
+candidates have classes, a strategy's best candidate of each class goes before its others.
 """
 
 import random
@@ -11,15 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from semicot_jax.answers import Task
 from semicot_jax.data.similarity import Embedder, k_means, trigrams, words
+from semicot_jax.labeling.classes import class_finder
 from semicot_jax.records import Question
 
 
 class Candidate(NamedTuple):
-    """An accepted question, with its best chain."""
+    """An accepted question, with its best chain, and its class if the classes are to be covered."""
 
     entropy: float
     example: Question
+    class_name: str = ""
 
 
 # The demonstrations for all questions, or a function that returns those for one question.
@@ -34,21 +38,23 @@ _TRADE_OFF = 0.2
 def lowest_entropy(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
     """Returns the candidates with the lowest answer entropy, and breaks ties at random."""
     ranked = sorted(_shuffled(candidates, seed), key=lambda each: round(each.entropy, 5))
-    return _examples(ranked[:count])
+    return _varied(ranked, count)
 
 
 def at_random(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
-    """Returns a uniform sample of the candidates."""
-    return _examples(_shuffled(candidates, seed)[:count])
+    """Returns a random sample of the candidates."""
+    return _varied(_shuffled(candidates, seed), count)
 
 
 def nearest(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
     """Returns a function that chooses the candidates most similar to a question, nearest last."""
     candidates, embed = _embedded(candidates, seed)
+    classes = _class_ids(candidates)
 
     def choose(question: Question) -> list[Question]:
         order = np.argsort(-(embed.corpus @ embed(question.text)).round(5), kind="stable")
-        return [candidates[index].example for index in order[:count][::-1]]
+        chosen = order[_varied_places(classes[order], count)]
+        return [candidates[index].example for index in chosen[::-1]]
 
     return choose
 
@@ -61,11 +67,13 @@ def auto_cot(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
     """
     candidates, embed = _embedded(candidates, seed)
     clusters, distances = k_means(embed.corpus, count, seed)
-    best: dict[int, Candidate] = {}
+    best: dict[int, int] = {}
     not_simple = np.array([not _is_simple(each.example) for each in candidates])
-    for index in np.lexsort((distances, not_simple)):
-        best.setdefault(clusters[index], candidates[index])
-    return _examples(list(best.values()))
+    order = np.lexsort((distances, not_simple)).tolist()
+    for index in order:
+        best.setdefault(clusters[index], index)
+    ranked = dict.fromkeys([*best.values(), *order])
+    return _varied([candidates[index] for index in ranked], len(best))
 
 
 def cosp(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
@@ -82,7 +90,8 @@ def cosp(candidates: Sequence[Candidate], count: int, seed: int) -> Choice:
     for _ in range(min(count, len(cost))):
         taken.append(best := int(np.argmin(cost + _TRADE_OFF * _z(similarity))))
         cost[best], similarity = np.inf, np.maximum(similarity, embed.corpus @ embed.corpus[best])
-    return _examples([candidates[index] for index in taken])
+    ranked = dict.fromkeys([*taken, *np.argsort(cost + _TRADE_OFF * _z(similarity)).tolist()])
+    return _varied([candidates[index] for index in ranked], count)
 
 
 STRATEGIES: dict[str, Callable[[Sequence[Candidate], int, int], Choice]] = {
@@ -94,8 +103,28 @@ STRATEGIES: dict[str, Callable[[Sequence[Candidate], int, int], Choice]] = {
 }
 
 
-def _examples(chosen: Sequence[Candidate]) -> list[Question]:
-    return [each.example for each in chosen]
+def with_classes(candidates: Sequence[Candidate], task: Task) -> Sequence[Candidate]:
+    """Returns the candidates with the classes of their pseudo-labels, if the task has classes."""
+    examples = [each.example for each in candidates]
+    if not (class_of := class_finder(task, examples, lambda example: example.answer)):
+        return candidates
+    return [each._replace(class_name=class_of(each.example)) for each in candidates]
+
+
+def _varied(ranked: Sequence[Candidate], count: int) -> list[Question]:
+    """Returns `count` of the ranked candidates: the first of each class, and then the next best."""
+    return [ranked[place].example for place in _varied_places(_class_ids(ranked), count)]
+
+
+def _varied_places(classes: np.ndarray, count: int) -> np.ndarray:
+    is_repeat = np.ones(len(classes), bool)
+    is_repeat[np.unique(classes, return_index=True)[1]] = False
+    return np.argsort(is_repeat, kind="stable")[:count]
+
+
+def _class_ids(candidates: Sequence[Candidate]) -> np.ndarray:
+    ids: dict[str, int] = {}
+    return np.array([ids.setdefault(each.class_name, len(ids)) for each in candidates], int)
 
 
 def _shuffled(candidates: Sequence[Candidate], seed: int) -> list[Candidate]:
@@ -105,7 +134,8 @@ def _shuffled(candidates: Sequence[Candidate], seed: int) -> list[Candidate]:
 
 def _embedded(candidates: Sequence[Candidate], seed: int) -> tuple[list[Candidate], Embedder]:
     """Returns a random subset of the candidates, and an embedder whose corpus is their text."""
-    some = _shuffled(candidates, seed)[:_MOST_CANDIDATES]
+    shuffled = _shuffled(candidates, seed)
+    some = [shuffled[at] for at in _varied_places(_class_ids(shuffled), _MOST_CANDIDATES)]
     return some, Embedder([each.example.text for each in some])
 
 

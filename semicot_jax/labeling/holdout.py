@@ -6,9 +6,10 @@ from typing import NamedTuple
 from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import Splits, normalized
+from semicot_jax.labeling.written import has_chain
 from semicot_jax.records import Question
 from semicot_jax.runtime.omissions import left_out
-from semicot_jax.settings import Settings
+from semicot_jax.settings import Demonstrations, Settings
 
 _MOST_CALIBRATION = 1000
 _CALIBRATION_FIRST = 100  # calibration gets so many questions before validation gets any
@@ -36,29 +37,37 @@ class HeldOut(NamedTuple):
 def first_examples(
     examples: Sequence[Question], labeled: Sequence[Question], count: int
 ) -> Sequence[Question]:
-    """Returns the demonstrations: the first `count` worked examples that calibration can spare.
+    """Returns the first `count` worked examples that calibration can spare.
+
+    `rationales.to_show` makes them the demonstrations of a task that has no classes to cover.
 
     A labeled question for which the teacher wrote no right chain is not among `examples`. A later
     one takes its place, unless it is among the last 100 and the prompt has a demonstration without
     it. The gate's settings play no part, or changing them would invalidate the cached chains.
     """
-    allowed = {question.id for question in labeled[: _unreserved(len(labeled), count)]}
+    allowed = {question.id for question in labeled[: unreserved(len(labeled), count)]}
     return ([example for example in examples if example.id in allowed] or examples)[:count]
 
 
-def _unreserved(labeled: int, count: int) -> int:
+def unreserved(labeled: int, count: int) -> int:
     """Returns among how many of the labeled questions `count` demonstrations are sought."""
     spare = labeled - count
     return labeled - (min(spare, _CALIBRATION_FIRST) if spare >= _FEWEST_CALIBRATION else 0)
 
 
-def _searched(labeled: Sequence[Question], demonstrations: Sequence[Question], count: int) -> int:
-    """Returns how many labeled questions `first_examples` went through for its demonstrations."""
-    shown = {question.id for question in demonstrations}
-    last = max((at for at, question in enumerate(labeled, 1) if question.id in shown), default=0)
-    if len(shown) >= count:
+def _searched(
+    labeled: Sequence[Question], demonstrations: Sequence[Question], fields: Demonstrations
+) -> int:
+    """Returns how many labeled questions `first_examples` or `covering` went through."""
+    shown = {question.id for question in demonstrations if has_chain(question)}
+    every = {question.id for question in demonstrations}
+    places = [at for at, question in enumerate(labeled, 1) if question.id in every]
+    last = max(places, default=0)
+    if len(shown) >= fields.num_labeled:
         return last
-    limit = _unreserved(len(labeled), count)
+    limit = unreserved(len(labeled), fields.num_labeled)
+    if fields.cover_classes and places and places[0] <= limit < last:  # for a missing class
+        return last
     return limit if 0 < last <= limit else len(labeled)
 
 
@@ -68,12 +77,12 @@ def hold_out(
     """Sets aside disjoint questions for the teacher's gate, `later_rounds` more, and validation.
 
     No question serves twice, because one that was used for a choice cannot also test that choice.
-    That includes those that were passed over as demonstrations: their gold answers decided it, so
-    they are not a random sample.
+    That includes those that were passed over as demonstrations, for lack of a chain or for their
+    class: their gold answers decided it, so they are not a random sample.
     """
     splits, lines = data.splits, data.calibration_chains
     shown = len(demonstrations)
-    first = _searched(splits.labeled, demonstrations, settings.demonstrations.num_labeled)
+    first = _searched(splits.labeled, demonstrations, settings.demonstrations)
     spare = [q for q in splits.labeled[first:] if normalized(q) not in lines]
     used = [*splits.labeled[:first], *splits.validation, *splits.test]
     source = without([line.question for line in lines.values()], used) if lines else spare
@@ -106,30 +115,48 @@ def hold_out(
             else _too_few(settings, splits, needed, shown, first - shown)
         )
         shortage = f"it takes at least {needed} calibration questions, and {found}"
-    return HeldOut(
+    held_out = HeldOut(
         calibration=calibration,
         later_calibration=later,
         validation=validation if validates else (),
         shortage=shortage,
     )
+    if not settings.train.steps:
+        _report_unused(settings, splits, demonstrations, held_out)
+    return held_out
 
 
-def _too_few(settings: Settings, splits: Splits, needed: int, shown: int, unsolved: int) -> str:
+def _report_unused(
+    settings: Settings, splits: Splits, demonstrations: Sequence[Question], held_out: HeldOut
+) -> None:
+    """Says how many labeled questions serve nothing in a job that trains no student."""
+    labeled = [*splits.labeled, *splits.validation]
+    certifying = () if settings.sampling.greedy else held_out.calibration
+    if unused := without(labeled, [*demonstrations, *certifying, *held_out.validation]):
+        left_out(
+            f"The run has no use for {len(unused)} of the {len(labeled)} labeled questions: they "
+            "neither are in the prompt, nor calibrate or validate, and train.steps is 0."
+        )
+
+
+def _too_few(settings: Settings, splits: Splits, needed: int, shown: int, passed: int) -> str:
     """Says what became of the labeled questions, if fewer than `needed` are left to calibrate."""
     if (asked := settings.data.num_calibration) is not None and asked < needed:
         return f"data.num_calibration is {asked}. Raise it."
     if not (total := len(splits.labeled) + len(splits.validation)):
         return "there is no labeled question. Add some to data.labeled or data.calibration."
-    if unsolved and not shown:
-        return f"the teacher solves none of {unsolved} labeled questions. Give some of them chains."
+    if passed and not shown:
+        return f"the teacher solves none of {passed} labeled questions. Give some of them chains."
     uses = {
         "for demonstrations": shown,
-        "that the teacher could not turn into demonstrations": unsolved,
+        "that were passed over as demonstrations, for lack of a chain or for their class": passed,
         "for data.num_validation": len(splits.validation),
     }
     left = total - sum(uses.values())
     taken = ", ".join(f"{count} {use}" for use, count in uses.items() if count)
-    remedy = "give the labeled questions chains" if unsolved else "lower gate.target_precision"
+    remedy = "lower gate.target_precision"
+    if passed:
+        remedy = "give chains to the few that should be shown, with every class among them"
     return (
         f"{left} of the {total} labeled questions are left{taken and f' after {taken}'}. Add "
         f"{needed - left} more, or {remedy}."

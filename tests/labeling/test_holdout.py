@@ -32,7 +32,7 @@ def test_tickets_certify_although_the_teacher_writes_few_of_the_missing_chains(
             return tuple(Chain(f"Way {n}. The answer is {label}.", "stop", (0,)) for n in range(4))
 
         asked[name], shown[name] = ({q.text for q in qs} for qs in (questions, self.demonstrations))
-        return [Sampled(question, chains(labels[question.text])) for question in questions]
+        return [Sampled(q, chains(labels[q.text.splitlines()[0]])) for q in questions]
 
     monkeypatch.setattr(Generator, "generate", scripted)
     fields = {
@@ -91,8 +91,8 @@ def test_calibration_has_no_question_whose_gold_answer_shaped_the_prompt(
         ),
         (
             {"labels": 40, "solved": range(10, 40)},
-            "22 of the 40 labeled questions are left after 8 for demonstrations, 10 that the "
-            "teacher could not turn into demonstrations. Add 7",
+            "22 of the 40 labeled questions are left after 8 for demonstrations, 10 that were "
+            "passed over as demonstrations, for lack of a chain or for their class. Add 7",
         ),
         ({"labels": 40, "solved": ()}, "the teacher solves none of 40 labeled questions"),
         ({"labels": 32, "validation": 8}, "demonstrations, 8 for data.num_validation. Add 5"),

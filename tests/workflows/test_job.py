@@ -139,14 +139,16 @@ def test_another_model_with_another_tokenizer_learns_from_a_chains_file(finished
     assert json.loads((tmp_path / "run/export/config.json").read_text())["model_type"] == "qwen3"
 
 
-def test_the_teacher_writes_chains_only_for_labels_that_it_reaches(job, tmp_path, capsys):
+def test_the_prompt_shows_the_teachers_chains_only_for_labels_that_it_reaches(
+    job, tmp_path, capsys
+):
     labeled = tmp_path / "labeled.csv"
     labels = ["4,It is 4.", "3,", "71,"]
     lines = [f"{q.text},{label}" for q, label in zip(generate(3, 1, "bare"), labels, strict=True)]
     labeled.write_text("\n".join(["question,answer,chain", *lines]))
     changes = {"data.labeled": labeled, "data.num_validation": 0, "data.num_unlabeled": 2}
     assert main(job(tmp_path / "run", changes | POOL_ONLY | {"sampling.num_chains": 8})) == 0
-    assert "reaches the label for 1;" in capsys.readouterr().err
+    assert "1 their own, 1 by the teacher, 0 by the teacher given" in capsys.readouterr().err
     prompt = json.loads((tmp_path / "run/chains/recipe.json").read_text())["prompt"]
     assert "The answer is 3." in prompt
     assert "It is 4.\nThe answer is 4." in prompt
