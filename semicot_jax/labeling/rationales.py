@@ -2,24 +2,20 @@
 
 import collections
 import dataclasses
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from semicot_jax.answers import Task
-from semicot_jax.answers.votes import read_vote
 from semicot_jax.generation.generator import Generator
-from semicot_jax.labeling import hints
 from semicot_jax.labeling.classes import ClassOf, class_finder, covering
 from semicot_jax.labeling.holdout import first_examples, unreserved
+from semicot_jax.labeling.writer import Writer
 from semicot_jax.labeling.written import Source, answer_alone, has_chain, source_of, written
-from semicot_jax.records import Chain, Question
+from semicot_jax.records import Question
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workdir.pins import FEW_SHOT, Pins
 
-_ATTEMPTS = 8  # not K, or another K would change the prompt and invalidate the cached chains
-_AUDIT = "after_vote"  # not `gate.audit`, for the same reason
 _MOST_NAMED = 10  # classes in a message
 
 
@@ -34,7 +30,7 @@ def worked_examples(teacher: Generator, labeled: Sequence[Question]) -> list[Que
     worked = {q.id: task.with_answer_line(q) for q in labeled if q.chain}
     if len(worked) == len(labeled):
         return list(worked.values())
-    class_of = _class_finder(teacher.settings, task, labeled)
+    class_of, writer = _class_finder(teacher.settings, task, labeled), Writer(teacher)
 
     def examples() -> list[Question]:
         return [worked[question.id] for question in labeled if question.id in worked]
@@ -46,9 +42,14 @@ def worked_examples(teacher: Generator, labeled: Sequence[Question]) -> list[Que
         known = examples()
         shown = covering(known, class_of, count, len(known)) if class_of else known[:count]
         # After bare answers alone, the teacher would write no reasoning either.
-        writer = teacher.with_demonstrations(shown if any(map(has_chain, shown)) else ())
-        worked |= {example.id: example for example in _write(writer, bare)}
+        shown = shown if any(map(has_chain, shown)) else []
+        worked |= {example.id: example for example in writer.write(bare, shown)}
     _report_sources(examples(), len(labeled))
+    if writer.failures:
+        left_out(
+            f"Left out {len(writer.failures)} of the teacher's chains for labeled questions, on "
+            f"which your task raised an error. The first was in {writer.failures[0]}"
+        )
     return examples()
 
 
@@ -138,72 +139,6 @@ def _openers(
             met.add(class_of(question))
             openers[question.id] = question
     return openers
-
-
-def _write(writer: Generator, bare: Sequence[Question]) -> Iterator[Question]:
-    """Yields a worked example of each question, or of those that the teacher solves unaided."""
-    task, missed = writer.task, []
-    rationalizes = writer.settings.demonstrations.rationalize
-    for sampled in writer.generate("labeled", bare, num_chains=_ATTEMPTS):
-        question = sampled.question
-        right = _right_chains(sampled.chains, question, task, rationalizes)
-        if (text := next(right, None)) is None:
-            missed.append(question)
-        else:
-            yield written(question, text, Source.TEACHER)
-    if missed and rationalizes:
-        yield from _rationalize(writer, missed)
-
-
-def _rationalize(writer: Generator, missed: Sequence[Question]) -> Iterator[Question]:
-    """Yields each question with a chain that was written given its answer, or else the answer.
-
-    The demonstrations get hints too, and so they show how to reason without mentioning one.
-    """
-    task = writer.task
-    shown = [hints.hinted(example, task) for example in writer.demonstrations if has_chain(example)]
-    asked = [hints.hinted(question, task).without_gold() for question in missed]
-    replies = writer.with_demonstrations(shown).generate(
-        "rationalized", asked, num_chains=_ATTEMPTS
-    )
-    for question, sampled in zip(missed, replies, strict=True):
-        blind, gold = question.without_gold(), task.read_gold(question) or ""
-        clean = [
-            dataclasses.replace(chain, text=text)
-            for chain in sampled.chains
-            if (text := hints.without_hint(chain.text, blind))
-        ]
-        right = _right_chains(clean, question, task, True)
-        if text := next((t for t in right if hints.argues_for(t, blind, gold, task)), None):
-            yield written(question, text, Source.RATIONALIZED)
-        else:
-            yield answer_alone(question, task)
-
-
-def _right_chains(
-    chains: Sequence[Chain], question: Question, task: Task, strict: bool
-) -> Iterator[str]:
-    """Yields the chains that reach the gold answer, the likeliest first, as examples show them.
-
-    Unless it is `strict`, it neither audits nor trims them, as stored workdirs expect.
-    """
-    blind, gold = question.without_gold(), task.read_gold(question) or ""
-
-    def is_right(chain: Chain) -> bool:
-        vote = read_vote(chain, blind, task, _AUDIT if strict else "off")
-        return vote.sound is not False and task.is_right(vote.answer, gold)
-
-    right = [chain for chain in chains if not chain.truncated and is_right(chain)]
-    for chain in sorted(right, key=lambda chain: -statistics.fmean(chain.logprobs)):
-        if not strict:
-            yield task.end_with_answer(chain.text.partition(task.cue)[0].strip(), gold)
-            continue
-        asked = chain.text.rpartition(task.cue)[0] if chain.followed_up else ""
-        body = task.own_part(asked or chain.text, blind).strip()
-        # A chain that needed the cue may end with a statement that is not its final answer.
-        endings = task.end_with_answer(body, gold), f"{body}\n{task.end_with_answer('', gold)}"
-        if text := next((text for text in endings if is_right(Chain(text, "stop"))), None):
-            yield text
 
 
 def _report_sources(examples: Sequence[Question], total: int) -> None:

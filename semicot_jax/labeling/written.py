@@ -4,7 +4,7 @@ import dataclasses
 import enum
 
 from semicot_jax.answers import Task
-from semicot_jax.records import Question
+from semicot_jax.records import Question, TrainingExample
 
 
 class Source(enum.IntEnum):
@@ -42,3 +42,13 @@ def source_of(example: Question) -> Source:
 def has_chain(example: Question) -> bool:
     """Returns whether a worked example is more than a stand-in that only states the answer."""
     return source_of(example) != Source.ANSWER_ALONE
+
+
+def to_learn(example: Question, task: Task) -> TrainingExample:
+    """Returns a labeled example as a student learns it.
+
+    An answer alone follows a request for only the answer, or it would teach the student to guess
+    on just the hardest questions. A label needs no working, so it follows the usual prompt.
+    """
+    is_label = bool(task.classes) and task.name not in ("choice", "yes_no")
+    return TrainingExample(example, answer_only=not (has_chain(example) or is_label))

@@ -1,5 +1,6 @@
 """Workdirs of earlier releases open. `stored/format_1` is one of 0.2.0, less its weights."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -11,8 +12,11 @@ from pathlib import Path
 import pytest
 
 from semicot_jax import config
+from semicot_jax.data.generated import generate
 from semicot_jax.main import main
-from semicot_jax.workdir.workdir import FORMAT_VERSION
+from semicot_jax.workdir.pins import FEW_SHOT, Pins
+from semicot_jax.workdir.workdir import FORMAT_VERSION, Workdir
+from semicot_jax.workflows.run import with_stored_defaults
 from tests.outputs import chains, losses, results, rows
 from tests.upgrading import first_shown, upgrade, without_chains
 
@@ -45,6 +49,27 @@ def test_a_newer_format_is_refused_untouched(workdir, capsys):
     assert main(["--config=quickstart", f"--workdir={workdir}"]) == 2
     assert "Upgrade semicot_jax" in capsys.readouterr().err
     assert ((workdir / "config.json").read_text(), results(workdir)) == (newer, results(STORED))
+
+
+def test_a_workdir_of_release_0_6_keeps_its_labeled_examples_and_finds_its_pins(workdir):
+    record = RECORD | {"defaults": {"gate.top_share": 0.9}, "code": "0.6.0"}
+    (workdir / "config.json").write_text(json.dumps(record))
+    Pins(Workdir.at(str(workdir)), record).pin(FEW_SHOT, "its prompt")
+    loaded = with_stored_defaults("custom", dict(config.flatten(RECORD["config"])), str(workdir))
+    settings, today = config.freeze(loaded), config.load_settings("custom").demonstrations
+    assert (today.rationalize, today.cover_classes, settings.gate.top_share) == (True, True, 0.9)
+    assert not (settings.demonstrations.rationalize or settings.demonstrations.cover_classes)
+    now = record | {"config": dataclasses.asdict(settings), "code": "today"}
+    assert Pins(Workdir.at(str(workdir)), now).earlier(FEW_SHOT) == "its prompt"
+
+
+def with_missed_labels(folder):
+    """Fields for six labeled and two validation questions. The teacher never answers 71."""
+    labels = ["3,The answer is 3.", *["3,"] * 4, *["71,"] * 3]
+    questions = generate(8, 1, "missed")
+    lines = [f'"{q.text}",{label}' for q, label in zip(questions, labels, strict=True)]
+    (folder / "labeled.csv").write_text("\n".join(["question,answer,chain", *lines]))
+    return {"data.labeled": folder / "labeled.csv"}
 
 
 def released(commit, folder):
@@ -82,6 +107,7 @@ def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(
 ):
     run_release = released("a305676", tmp_path)
     fields = {"train.steps": 6, "train.rounds": 2, "gate.signal": "likelihood"}
+    fields |= with_missed_labels(tmp_path)
     finished, killed = tmp_path / "finished", tmp_path / "killed"
     assert run_release("semicot_jax.main", *job(finished, fields)) == 0
     sabotage = "tests.workflows.sabotage", "saving", "SIGKILL"
@@ -90,6 +116,8 @@ def test_a_finished_and_a_killed_run_of_release_0_3_go_on_as_that_release_would(
     expected = shutil.copytree(finished, tmp_path / "expected")
     assert main(job(finished, fields)) == main(job(killed, fields)) == 0
     assert results(finished)["cost"]["chains"] == 0
+    assert results(finished)["train"]["labeled"] == results(expected)["train"]["labeled"] < 6
+    assert "note" not in results(finished)["train"]
     history = "metrics/semicot.jsonl"  # its rows have the time of each step
     assert rows(finished / history) == rows(expected / history)
     for workdir in (finished, killed):
