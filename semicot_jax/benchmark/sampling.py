@@ -58,7 +58,9 @@ def _run(sampler: Sampler, request: Request, questions: Sequence[Question]) -> d
     prefill = max(0.0, cost.prefill_seconds - compiled.seconds() + compiled.seconds("decode"))
     counts = cost.metrics(sampler.decoder.mesh)
     return {
-        **{name: counts[name] for name in ("useful_tokens", "chains", "occupancy")},
+        **{
+            name: counts[name] for name in ("prompt_tokens", "useful_tokens", "chains", "occupancy")
+        },
         "seconds": seconds,
         "prefill_seconds": prefill,
         "decode_seconds": seconds - prefill,

@@ -1,7 +1,7 @@
 """Runs a config, as one workflow or as a sweep, and prints the summary."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from semicot_jax.config import changed_defaults, freeze, load_with_defaults
 from semicot_jax.errors import UserError
+from semicot_jax.report.preview import preview_text
 from semicot_jax.report.summary import summary
 from semicot_jax.runtime import compilation_cache, hosts
 from semicot_jax.workdir.workdir import READ_ONLY_WORKFLOWS, Workdir
@@ -24,6 +25,12 @@ def with_stored_defaults(name: str, overrides: Mapping[str, Any], folder: str) -
 def run(config: ConfigDict, folder: str) -> dict[str, Any]:
     """Runs in the workdir `folder`, and returns `results.json`. Only host 0's is complete."""
     settings, workdir = freeze(config), Workdir.at(folder)
+    if settings.workflow == "preview":
+        from semicot_jax.workflows import preview  # late, since it loads the model's libraries
+
+        results = preview.run(config, workdir)
+        _print(preview_text, results, workdir)
+        return results
     if settings.workflow == "plan" and settings.plan.compile_for:
         # Before JAX starts: its GPU compiler needs none of the CUDA libraries that it checks for.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
@@ -36,8 +43,12 @@ def run(config: ConfigDict, folder: str) -> dict[str, Any]:
         results = sweep.run(config, workdir)
     else:
         results = single.run(settings, workdir)
-    if hosts.is_leader():
-        print(f"\n{summary(results)}\n\nResults are in {workdir.path}.", flush=True)
+    _print(summary, results, workdir)
     if swept and results["failed"]:
         raise UserError(f"{results['failed']} trials failed. The same command tries them again.")
     return results
+
+
+def _print(text: Callable[[Any], str], results: dict[str, Any], workdir: Workdir) -> None:
+    if hosts.is_leader():
+        print(f"\n{text(results)}\n\nResults are in {workdir.path}.", flush=True)

@@ -1,0 +1,107 @@
+"""A model that has no weights, and notes what the job's own steps ask it to sample."""
+
+import contextlib
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from semicot_jax.errors import UserError
+from semicot_jax.generation.generator import Generator
+from semicot_jax.generation.local import LocalBackend
+from semicot_jax.model.pretrained import PretrainedModel, open_model, read_config
+from semicot_jax.records import Chain, Question, Sampled
+from semicot_jax.runtime import heartbeat, omissions
+
+UNWRITTEN = "[a chain that the teacher has yet to write]"
+
+_NOT_WEIGHTS = (".json", ".jinja", ".model", ".txt")
+
+
+def open_without_weights(name: str, revision: str) -> PretrainedModel:
+    """Opens a model's config and tokenizer. A folder's weights are not read, not even to hash them.
+
+    The revision of a folder is therefore not the one that a job records.
+    """
+    read_config(name, revision)
+    if not (folder := epath.Path(name).expanduser()).is_dir():
+        return open_model(name, revision)
+    with tempfile.TemporaryDirectory() as copy:
+        for path in folder.iterdir():
+            if path.suffix in _NOT_WEIGHTS and not path.is_dir():
+                (epath.Path(copy) / path.name).write_bytes(path.read_bytes())
+        try:
+            return dataclasses.replace(open_model(copy), name=name, folder=folder)
+        except UserError as error:
+            raise UserError(str(error).replace(copy, name)) from error
+
+
+@dataclasses.dataclass
+class WeightlessBackend(LocalBackend):
+    """A backend that needs no devices. `opener` gives its model by name and revision."""
+
+    opener: Callable[[str, str], PretrainedModel] = open_without_weights
+
+    @functools.cached_property
+    def model(self) -> PretrainedModel:
+        return self.opener(self.name, self.revision)
+
+    def download(self) -> None:
+        """Downloads nothing."""
+
+
+class Call(NamedTuple):
+    """One call of `Generator.generate`. `changes` are its keywords that concern the sampling."""
+
+    name: str
+    model: Generator
+    questions: Sequence[Question]
+    changes: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rehearsal(Generator):
+    """A generator that samples nothing.
+
+    Attributes:
+        calls: What it and its copies were asked for.
+        solves: Whether it answers each question with `UNWRITTEN` and the gold answer. Otherwise it
+            returns no question at all, so that the caller has nothing to read.
+    """
+
+    calls: list[Call] = dataclasses.field(default_factory=list)
+    solves: bool = False
+
+    def generate(self, name: str, questions: Sequence[Question], **changes: Any) -> Any:
+        if questions:
+            self.calls.append(Call(name, self, questions, changes))
+        return [*map(self._solved, questions)] if self.solves else []
+
+    def generate_restated(
+        self, name: str, questions: Sequence[Question], restate: Callable[[Question], Question]
+    ) -> Iterator[Sampled]:
+        asked = [restate(question.without_gold()) for question in questions]
+        return iter(self.generate(name, asked, greedy=True))
+
+    def _solved(self, question: Question) -> Sampled:
+        worked = self.task.with_answer_line(dataclasses.replace(question, chain=UNWRITTEN))
+        return Sampled(question, (Chain(worked.chain or "", "stop", (0.0,)),))
+
+
+def is_unwritten(example: Question) -> bool:
+    """Returns whether a worked example has a placeholder where its chain will be."""
+    return UNWRITTEN in (example.chain or "")
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Discards what the job's steps say about chains that are only placeholders."""
+    muted, heartbeat.log.muted = heartbeat.log.muted, True
+    try:
+        with omissions.collecting():
+            yield
+    finally:
+        heartbeat.log.muted = muted

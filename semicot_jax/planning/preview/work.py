@@ -1,0 +1,210 @@
+"""Lists what one trial samples and trains, each with a key that says which trials share it.
+
+A draw is one model's chains for one list of questions under one prompt. The keys follow those of
+the cache, in `Generator._store` and `student/cache_key.py`.
+"""
+
+import dataclasses
+import functools
+import statistics
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from semicot_jax.consensus.early_stop import Stopper
+from semicot_jax.labeling.holdout import HeldOut
+from semicot_jax.methods.method import Method
+from semicot_jax.planning.preview.asks import GREEDY, Ask, Asks
+from semicot_jax.planning.preview.lengths import Measurer
+from semicot_jax.planning.preview.opening import Opening
+from semicot_jax.presets import PARTS
+from semicot_jax.records import Question
+from semicot_jax.sampling.sampler import longest_chain
+from semicot_jax.settings import Sampling, Settings, Train
+
+STEPS = (
+    *("labeled chains", "calibration", "pool", "validation", "arms", "student", "later rounds"),
+    "controls",
+)
+_NOT_OF_A_STUDENT = {"method", "controls", "keep_checkpoints", "microbatch_tokens", "remat", *PARTS}
+
+
+class Draw(NamedTuple):
+    """An `Ask` under one trial's `sampling`.
+
+    Attributes:
+        step: The step of the job that it belongs to.
+        key: Is equal for draws that share their chains.
+        ask: The prompts.
+        num_chains: The number of chains for each question.
+        limit: The most tokens that a chain can have.
+        expected: The mean tokens of a chain, if chains are as long as the labeled ones.
+        times: How often it is sampled, as when a student is validated at every checkpoint.
+    """
+
+    step: str
+    key: Hashable
+    ask: Ask
+    num_chains: int
+    limit: int
+    expected: float | None
+    times: int = 1
+
+
+class Training(NamedTuple):
+    """One student's training.
+
+    Attributes:
+        step: The step of the job that it belongs to.
+        key: Is equal for trials that share the student.
+        train: The trial's `train` section.
+        limit: The tokens of an example with a usual prompt and a chain at the length limit.
+        expected: Those of one whose chain is as long as the labeled ones.
+    """
+
+    step: str
+    key: Hashable
+    train: Train
+    limit: float
+    expected: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One job or trial, as far as it is known before any chain is sampled.
+
+    Attributes:
+        settings: Its settings.
+        opening: Its data and models.
+        methods: The methods of its student and its controls.
+        held_out: Its calibration and validation questions.
+        asks: Its prompts.
+        measurer: Tells which lists of questions are equal.
+    """
+
+    settings: Settings
+    opening: Opening
+    methods: Sequence[Method]
+    held_out: HeldOut
+    asks: Asks
+    measurer: Measurer
+
+    def work(self) -> Iterator[Draw | Training]:
+        """Yields all that it would sample and train in an empty workdir."""
+        settings, asks, held_out = self.settings, self.asks, self.held_out
+        model, data = settings.model, settings.data
+        teacher = model.name, model.revision, model.dtype, settings.seed, data.answer_type
+        writing = [self._draw("labeled chains", ask, teacher) for ask in asks.labeled]
+        written = tuple(draw.key for draw in writing)
+        yield from writing
+
+        def drawn(step: str, ask: Ask, *depends: Hashable) -> Draw:
+            return self._draw(step, ask, (teacher, written if ask.unwritten else (), depends))
+
+        pool: Hashable = data
+        if not self.opening.data.imported:
+            may_stop = not any(method.needs_all_chains for method in self.methods)
+            unlabeled = self.opening.data.splits.unlabeled
+            *calibration, ask = self._labeling(held_out.calibration, unlabeled, may_stop, False)
+            yield from (drawn("calibration", each) for each in calibration)
+            source = data.source, data.path, data.unlabeled, data.difficulty, data.columns
+            yield (draw := drawn("pool", ask, source))
+            pool = draw.key, draw.num_chains, ask.lengths.asked, settings.sampling.early_stop
+        kept = pool, settings.gate, self.measurer.asked(held_out.calibration)
+        for ask in asks.validation(self.measurer.asked(held_out.validation)):
+            yield drawn("validation", ask, None if ask.name == "validation" else kept)
+        for ask in asks.arms(bool(held_out.validation)):
+            chosen = kept, settings.demonstrations
+            yield drawn("arms", ask, chosen if ask.name == "semicot_demos" else None)
+        for number, method in enumerate(self.methods):
+            if not number or method.uses_pool or self.opening.examples:
+                work = self._student(method, (teacher, written, self._student_key(method, pool)))
+                yield from (each._replace(step="controls") if number else each for each in work)
+
+    def _labeling(
+        self,
+        calibration: Sequence[Question],
+        pool: Sequence[Question],
+        may_stop: bool,
+        by_student: bool,
+    ) -> Iterator[Ask]:
+        """Yields what `labeling/pool.py` samples for: any calibration, and then the pool."""
+        settings, greedy = self.settings, self.settings.sampling.greedy
+        stopper = Stopper.of(settings, self.opening.teacher.task, settings.gate, len(pool))
+        stopper = stopper if may_stop and not greedy else None
+        if calibration and settings.gate.target and not greedy:
+            ask = self.asks.plain("calibration", calibration, by_student=by_student)
+            yield ask._replace(is_certain=not (stopper and stopper.lossy))
+        ask = self.asks.plain("pool", pool, by_student=by_student)
+        yield ask._replace(is_certain=not stopper, changes=(("num_chains", 1),) * greedy)
+
+    def _student(self, method: Method, key: Hashable) -> Iterator[Draw | Training]:
+        """Yields a student's training, and all that it samples."""
+        splits, train, config = self.opening.data.splits, self.settings.train, method.config
+        usual = self._draw("", self.asks.plain("", splits.unlabeled, by_student=True), key)
+        prompt = usual.ask.lengths.prefix + usual.ask.lengths.own
+        limit = min(prompt + usual.limit, train.max_length)
+        expected = usual.expected and min(prompt + usual.expected, limit)
+        yield Training(step="student", key=key, train=train, limit=limit, expected=expected)
+
+        rounds = [train.steps_of(number, config.rounds) for number in range(config.rounds)]
+        every = train.checkpoint_every
+        passes = 1 + train.steps // every + sum(bool(steps.stop % every) for steps in rounds)
+        for step, name, times in (("validation", "validation", passes), ("arms", "test", 1)):
+            if questions := getattr(splits, name):
+                ask = self.asks.plain(f"student's {name}", questions, by_student=True)
+                draw = self._draw(step, ask._replace(changes=(*GREEDY.items(),)), key)
+                yield draw._replace(times=times)
+        for number, steps in enumerate(rounds):
+            if number and config.relabels and any(map(method.unlabeled_factor, steps)):
+                for labeler, ask in self._relabeling(method, number):
+                    yield self._draw("later rounds", ask, (key, number, labeler))
+
+    def _relabeling(self, method: Method, round: int) -> Iterator[tuple[int, Ask]]:
+        """Yields what `student/rounds.py` samples for, each after its labeler's number."""
+        later, may_stop = self.held_out.later_calibration, not method.filter.needs_all_chains
+        calibration = later[round - 1] if later and method.filter.uses_threshold else ()
+        for labeler, part in enumerate(self.asks.parts(method.config.students)):
+            yield from ((labeler, ask) for ask in self._labeling(calibration, part, may_stop, True))
+            if method.config.gate == "two_tasks":
+                yield labeler, self.asks.direct(self.measurer.asked(part))
+
+    def _student_key(self, method: Method, pool: Hashable) -> Hashable:
+        """Returns what a student depends on. A control depends on less, so trials share it."""
+        settings, splits = self.settings, self.opening.data.splits
+        train, sampling, gate = settings.train, settings.sampling, settings.gate
+        learned = splits.labeled, splits.validation, splits.unlabeled
+        asked = map(self.measurer.asked, (*learned, *self.held_out.later_calibration))
+        is_shared = method.name != train.method and not method.config.relabels
+        if is_shared and not method.filter.uses_threshold:
+            gate = dataclasses.replace(gate, max_entropy=None, target_precision=None)
+        lengths = sampling.max_new_tokens, sampling.follow_up
+        return (
+            *(method.name, method.config, settings.task, settings.model.chat, *asked),
+            tuple(value for name, value in vars(train).items() if name not in _NOT_OF_A_STUDENT),
+            lengths if is_shared else _changed(sampling, (("batch_size", None),)),
+            (pool, gate) if method.uses_pool else None,
+        )
+
+    def _draw(self, step: str, ask: Ask, origin: Hashable) -> Draw:
+        sampling = _changed(self.settings.sampling, ask.changes)
+        # These fields change no chain's tokens. Only the pool's chains are stored by question.
+        keyed = _changed(sampling, (("batch_size", None), ("num_chains", 1), ("early_stop", "off")))
+        asked = None if step == "pool" else ask.lengths.asked
+        return Draw(
+            step=step,
+            key=(ask.name, origin, ask.lengths.template, asked, keyed),
+            ask=ask,
+            num_chains=sampling.num_chains,
+            limit=longest_chain(sampling, ask.cue),
+            expected=_mean_length(ask.chains, sampling.max_new_tokens),
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _changed(sampling: Sampling, changes: tuple[tuple[str, Any], ...]) -> Sampling:
+    return dataclasses.replace(sampling, **dict(changes))
+
+
+@functools.lru_cache(maxsize=1024)
+def _mean_length(chains: tuple[int, ...], limit: int) -> float | None:
+    return statistics.fmean(min(length, limit) for length in chains) if chains else None
