@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.errors import Damaged, Preempted
@@ -17,6 +18,20 @@ from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.workdir.chain_store import ChainStore, Index
 
 _SHARD_QUESTIONS = 64  # the most questions in one shard
+
+
+class Follower(Protocol):
+    """Is told how sampling goes on this host. It must not wait for another host."""
+
+    def finished(self, sampled: Sampled, done: int, shares: int) -> None:
+        """Takes a question with its chains.
+
+        `done` counts the finished questions, with those of earlier runs. It assumes that all of
+        the `shares` hosts that divide the questions keep this one's pace.
+        """
+
+    def between_steps(self) -> None:
+        """Is called between two calls of the decode loop, while the devices wait."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +54,7 @@ def sample_missing(
     questions: Sequence[Question],
     stopper: Stopper | None,
     tidy: bool,
+    follower: Follower | None = None,
 ) -> CachedChains:
     """Completes every question's chains in `store`. The weights load only if some are missing.
 
@@ -64,7 +80,7 @@ def sample_missing(
         hosts.barrier(f"keyed {name}")
         with preemption.watch() as signals:
             cached = CachedChains(store, questions, index)
-            _sample_share(name, cached, sampler, request, stopper, signals)
+            _sample_share(name, cached, sampler, request, stopper, signals, follower)
             hosts.barrier(f"sampled {name}")  # a signal during this wait is noted only after it
             if signals.agreed():
                 raise Preempted(f"Stopped sampling {name}, and saved its finished questions.")
@@ -87,6 +103,7 @@ def _sample_share(
     request: Request,
     stopper: Stopper | None,
     signals: preemption.Watch,
+    follower: Follower | None,
 ) -> None:
     """Samples this host's share of the incomplete questions, and stores them as they finish."""
     store, index, decoder = cached.store, cached.index, sampler.decoder
@@ -98,17 +115,26 @@ def _sample_share(
     blind, left = [question.without_gold() for question in mine.values()], len(missing)
     request = dataclasses.replace(request, stop_early=stopper.watch if stopper else None)
     rows = request.sampling.batch_size or decoder.platform.most_rows
-    interrupted = signals.agreed if shares == 1 else signals.heard
+
+    def interrupted() -> bool:
+        if follower and left > 0:  # the last point is the caller's, once it has every host's chains
+            follower.between_steps()
+        return signals.agreed() if shares == 1 else signals.heard()
+
     with (
         progress(name, len(index.complete), len(cached.questions), "questions") as advance,
         _shard_writer(store, rows * num_replicas(decoder.mesh)) as save,
     ):
         for each in sampler.sample(request, blind, store.read(blind, index), interrupted):
             sampled = Sampled(mine[each.question.id], each.chains)
+            sampled = stopper.marked(sampled) if stopper else sampled
             if hosts.speaks_for(decoder.mesh):
-                save(stopper.marked(sampled) if stopper else sampled)
-            advance(min(left, shares))  # the other hosts keep about our pace
-            left -= shares
+                save(sampled)
+            if left > 0:
+                advance(min(left, shares))  # the other hosts keep about our pace
+            left = max(0, left - shares)
+            if follower:
+                follower.finished(sampled, len(cached.questions) - left, shares)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 from semicot_jax.answers import Task, prompts
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.fingerprints import content, fingerprint
-from semicot_jax.generation.cache import CachedChains, sample_missing
+from semicot_jax.generation.cache import CachedChains, Follower, sample_missing
 from semicot_jax.generation.local import LocalBackend
 from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
@@ -80,6 +80,7 @@ class Generator:
         greedy: bool = False,
         round: int = 0,
         stopper: Stopper | None = None,
+        follower: Follower | None = None,
         **sampling: Any,
     ) -> CachedChains:
         """Samples the chains that the cache lacks, and returns every question's chains.
@@ -90,6 +91,7 @@ class Generator:
             greedy: Decode one chain greedily, instead of sampling K.
             round: A number that goes into the random keys, so that each round gets fresh chains.
             stopper: The rule that may end a question before it has K chains.
+            follower: What is told of each question as it is sampled.
             **sampling: Fields of the config's `sampling` to replace, such as `num_chains=3`.
         """
         workdir = self.backend.workdir
@@ -102,7 +104,9 @@ class Generator:
         with workdir.reserve(store.folder.name), titled(title):
             # In a shared cache, a trial that is still reading must find its lines where they were.
             tidy = not workdir.shared_cache
-            return sample_missing(name, store, self.backend, request, questions, stopper, tidy)
+            return sample_missing(
+                name, store, self.backend, request, questions, stopper, tidy, follower
+            )
 
     def generate_restated(
         self, name: str, questions: Sequence[Question], restate: Callable[[Question], Question]

@@ -16,6 +16,7 @@ from semicot_jax.data.load import JobData
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import Damaged, UserError
 from semicot_jax.generation.generator import POOL, Generator, with_own_ids
+from semicot_jax.labeling.curves import PoolCurves
 from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
 from semicot_jax.records import Question, Sampled
@@ -36,9 +37,14 @@ class Pool:
     """
 
     def __init__(
-        self, model: Generator, chains: Callable[[], Iterable[Sampled]], calibration: Calibration
+        self,
+        model: Generator,
+        chains: Callable[[], Iterable[Sampled]],
+        calibration: Calibration,
+        curves: PoolCurves | None = None,
     ) -> None:
         self.model, self._chains, self.calibration = model, chains, calibration
+        self._curves = curves or PoolCurves(model, POOL, calibration.gate)
         self._decided: list[tuple[Decision, int]] = []
         self.candidates: list[Candidate] = []
 
@@ -53,6 +59,8 @@ class Pool:
                 entropy = each.bounds.lowest if each.bounds else each.entropy
                 candidates.append(Candidate(entropy, each.kept[0].question))
             yield each
+            self._curves.add(each)
+        self._curves.finish()
         self._decided, self.candidates = decided, candidates
 
     def _replay(self) -> Iterator[Decision]:
@@ -99,9 +107,13 @@ def label_pool(
     calibration = calibrate_model(teacher, "teacher", held_out, shortage, may_stop)
     if calibration.metrics["calibration"]["questions"]:  # before the long wait for the pool
         say(calibration.metrics["calibration"]["reason"])
-    chains = sample_pool(teacher, POOL, questions, calibration.gate, may_stop)
+    curves = PoolCurves(teacher, POOL, calibration.gate)
+    chains = sample_pool(teacher, POOL, questions, calibration.gate, may_stop, curves)
     return Pool(
-        teacher, lambda: (dataclasses.replace(s, copies=copies) for s in chains), calibration
+        teacher,
+        lambda: (dataclasses.replace(s, copies=copies) for s in chains),
+        calibration,
+        curves,
     )
 
 
@@ -111,13 +123,14 @@ def sample_pool(
     questions: Sequence[Question],
     gate: Gate,
     may_stop: bool,
+    curves: PoolCurves,
     round: int = 0,
 ) -> Iterable[Sampled]:
     """Samples the questions' chains. With `may_stop`, `sampling.early_stop` applies."""
     if model.settings.sampling.greedy:  # K copies of one chain would pass for agreement
-        return model.generate(name, questions, round=round, num_chains=1)
-    stopper = Stopper.of(model.settings, model.task, gate, len(questions))
-    return model.generate(name, questions, round=round, stopper=stopper if may_stop else None)
+        return model.generate(name, questions, round=round, follower=curves, num_chains=1)
+    stopper = Stopper.of(model.settings, model.task, gate, len(questions)) if may_stop else None
+    return model.generate(name, questions, round=round, stopper=stopper, follower=curves)
 
 
 def decide_with(model: Generator, chains: Iterable[Sampled], gate: Gate) -> Iterator[Decision]:

@@ -10,6 +10,7 @@ from semicot_jax.consensus.decision import PLAIN_VOTE, Decision, decide
 from semicot_jax.evaluation.gate_metrics import GateMetrics
 from semicot_jax.evaluation.statistics import share
 from semicot_jax.generation.generator import Generator, with_own_ids
+from semicot_jax.labeling.curves import PoolCurves
 from semicot_jax.labeling.pool import calibrate_model, decide_with, sample_pool
 from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
@@ -73,6 +74,7 @@ def relabel(
     held_out: Sequence[Question],
     context: Context,
     answers_directly: bool,
+    student: int = 0,
 ) -> PseudoLabels:
     """Has a student label questions for a later round.
 
@@ -84,19 +86,23 @@ def relabel(
         held_out: The labeled questions on which this round's gate is certified.
         context: What the filter gets besides the decisions.
         answers_directly: Whether the labeler can also be asked for answers without reasoning.
+        student: The number of the student that will learn the labels, if the method has two.
     """
     name, may_stop = f"{method.name}-round{round + 1}", not method.filter.needs_all_chains
     calibration = uncertified(labeler.settings.gate, "this method's filter does not use the gate.")
     if method.filter.uses_threshold:
         calibration = calibrate_model(labeler, name, held_out, _FEW_LABELS, may_stop, round)
     asked, gate = with_own_ids(questions), GateMetrics(calibration)
-    chains = sample_pool(labeler, name, asked, calibration.gate, may_stop, round)
-    decisions = map(gate.add, decide_with(labeler, chains, calibration.gate))
+    folder = f"{method.name}/round{round + 1}" + (f"-student{student + 1}" if student else "")
+    curves = PoolCurves(labeler, folder, calibration.gate)
+    chains = sample_pool(labeler, name, asked, calibration.gate, may_stop, curves, round)
+    decisions = map(curves.add, map(gate.add, decide_with(labeler, chains, calibration.gate)))
     if answers_directly:
         blind = [question.without_gold() for question in asked]
         replies = labeler.generate_restated(f"{name}-direct", blind, prompts.answer_only)
         context = dataclasses.replace(context, direct=decide(replies, labeler.task, PLAIN_VOTE))
     labels = apply_filter(method, decisions, questions, context, f"round {round + 1}")
+    curves.finish()
     return with_gate_metrics(labels, gate.result())
 
 

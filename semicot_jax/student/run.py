@@ -60,7 +60,7 @@ def train_student(
     trainer = method.trainer(with_kernels(decoder, settings, workdir, TRAINING))
     weights = load_weights(backend.model.folder, decoder, trainer.weight_dtype, for_training=True)
     frozen, states = start(trainer, weights, settings.seed)
-    files = MetricFiles()
+    files = MetricFiles(workdir, name)
 
     def student(step: object, trained: Weights | None) -> Generator:
         weights = trained and sampling_weights(decoder, frozen, trained, backend.decoder.mesh)
@@ -72,11 +72,6 @@ def train_student(
         with titled(f"step {step}"):
             outcomes = evaluate(student(step, trained), f"{name}-validation", data.validation)
         return [outcome.correct for outcome in outcomes]
-
-    def write_metrics(progress: Progress) -> None:
-        files.extend(progress.history)
-        workdir.write(f"metrics/{name}.jsonl", files.lines.getvalue())
-        workdir.write(f"tensorboard/{name}/events.out.tfevents.0", files.events.getvalue())
 
     def begin_round(
         round: int, states: Sequence[State], begun: Sequence[dict[str, Any]]
@@ -101,12 +96,14 @@ def train_student(
         begin_round=begin_round,
         validate=validate,
         schedule=method.unlabeled_factor,
-        write_metrics=write_metrics,
+        write_metrics=files.write,
+        after_step=files.follow,
     )
     folder, keep = workdir.cache / "checkpoints" / key, settings.train.keep_checkpoints
     with contextlib.closing(Checkpoints(folder, keep)) as checkpoints:
         trained, progress = loop.train(trainer, frozen, states, callbacks, checkpoints)
-    write_metrics(progress)
+    files.write(progress)
+    files.remove_rounds_after(len(progress.rounds) if method.config.relabels else 1)
     metrics = _metrics(name, progress, len(data.labeled))
     if progress.collapsed and progress.best_accuracy < progress.first_accuracy:
         metrics["note"] = (
@@ -146,7 +143,9 @@ def _begin_round(
         labeler = student(which, weights)
         held_out = data.calibration[round - 1] if data.calibration else ()
         with titled(f"for student {number + 1}" if config.students > 1 else ""):
-            return relabel(labeler, method, round, questions, held_out, context, bool(with_labels))
+            return relabel(
+                labeler, method, round, questions, held_out, context, bool(with_labels), number
+            )
 
     every, mixtures, digests = [*map(labels_for, range(config.students))], [], []
     encoder = Encoder(base, method, data.labeled)

@@ -39,6 +39,7 @@ class Callbacks:
             answered right. The list is empty if there are no such questions.
         schedule: Returns a step's factor on the unlabeled loss.
         write_metrics: Writes the history, each time a checkpoint is saved.
+        after_step: Is called after each of the other steps.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Callbacks:
     validate: Callable[[int, Weights], list[bool]]
     schedule: Callable[[int], float]
     write_metrics: Callable[[Progress], None]
+    after_step: Callable[[Progress], None] = lambda progress: None
 
 
 def train(
@@ -109,6 +111,8 @@ def train(
                 if due or stop:
                     checkpoints.save(states, progress)
                     callbacks.write_metrics(progress)
+                else:
+                    callbacks.after_step(progress)
                 if stop:
                     checkpoints.wait()
                     raise Preempted(

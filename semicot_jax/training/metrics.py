@@ -1,40 +1,51 @@
-"""Encodes the training history as JSON lines and as TensorBoard events."""
+"""Writes a student's training history, as JSON lines and as TensorBoard's curves."""
 
 import io
 import json
-import struct
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import masked_crc32c
+from semicot_jax.runtime import hosts
+from semicot_jax.training.checkpoints import Progress
+from semicot_jax.workdir import files
+from semicot_jax.workdir.event_file import EventFile, Point
+from semicot_jax.workdir.workdir import Workdir
 
 
 class MetricFiles:
-    """The whole contents of the two metrics files, as the buffers `lines` and `events`.
+    """The files `metrics/NAME.jsonl` and `tensorboard/NAME/` of the student `name`.
 
-    The files are always rewritten, because a bucket cannot append and a resumed run repeats steps.
+    Both always get the whole history, because a resumed run repeats the steps after its checkpoint.
     """
 
-    def __init__(self) -> None:
-        self.lines, self.events, self._rows = io.BytesIO(), io.BytesIO(), 0
-        self._record(Event(file_version="brain.Event:2"))
+    def __init__(self, workdir: Workdir, name: str) -> None:
+        self._workdir, self._name, self._events = workdir, name, EventFile(workdir, name)
+        self._lines = io.BytesIO()
+        self._points: list[Point] = []
 
-    def extend(self, history: Sequence[Mapping[str, Any]]) -> None:
-        """Adds the rows of `history` that are new since the last call."""
-        for row in history[self._rows :]:
-            self.lines.write(json.dumps(row).encode() + b"\n")
-            scalars = [
-                Summary.Value(tag=name, simple_value=value)
-                for name, value in row.items()
-                if name not in ("step", "time")
-            ]
-            self._record(Event(wall_time=row["time"], step=row["step"], summary={"value": scalars}))
-        self._rows = len(history)
+    def write(self, progress: Progress) -> None:
+        """Writes both files. Call it when a checkpoint holds the same history."""
+        self._write_curves(progress)
+        self._workdir.write(f"metrics/{self._name}.jsonl", self._lines.getvalue())
 
-    def _record(self, event: Event) -> None:
-        """Appends an event in the TFRecord format, as its length and data with a checksum each."""
-        data = event.SerializeToString()
-        for part in (struct.pack("<Q", len(data)), data):
-            self.events.write(part + struct.pack("<I", masked_crc32c(part)))
+    def follow(self, progress: Progress) -> None:
+        """Updates the curves between checkpoints, if that is due."""
+        if self._events.is_due():
+            self._write_curves(progress)
+
+    def remove_rounds_after(self, last: int) -> None:
+        """Removes the curves of later rounds, which an earlier student of this name has left."""
+        folder = self._workdir.path / "tensorboard" / self._name
+        with self._events.updating():
+            for path in folder.glob("round*") if hosts.is_leader() else ():
+                found = re.fullmatch(r"round(\d+)(-student\d)?", path.name)
+                if found and int(found[1]) > last:
+                    files.check_lock()
+                    path.rmtree()
+
+    def _write_curves(self, progress: Progress) -> None:
+        for row in progress.history[len(self._points) :]:
+            self._lines.write(json.dumps(row).encode() + b"\n")
+            scalars = {name: row[name] for name in sorted(row) if name not in ("step", "time")}
+            self._points.append(Point(row["step"], row["time"], scalars))
+        with self._events.updating():
+            self._events.write(self._points)

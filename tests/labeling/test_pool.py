@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import math
 
 import pytest
 
@@ -12,6 +13,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.generation.generator import load_teacher
 from semicot_jax.labeling.pool import label_pool
 from semicot_jax.main import main
+from semicot_jax.workdir import event_file
 from tests.outputs import results
 from tests.selecting import line, write
 
@@ -54,6 +56,7 @@ def test_each_chain_is_read_and_audited_once_for_all_controls(job, tmp_path, mon
         task, read_answer=counted("read_answer"), verify=counted("verify")
     )
     monkeypatch.setitem(TASKS, "number", counting)
+    monkeypatch.setattr(event_file, "UPDATE_SECONDS", math.inf)  # the running curves read some too
     changes = {"train.steps": 1, "train.controls": "ungated,random,gold", "data.num_validation": 0}
     assert main(job(tmp_path, changes | {"evaluation.arms": "semicot_demos"})) == 0
     assert len(results(tmp_path)["train"]["controls"]) == 3

@@ -14,6 +14,9 @@ from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.training import loop
 from semicot_jax.training.batches import Mixture
 from semicot_jax.training.checkpoints import Checkpoints
+from semicot_jax.training.metrics import MetricFiles
+from semicot_jax.workdir.workdir import Workdir
+from tests.curves import curves, running_tensorboard, update_at_every_chance
 from tests.training.test_step import EXAMPLES, begin
 
 MIXTURE = Mixture([[(e,)] for e in EXAMPLES[:4]], [[(e,)] for e in EXAMPLES[4:]], 8)
@@ -62,6 +65,35 @@ def sigterm_in_step(step, sent=signal.SIGTERM):
         return 1.0
 
     return schedule
+
+
+def test_tensorboard_gets_each_step_once_and_before_its_checkpoint(train, tmp_path, monkeypatch):
+    update_at_every_chance(monkeypatch)
+    folder = tmp_path / "tensorboard/student"
+    reload = running_tensorboard(folder)
+
+    def run(crash):
+        def schedule(done):
+            if done == crash:
+                raise MemoryError
+            return 1.0
+
+        files = MetricFiles(Workdir.at(str(tmp_path)), "student")
+        return train("run", schedule=schedule, write_metrics=files.write, after_step=files.follow)
+
+    with pytest.raises(MemoryError):
+        run(crash=3)
+    assert [step for step, _ in reload("loss")] == [1, 2, 3]
+    _, progress = run(crash=None)
+    assert reload("loss") == curves(folder)["loss"] == [*enumerate(losses(progress), 1)]
+
+
+def test_the_curves_of_an_earlier_students_later_rounds_are_removed(tmp_path):
+    for name in ("round2", "round2-student2", "round3", "round10-student2", "rounded"):
+        (tmp_path / "tensorboard/student" / name).mkdir(parents=True)
+    MetricFiles(Workdir.at(str(tmp_path)), "student").remove_rounds_after(2)
+    left = {path.name for path in tmp_path.glob("tensorboard/student/*")}
+    assert left == {"round2", "round2-student2", "rounded"}
 
 
 @pytest.mark.parametrize("step", [2, 5])

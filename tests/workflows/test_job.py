@@ -11,6 +11,7 @@ from semicot_jax.data.generated import generate
 from semicot_jax.main import main
 from semicot_jax.workdir.chain_store import ChainStore
 from tests import tiny
+from tests.curves import last_point
 from tests.outputs import chains, losses, results, rows
 
 WHOLE = {
@@ -62,6 +63,15 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
     assert [turn["role"] for turn in selected[0]["messages"]] == ["user", "assistant"]
     events = EventAccumulator(str(finished / "tensorboard" / "semicot")).Reload()
     assert [event.value for event in events.Scalars("loss")] == pytest.approx(losses(finished))
+
+
+def test_the_curves_of_each_round_end_with_its_results(finished):
+    rounds = results(finished)["train"]["rounds"]
+    for name, each in zip(("unlabeled", "semicot/round2"), rounds, strict=True):
+        step, last = last_point(finished / "tensorboard" / name)
+        assert step == each["gate"]["questions"]
+        for metric in ("coverage", "precision"):
+            assert last.get(f"gate/{metric}") == pytest.approx(each["gate"][metric])
 
 
 def test_the_same_command_again_draws_nothing(copy, finished, job):

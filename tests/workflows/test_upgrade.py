@@ -270,7 +270,7 @@ def test_no_default_changes_for_stored_workdirs():
 
 def test_a_rerun_without_training_moves_the_student_aside(copy, finished, job, fields, capsys):
     assert main(job(copy, fields | {"train.steps": 0})) == 0
-    assert not [name for name in ("export", "metrics", "tensorboard") if (copy / name).exists()]
+    assert not [n for n in ("export", "metrics", "tensorboard/semicot") if (copy / n).exists()]
     (aside,) = copy.glob("replaced/*")
     assert str(aside) in "".join(capsys.readouterr())
     for name in (WEIGHTS, "metrics/semicot.jsonl", "config.json", "results.json"):
@@ -286,5 +286,5 @@ def test_a_control_that_is_dropped_loses_its_metrics_files(copy, job, fields):
     found = [
         path.stem for folder in ("metrics", "tensorboard") for path in (copy / folder).iterdir()
     ]
-    assert found == ["semicot", "semicot"]
+    assert sorted(found) == ["semicot", "semicot", "unlabeled"]
     assert not (copy / "replaced").exists()
