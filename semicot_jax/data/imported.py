@@ -9,6 +9,7 @@ from semicot_jax.data.fingerprints import ChainsDigest
 from semicot_jax.data.formats.chains_file import read_lines
 from semicot_jax.data.formats.joining import Line
 from semicot_jax.data.greedy_copies import CopyCount, stored_greedily, without_copies
+from semicot_jax.data.other_workdir import OtherWorkdir
 from semicot_jax.data.repeats import Repeats
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
@@ -111,6 +112,14 @@ def calibration_chains(settings: Settings, task: Task) -> dict[str, Sampled]:
 
 
 def _open(source: str, data: Data, task: Task, first_chains: int | None = None) -> ImportedChains:
+    if other := OtherWorkdir.find(source):
+        if not other.has_chains:
+            raise UserError(
+                f"{source} sampled no chains. Name those that it read, which were in "
+                f"{other.record['config']['data']['chains']}."
+            )
+        greedy = stored_greedily(str(other.path / "chains"))
+        return ImportedChains(other.lines, task, bool(greedy), first_chains)
     read = functools.partial(read_lines, source, data.columns.given, data.questions, data.encoding)
     return ImportedChains(read, task, stored_greedily(source), first_chains)
 

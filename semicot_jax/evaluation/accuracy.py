@@ -1,6 +1,9 @@
 """Computes each arm's accuracy on the test questions, and compares the arms."""
 
+import collections
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from math import ceil, comb, floor
 from typing import Any, NamedTuple
 
 from semicot_jax.data.contamination import near_copies
@@ -13,25 +16,61 @@ from semicot_jax.workdir.workdir import Workdir
 
 
 class Outcome(NamedTuple):
-    """How one arm did on one question. `truncated` is the share of its chains that were cut off."""
+    """How one arm did on one question.
+
+    Attributes:
+        answer: The arm's answer, or None if it gave none.
+        correct: Whether that answer is right.
+        truncated: The share of its chains that were cut off.
+        chains_correct: Whether each of its chains is right.
+    """
 
     answer: str | None
     correct: bool
     truncated: float
+    chains_correct: tuple[bool, ...] = ()
 
 
 Arms = Mapping[str, Sequence[Outcome]]  # by the arm's name, an outcome for each test question
+_SAMPLED = "self_consistency"  # the arm whose chains are independent samples
 
 
 def compare_arms(arms: Arms, student: str, data: JobData) -> dict[str, Any]:
-    """Returns the entries `arms`, `comparisons` and `contamination` of `results.json`."""
+    """Returns `arms`, `pass_at_k`, `comparisons` and `contamination` of `results.json`."""
     correct = {name: [outcome.correct for outcome in outcomes] for name, outcomes in arms.items()}
     comparisons = [
         {"arm": arm, "baseline": baseline, **paired(correct[arm], correct[baseline])}
         for arm, baseline in _pairs(arms, student)
     ]
     contamination = _contamination(arms, data) if data.splits.test else None
-    return {"arms": accuracies(arms), "comparisons": comparisons, "contamination": contamination}
+    sampled = [outcome.chains_correct for outcome in arms.get(_SAMPLED, ())]
+    return {
+        "arms": accuracies(arms),
+        "pass_at_k": {_SAMPLED: pass_at_k(sampled)} if sampled else {},
+        "comparisons": comparisons,
+        "contamination": contamination,
+    }
+
+
+def pass_at_k(correct: Sequence[Sequence[bool]]) -> list[dict[str, Any]]:
+    """Returns the chance that one of k chains is right, for k = 1, 2, 4, ... and K.
+
+    A question with c right chains among K scores `1 - C(K - c, k) / C(K, k)`, the unbiased
+    estimator of Chen et al. (2021). The interval is Wilson's over the questions. It errs on the
+    wide side, since scores between 0 and 1 vary less than scores of 0 or 1 with the same mean.
+
+    Args:
+        correct: For each question, whether each of its K chains is right.
+    """
+    questions, most = len(correct), min(map(len, correct))
+    counts = collections.Counter((len(each), sum(each)) for each in correct)
+    rows = []
+    for k in sorted({most, *(2**power for power in range(most.bit_length()))}):
+        missed = (n * Fraction(comb(K - c, k), comb(K, k)) for (K, c), n in counts.items())
+        total = questions - sum(missed)
+        low, high = (wilson(rounded(total), questions) or () for rounded in (floor, ceil))
+        rows.append({"k": k, "accuracy": float(total / questions), "ci": [low[0], high[1]]})
+    return rows
 
 
 def accuracies(arms: Arms) -> dict[str, dict[str, Any]]:
@@ -54,8 +93,9 @@ def write_predictions(workdir: Workdir, arms: Arms, test: Sequence[Question]) ->
     hashes = [fingerprint(normalized(question)) for question in test]
     rows = (
         {"arm": name, "id": q.id, "answer": answer, "correct": correct, "fingerprint": hashed}
+        | {"chains": len(chains), "chains_correct": sum(chains)}
         for name, arm in arms.items()
-        for q, hashed, (answer, correct, _) in zip(test, hashes, arm, strict=True)
+        for q, hashed, (answer, correct, _, chains) in zip(test, hashes, arm, strict=True)
     )
     workdir.write_rows("predictions.jsonl", rows)
 

@@ -12,6 +12,7 @@ from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 
+UNDEMONSTRATED = ("zero_shot", "plan_and_solve")  # the arms whose prompts have no examples
 _ST_COT_CHAINS, _ST_COT_ROUNDS = 3, 3
 
 
@@ -23,7 +24,10 @@ def evaluate(
 
 
 def evaluate_prompts(
-    teacher: Generator, enriched: Generator | None, test: Sequence[Question]
+    teacher: Generator,
+    enriched: Generator | None,
+    test: Sequence[Question],
+    why_not: str = "the gate kept no chain",
 ) -> dict[str, list[Outcome]]:
     """Tests the teacher under each of `evaluation.arms`.
 
@@ -31,6 +35,7 @@ def evaluate_prompts(
         teacher: The teacher with the labeled demonstrations.
         enriched: The teacher of the `semicot_demos` arm, or None if the gate kept no chain.
         test: The test questions.
+        why_not: Why `enriched` is None, if it is.
     """
     if not test:
         say("There are no test questions, so this run cannot say whether the chains helped.")
@@ -38,12 +43,18 @@ def evaluate_prompts(
     arms: dict[str, list[Outcome]] = {}
     for name in teacher.settings.evaluation.arms:
         if name == "semicot_demos" and not enriched:
-            left_out("The semicot_demos arm is left out: the gate kept no chain.")
+            left_out(f"The semicot_demos arm is left out: {why_not}.")
         elif name in ("few_shot", "contrastive") and not teacher.demonstrations:
             left_out(f"The {name} arm is left out: there is no labeled example to show.")
         else:
             arms[name] = _evaluate_arm(name, teacher, enriched or teacher, test)
     return arms
+
+
+def evaluate_alone(model: Generator, test: Sequence[Question]) -> dict[str, list[Outcome]]:
+    """Tests a model that has no pool. If no arm can run, `zero_shot` does."""
+    arms = evaluate_prompts(model, None, test, "no pool has been gated in this workdir")
+    return arms or {"zero_shot": _evaluate_arm("zero_shot", model, model, test)}
 
 
 def _evaluate_arm(
@@ -95,6 +106,7 @@ def _score(answered: Iterable[Sampled], task: Task) -> list[Outcome]:
             decision.majority,
             bool(decision.is_right(decision.majority)),
             statistics.fmean(chain.truncated for chain in decision.chains),
+            tuple(bool(decision.is_right(answer)) for answer in decision.answers),
         )
         for decision in decide(answered, task, PLAIN_VOTE)
     ]

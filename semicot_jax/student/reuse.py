@@ -18,7 +18,7 @@ from semicot_jax.workdir.workdir import Workdir
 
 
 class _Unfinished(Exception):
-    """The checkpoints of a pinned student have lost their last step."""
+    """A student that must not be trained has steps left."""
 
 
 def finished_earlier(method: Method, pins: Pins | None) -> dict[str, Any] | None:
@@ -44,7 +44,7 @@ def keep_or_train(
     further, since it would then have learned from both.
     """
     name, earlier = method.name, finished_earlier(method, pins)
-    key = f"{name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
+    key = _key(base, method, data, workdir)
     if pins and earlier and (pinned := earlier["checkpoints"]) != key:
         with workdir.reserve(pinned), contextlib.suppress(_Unfinished):
             student, metrics = train_student(base, method, data, workdir, pinned, _refuse)
@@ -61,6 +61,21 @@ def keep_or_train(
         code = fingerprint(method.user_code())
         pins.pin(name, {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code})
     return student, metrics
+
+
+def load_finished(
+    base: Generator, method: Method, data: TrainingData, workdir: Workdir, pins: Pins | None
+) -> tuple[Generator, dict[str, Any]] | None:
+    """Returns what `keep_or_train` does if the student has no step left, and otherwise None."""
+    folder = workdir.cache / "checkpoints" / _key(base, method, data, workdir)
+    if finished_earlier(method, pins) or not hosts.total(not folder.exists())[0]:
+        with contextlib.suppress(_Unfinished):
+            return keep_or_train(base, method, data, workdir, pins, _refuse)
+    return None
+
+
+def _key(base: Generator, method: Method, data: TrainingData, workdir: Workdir) -> str:
+    return f"{method.name}-{cache_key(base, method, data, bool(workdir.shared_cache))}"
 
 
 def _resume_or_restart(

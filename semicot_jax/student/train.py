@@ -10,29 +10,33 @@ from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
+from semicot_jax.labeling.selected import SelectedPool
 from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.model.recorded_prompt import prompt_record
 from semicot_jax.records import Question
+from semicot_jax.runtime import hosts
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.student.dataset import TrainingData
-from semicot_jax.student.reuse import finished_earlier, keep_or_train
+from semicot_jax.student.reuse import finished_earlier, keep_or_train, load_finished
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
 from semicot_jax.training.export import export
 from semicot_jax.workdir.pins import Pins
-from semicot_jax.workdir.replaced import EarlierRun, set_aside_export
+from semicot_jax.workdir.replaced import EarlierRun, same_students, set_aside_export
 from semicot_jax.workdir.workdir import Workdir
 
+_UNTRAINED = "it has not finished training with these settings. Run workflow=train."
 
-def load_student(teacher: Generator) -> Generator:
+
+def load_student(teacher: Generator, download: bool = True) -> Generator:
     """Returns the model that students start from: `train.student`, or else the teacher's.
 
-    If the job trains, it is downloaded now, so that a mistake shows before any sampling.
+    If the job trains, `download` fetches it now, so that a mistake shows before any sampling.
     """
     train, backend = teacher.settings.train, teacher.backend
     if train.student:
         backend = dataclasses.replace(backend, name=train.student, revision="main")
-    if train.steps:
+    if train.steps and download:
         backend.download()
     return Generator(teacher.settings, teacher.task, backend)
 
@@ -42,23 +46,27 @@ def training_data(
     data: JobData,
     examples: Sequence[Question],
     held_out: HeldOut,
-    pool: Pool,
-    gate: Mapping[str, Any],
+    pool: Pool | SelectedPool,
+    gate: Mapping[str, Any] | None,
     pins: Pins,
 ) -> list[TrainingData]:
     """Returns what each method's student learns from, with the teacher's pool filtered its way.
 
-    `gate` has the gate's metrics on `pool`. No student learns a question that certifies its gate.
+    `gate` has the gate's metrics on `pool`, unless its chains were gated before. No student learns
+    a question that certifies its gate.
     """
+    size = len(data.splits.unlabeled)
+    metrics = gate or {"questions": size, "accepted": size, "precision": None}
     certifying = [question for each in held_out.later_calibration for question in each]
     labeled, splits = without(examples, certifying), data.splits
 
     def teacher_labels(method: Method) -> PseudoLabels:
         context = Context(method.config, pool.model.task, pool.model.settings.seed, labeled)
         is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
-        source = "from the teacher" if is_used and not finished_earlier(method, pins) else ""
+        origin = "from data.chains" if data.selected else "from the teacher"
+        source = origin if is_used and not finished_earlier(method, pins) else ""
         labels = apply_filter(method, pool, splits.unlabeled, context, source)
-        return with_gate_metrics(labels, gate)
+        return with_gate_metrics(labels, metrics)
 
     return [
         TrainingData(
@@ -81,33 +89,53 @@ def train_students(
     workdir: Workdir,
     earlier: EarlierRun,
     pins: Pins | None = None,
+    may_train: bool = True,
 ) -> tuple[dict[str, list[Outcome]], dict[str, Any] | None]:
     """Trains and tests one student for each method, and exports the first to `export/`.
 
     Args:
         base: The model that every student starts from.
         methods: The exported student's method, and then the controls.
-        to_learn: The examples and questions of each.
+        to_learn: The examples and questions of each. It is empty if none has begun to train.
         workdir: Where the checkpoints, metrics and export go.
         earlier: The run that was in the workdir before this one.
         pins: The run's pins, if its examples depend on how chains are read.
+        may_train: Whether to train an unfinished student. Otherwise it is left out.
 
     Returns:
         Each student's outcomes on the test questions, and the `train` entry of `results.json`.
     """
     outcomes, metrics = {}, {}
-    for method, data in zip(methods, to_learn, strict=True):
+    for method, data in zip(methods, to_learn, strict=False):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
             left_out(f"The {name} control is left out: there is no labeled chain.")
             continue
         # If the exported student has steps left, an export that is there is another student's.
         before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir, earlier)
-        student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
-        if not is_control:
+        if may_train:
+            student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
+        elif found := load_finished(base, method, data, workdir, pins):
+            student, metrics[name] = found
+        elif is_control:
+            left_out(f"The {name} control is left out: {_UNTRAINED}")
+            continue
+        else:
+            break
+        if not is_control and (may_train or not _is_exported(metrics[name], workdir, earlier)):
             record = prompt_record(base.settings, base.task)
             export(workdir.path / "export", base.backend.model, student.backend.sampler, record)
         if data.test:
             outcomes[name] = evaluate(student, name, data.test)
         student.backend.release()
-    return outcomes, {**metrics.pop(methods[0].name), "controls": metrics} if methods else None
+    if methods and not metrics:
+        left_out(f"The {methods[0].name} student is left out: {_UNTRAINED}")
+    return outcomes, {**metrics.pop(methods[0].name), "controls": metrics} if metrics else None
+
+
+def _is_exported(metrics: Mapping[str, Any], workdir: Workdir, earlier: EarlierRun) -> bool:
+    """Returns whether the last run left this student in `export/`. All hosts must call it."""
+    last = earlier.results and earlier.results["train"]
+    alone: dict[str, Any] = {"controls": {}}
+    is_same = same_students(last and last | alone, {**metrics, **alone})
+    return bool(hosts.total(is_same and (workdir.path / "export/config.json").exists())[0])

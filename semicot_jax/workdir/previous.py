@@ -17,16 +17,19 @@ from semicot_jax.workdir.replaced import EarlierRun, bring_back_export, remove_o
 from semicot_jax.workdir.workdir import PREVIOUS, Workdir
 
 # The results move last, so the folder that has them has all the others after a kill.
-_MOVED = (
-    *("decisions.jsonl", "selected.jsonl", "samples.jsonl", "demonstrations.jsonl"),
-    *("predictions.jsonl", "report.html", "results.json"),
+_DECISIONS = ("decisions.jsonl", "selected.jsonl")
+_RESULTS = (
+    *("samples.jsonl", "demonstrations.jsonl", "predictions.jsonl", "report.html", "results.json"),
 )
 
 
-def set_aside_results(workdir: Workdir) -> None:
-    """Moves the outputs of a finished job away. Call it before `config.json` changes."""
+def set_aside_results(workdir: Workdir, keep_selected: bool = False) -> None:
+    """Moves the outputs of a finished job away. Call it before `config.json` changes.
+
+    With `keep_selected`, `selected.jsonl` and the decisions that it came from stay in place.
+    """
     if hosts.is_leader() and (workdir.path / "results.json").exists():
-        _move_outputs(workdir.path, workdir.path / PREVIOUS)
+        _move_outputs(workdir.path, workdir.path / PREVIOUS, keep_selected)
     workdir.retract_results()
 
 
@@ -56,10 +59,10 @@ def restored_on_error(workdir: Workdir) -> Iterator[None]:
         folder.rmtree()
 
 
-def _move_outputs(source: epath.Path, target: epath.Path) -> None:
+def _move_outputs(source: epath.Path, target: epath.Path, keep_selected: bool = False) -> None:
     # The config is copied, since it marks the workdir as a run's own.
     Workdir(target).write("config.json", (source / "config.json").read_bytes())
-    for name in _MOVED:
+    for name in _RESULTS if keep_selected else (*_DECISIONS, *_RESULTS):
         if (source / name).exists():
             files.check_lock()
             (source / name).replace(target / name)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import fsspec
@@ -47,6 +47,16 @@ class EarlierRun:
     def aside(self, workdir: Workdir) -> epath.Path:
         """Returns where its export goes. After a crash it is the same, so the move is completed."""
         return workdir.path / REPLACED / fingerprint([self.config, self.results])
+
+
+def same_students(first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> bool:
+    """Returns whether two `train` entries of `results.json` come from the same trainings."""
+
+    def outcomes(train: Mapping[str, Any]) -> list[tuple]:
+        students = train, *train["controls"].values()
+        return [(s["method"], s["steps"], s["chosen_step"], s["final_loss"]) for s in students]
+
+    return bool(first and second and outcomes(first) == outcomes(second))
 
 
 def set_aside_export(workdir: Workdir, run: EarlierRun) -> None:

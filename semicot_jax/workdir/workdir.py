@@ -25,6 +25,8 @@ from semicot_jax.workdir import files, lock
 FORMAT_VERSION = 1
 # These may run in another run's workdir, and leave it as it is.
 READ_ONLY_WORKFLOWS = ("plan", "preflight", "preview")
+# These may follow one another in one workdir.
+_STAGES = ("job", "sample", "train", "evaluate")
 REPLACED = "replaced"  # the folder of the last export that a run has moved out of its way
 PREVIOUS = "last_finished"  # the folder of a job's outputs while another run replaces them
 _OUTPUTS = (
@@ -48,6 +50,10 @@ def code_fingerprint() -> str:
     """Returns a hash of this package's source, which tells any two versions of it apart."""
     paths = sorted(Path(semicot_jax.__file__).parent.rglob("*.py"))
     return fingerprint([path.read_text("utf-8") for path in paths])
+
+
+def _real(path: epath.PathLike) -> str:
+    return os.path.realpath(os.path.expanduser(path)) if path else ""
 
 
 def _damaged(path: epath.Path) -> Damaged:
@@ -115,9 +121,10 @@ class Workdir:
             self._refuse_to_replace_inputs(settings)
             owner, kind = self._owner(), "sweep" if settings.sweep else settings.workflow
             visits = owner and settings.workflow in READ_ONLY_WORKFLOWS
+            follows = owner == kind or (owner in _STAGES and kind in _STAGES)
             if owner is None:
                 self.write_config(settings)
-            elif not visits and owner != kind and self._outputs():
+            elif not (visits or follows) and self._outputs():
                 raise UserError(
                     f"{self.path} holds the results of a {owner} run. Use another workdir."
                 )
@@ -211,6 +218,11 @@ class Workdir:
         lines = path.read_bytes().splitlines() if (path := self.path / name).exists() else ()
         return [_parse(line, path) for line in lines]
 
+    def holds_selected(self, settings: Settings) -> bool:
+        """Returns whether a run learns from this workdir's `selected.jsonl`, and so keeps it."""
+        is_own = _real(settings.data.chains) == _real(self.path / "selected.jsonl")
+        return is_own and settings.workflow in ("job", "train", "evaluate", *READ_ONLY_WORKFLOWS)
+
     def _outputs(self) -> list[str]:
         return [name for name in _OUTPUTS if (self.path / name).exists()]
 
@@ -245,13 +257,35 @@ class Workdir:
         return "sweep" if sweep.get("grid") or sweep.get("seeds") else workflow
 
     def _refuse_to_replace_inputs(self, settings: Settings) -> None:
-        outputs = {os.path.realpath(self.path / name) for name in _OUTPUTS if name != "chains"}
+        if _real(settings.data.chains) == _real(self.path) and self._outputs():
+            raise UserError(
+                f"data.chains is {settings.data.chains}, the run's own workdir. To go on from its "
+                "chains, repeat the flags that sampled them. Or use another workdir."
+            )
+        outputs = {_real(self.path / name) for name in _OUTPUTS if name != "chains"}
         inputs = {f"data.{name}": getattr(settings.data, name) for name in _INPUTS}
         inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
-        replaced = os.path.realpath(self.path / REPLACED) + os.sep
+        if self.holds_selected(settings):
+            del inputs["data.chains"]
+        elif settings.workflow in _STAGES and self._learned_from_selected():
+            raise UserError(
+                f"The last run learned from {self.path / 'selected.jsonl'}, which may hold your "
+                "edits, and this run would write it anew. Move it elsewhere, or delete it."
+            )
         for field, path in inputs.items():
-            real = os.path.realpath(os.path.expanduser(path)) if path else ""
-            if real in outputs or real.startswith(replaced):
+            if _real(path) in outputs or _real(path).startswith(
+                _real(self.path / REPLACED) + os.sep
+            ):
+                if (field, settings.workflow) == ("model.name", "evaluate"):
+                    raise UserError(
+                        f"model.name is {path}, and its results would replace those of the run "
+                        f"that made it. Use another workdir, such as {self.path / 'evaluation'}."
+                    )
                 raise UserError(
                     f"{field} is {path}, which this run would replace. Use another workdir."
                 )
+
+    def _learned_from_selected(self) -> bool:
+        selected = self.path / "selected.jsonl"
+        record = self.read_json("config.json") if selected.exists() else None
+        return bool(record) and _real(record["config"]["data"]["chains"]) == _real(selected)

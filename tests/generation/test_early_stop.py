@@ -12,7 +12,7 @@ from semicot_jax.main import main
 from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.settings import Gate
 from semicot_jax.workdir.chain_store import ChainStore
-from semicot_jax.workflows import job as job_workflow
+from semicot_jax.workflows import steps
 from tests.outputs import chains, results, rows
 
 POOL = {"data.test": "", "sampling.num_chains": 8}
@@ -80,7 +80,7 @@ def test_a_lossy_rule_gates_the_chains_that_it_drew(job, whole, tmp_path):
 
 
 def test_an_ungated_control_gets_all_chains_or_is_refused(job, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(job_workflow, "train_students", lambda *_: ({}, None))
+    monkeypatch.setattr(steps, "train_students", lambda *_: ({}, None))
     changes = {"train.steps": 1, "train.controls": "ungated", "evaluation.arms": ""}
     changes |= {"sampling.num_chains": 8, "sampling.early_stop": "lossless"}
     assert main(job(tmp_path / "run", LOSSLESS)) == 0

@@ -12,10 +12,12 @@ from semicot_jax.data.formats.joining import (
     add_question,
     by_id,
     check_count,
+    file_of,
     join_singles,
     to_line,
 )
 from semicot_jax.data.formats.questions import parse_rows
+from semicot_jax.data.formats.selected_file import is_kept, refuse_selected
 from semicot_jax.data.formats.sources import file_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Sampled
@@ -75,7 +77,7 @@ def parse_lines(
     names = resolve(columns)
 
     def rows() -> Iterator[files.Row]:
-        distinct = harness_logs.without_other_filters(read())
+        distinct = harness_logs.without_other_filters(_all_chains(read(), names))
         lines = (provider_outputs.to_chains_line(row, names) for row in distinct)
         return lines if known is None else (add_question(row, names, known) for row in lines)
 
@@ -104,6 +106,16 @@ def parse_lines(
             yield from joined()
             yield line
     yield from joined()
+
+
+def _all_chains(rows: Iterable[files.Row], names: Mapping[str, str]) -> Iterator[files.Row]:
+    """Refuses a `selected.jsonl`, whose pseudo-labels would otherwise pass for gold answers."""
+    last = None
+    for row in rows:
+        if (file := file_of(row.origin)) != last and is_kept(row, names):
+            refuse_selected(row.origin)
+        last = file
+        yield row
 
 
 def to_row(sampled: Sampled) -> dict[str, Any]:

@@ -1,0 +1,62 @@
+"""The job's last stage: test any model, or what the earlier stages made. It never trains."""
+
+from typing import Any
+
+from semicot_jax.errors import UserError
+from semicot_jax.evaluation.arms import UNDEMONSTRATED, evaluate_alone
+from semicot_jax.evaluation.demonstrations import Demonstrations
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.omissions import left_out
+from semicot_jax.settings import Settings
+from semicot_jax.workdir.stages import Stage, has_pool
+from semicot_jax.workdir.workdir import Workdir
+from semicot_jax.workflows import steps
+from semicot_jax.workflows.steps import Job, provenance
+
+__all__ = ["check", "provenance", "run"]
+
+
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Tests `model.name`. After the other stages, it also tests their kept chains and students."""
+    has_student = (workdir.cache / "checkpoints").exists() or (workdir.path / "export").exists()
+    follows, has_student = map(bool, hosts.total(has_pool(workdir), has_student))
+    job = Job.open(settings, workdir, with_student=follows and has_student)
+    if not job.data.splits.test:
+        raise UserError("workflow=evaluate has no test question. Raise data.num_test.")
+    return (_after_stages(job, has_student) if follows else _alone(job)) | job.costs()
+
+
+def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
+    stage = Stage(job.workdir, job.record, job.earlier)
+    stage.require_same_inputs(job.data.splits.removed)
+    labeled = job.label()
+    job.check_idle_teacher(labeled)
+
+    job.begin_outputs()
+    gate = job.gate(labeled)
+    stage.refuse_to_undo_edits(gate)
+    to_test = job.filter(labeled, gate) if has_student else ()
+    students, train = job.students(to_test, may_train=False)
+    stage.require_exported(train)
+    demonstrations, arms = job.test_teacher(labeled)
+    return {"gate": gate, "train": train, **job.compare(demonstrations, arms | students)}
+
+
+def _alone(job: Job) -> dict[str, Any]:
+    teacher, splits = job.teacher, job.data.splits
+    if splits.unlabeled and job.methods:
+        left_out("No student is tested, since none was trained in this workdir.")
+    if not set(teacher.settings.evaluation.arms) <= {*UNDEMONSTRATED, "semicot_demos"}:
+        teacher, _ = job.prompt_teacher()
+    arms = evaluate_alone(teacher, splits.test)
+    job.begin_outputs()
+    return job.compare(Demonstrations(None, teacher.demonstrations, None), arms)
+
+
+def check(settings: Settings) -> None:
+    """Refuses a run without test questions, before the workdir is created."""
+    if settings.data.source == "files" and not settings.data.test:
+        raise UserError(
+            "workflow=evaluate needs questions with gold answers. Add --config.data.test=FILE."
+        )
+    steps.check(settings)

@@ -1,0 +1,26 @@
+"""The job's first stage: sample the pool's chains and gate them. It opens no student."""
+
+from typing import Any
+
+from semicot_jax.data.formats.selected_file import refuse_selected
+from semicot_jax.settings import Settings
+from semicot_jax.workdir.stages import Stage
+from semicot_jax.workdir.workdir import Workdir
+from semicot_jax.workflows.steps import Job, check, provenance
+
+__all__ = ["check", "provenance", "run"]
+
+
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Writes the chains and the decisions. What later stages made of the same ones stays."""
+    job = Job.open(settings, workdir, with_student=False)
+    if job.data.selected:
+        refuse_selected(settings.data.chains)
+    labeled = job.label()
+    job.check_idle_teacher(labeled, tests=False)
+
+    stage = Stage(workdir, job.record, job.earlier)
+    job.begin_outputs(stage.keep_or_set_aside_export())
+    gate = job.gate(labeled)
+    stage.refuse_to_undo_edits(gate)
+    return stage.with_later_results({"gate": gate}) | job.costs()

@@ -1,0 +1,60 @@
+"""The job's second stage: train the student and its controls, and export the student."""
+
+import dataclasses
+from typing import Any
+
+from semicot_jax.errors import UserError
+from semicot_jax.runtime import hosts
+from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Settings
+from semicot_jax.workdir.stages import Stage, has_pool
+from semicot_jax.workdir.workdir import Workdir
+from semicot_jax.workflows import steps
+from semicot_jax.workflows.steps import Job, provenance
+
+__all__ = ["check", "provenance", "run"]
+
+
+def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
+    """Trains on the pool's chains, and first samples any that are missing. It tests nothing."""
+    job = Job.open(settings, workdir)
+    _announce(job)
+    labeled = job.label()
+    job.check_idle_teacher(labeled, tests=False)
+
+    stage = Stage(workdir, job.record, job.earlier)
+    job.clear_other_students()
+    job.begin_outputs()
+    gate = job.gate(labeled)
+    stage.refuse_to_undo_edits(gate)
+    untested = [dataclasses.replace(each, test=()) for each in job.filter(labeled, gate)]
+    _, train = job.students(untested)
+    return stage.with_later_results({"gate": gate, "train": train}) | job.costs()
+
+
+def check(settings: Settings) -> None:
+    """Refuses a run that would train nothing, before the workdir is created."""
+    data = settings.data
+    if not settings.train.steps:
+        raise UserError("workflow=train has nothing to do, since train.steps is 0. Raise it.")
+    if data.source == "files" and not (data.unlabeled or data.chains):
+        raise UserError(
+            "workflow=train has no chains to learn from. In the workdir of workflow=sample, repeat "
+            "that command's flags. Otherwise name a workdir, a chains file or a selected.jsonl "
+            "with --config.data.chains=PATH."
+        )
+    steps.check(settings)
+
+
+def _announce(job: Job) -> None:
+    """Says what the run does besides training the student, before it spends any time on that."""
+    if hosts.is_leader() and not (job.data.imported or has_pool(job.workdir)):
+        say(
+            f"workflow=sample has not finished in {job.workdir.path}, so the teacher samples the "
+            "pool first. To learn from another workdir's chains, name it in data.chains."
+        )
+    if (controls := [method.name for method in job.methods[1:]]) and not job.data.splits.test:
+        say(
+            f"The controls ({', '.join(controls)}) are trained too, so that workflow=evaluate can "
+            "compare the student with them. --config.train.controls= leaves them out."
+        )
