@@ -66,11 +66,13 @@ def test_each_stage_does_only_its_part(after):
 
 
 def test_one_after_another_they_give_the_jobs_result(run, after, copy_of, tmp_path):
-    assert run("job", whole := tmp_path / "whole") == 0
+    whole = tmp_path / "whole"
+    assert run("job", whole) == 0
     assert figures(after / "evaluate") == figures(whole)
     assert files(after / "evaluate") == files(whole)
     assert chains(after / "evaluate", "**/*.jsonl") == chains(whole, "**/*.jsonl")
-    assert run("job", staged := copy_of("evaluate")) == 0
+    staged = copy_of("evaluate")
+    assert run("job", staged) == 0
     assert results(staged)["cost"]["useful_tokens"] == 0
     assert figures(staged) == figures(whole)
     assert rows(staged / "metrics/semicot.jsonl") == rows(after / "train/metrics/semicot.jsonl")
@@ -111,7 +113,8 @@ def test_a_repeated_stage_loses_nothing(run, after, copy_of, stage, changes, is_
 
 
 def test_another_gate_takes_the_student_and_its_results_away(run, copy_of):
-    assert run("sample", workdir := copy_of("evaluate"), {"gate.max_entropy": 0.5}) == 0
+    workdir = copy_of("evaluate")
+    assert run("sample", workdir, {"gate.max_entropy": 0.5}) == 0
     assert (results(workdir)["train"], results(workdir)["arms"]) == (None, {})
     assert not any((workdir / name).exists() for name in ("export", "predictions.jsonl"))
     [replaced] = (workdir / "replaced").iterdir()
@@ -120,7 +123,8 @@ def test_another_gate_takes_the_student_and_its_results_away(run, copy_of):
 
 
 def test_evaluate_never_trains(run, after, copy_of):
-    assert run("evaluate", workdir := copy_of("sample")) == 0
+    workdir = copy_of("sample")
+    assert run("evaluate", workdir) == 0
     found, whole = results(workdir), results(after / "evaluate")
     assert found["arms"] == {
         name: whole["arms"][name] for name in FLAGS["evaluation.arms"].split(",")
@@ -151,6 +155,7 @@ def test_evaluate_replaces_no_other_runs_results(run, after, copy_of, job, tmp_p
 def test_an_export_alone_answers_as_the_student_did(after, job, tmp_path):
     fields = {name: job.defaults[name] for name in ("data.test", "compilation_cache")}
     fields |= {"workflow": "evaluate", "model.name": after / "train/export"}
+    fields |= {"demonstrations.instruct": False}
     fields |= {"sampling.num_chains": 4, "sampling.batch_size": 8, "sampling.max_new_tokens": 12}
     flags = [f"--config.{name}={value}" for name, value in fields.items()]
     assert main(["--config=custom", f"--workdir={tmp_path}", *flags]) == 0
