@@ -23,7 +23,7 @@ from semicot_jax.runtime.progress import say
 
 
 class _AllKept(Decision):
-    """The decision on a question whose chains are all kept, in the order that they have."""
+    """A decision that keeps a question's chains in their order, unless a verifier vetoes one."""
 
     @functools.cached_property
     def kept(self) -> list[TrainingExample]:
@@ -31,6 +31,7 @@ class _AllKept(Decision):
         return [
             TrainingExample(solved(answer=answer, chain=chain.text), order=place)
             for place, (chain, answer) in enumerate(zip(self.chains, self.answers, strict=True))
+            if not self.is_barred(place)
         ]
 
 
@@ -57,8 +58,12 @@ class SelectedPool:
             )
         read = decide((each.sampled for each in selected), model.task, PLAIN_VOTE)
         self.model, self._decisions = model, [*map(_accepted, read, selected)]
-        self.candidates = [Candidate(d.entropy, d.kept[0].question) for d in self._decisions]
+        self.candidates = [
+            Candidate(d.entropy, d.kept[0].question) for d in self._decisions if d.kept
+        ]
         _check_answers(self._decisions, selected)
+        if barred := sum(len(each.chains) - len(each.kept) for each in self._decisions):
+            left_out(f"Left out {barred:,} chains of {source} that your task vetoes or fails on.")
         left_out(
             f"The gate is left out: the {sum(len(each.rows) for each in selected):,} chains of "
             f"{source} are taken as already kept. Their answers are pseudo-labels, so no "
