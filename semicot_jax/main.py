@@ -88,9 +88,12 @@ def _run(argv: Sequence[str]) -> None:
     from semicot_jax.runtime import hosts
 
     hosts.join()
+    from semicot_jax.model.recorded_prompt import for_command
     from semicot_jax.workflows.run import run, with_stored_defaults
 
-    run(with_stored_defaults(values.config, overrides, values.workdir) or loaded, values.workdir)
+    loaded = with_stored_defaults(values.config, overrides, values.workdir) or loaded
+    with for_command(values.workdir, overrides):
+        run(loaded, values.workdir)
 
 
 def _leave(message: str) -> None:

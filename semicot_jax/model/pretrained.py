@@ -101,6 +101,27 @@ def download_weights(model: PretrainedModel) -> epath.Path:
     return _folder(model.name, model.revision, _WEIGHT_FILES)
 
 
+def read_file(name: str, revision: str, file: str) -> bytes | None:
+    """Returns the content of one of a model's files, or None if it has no such file.
+
+    A model that cannot be reached at all has none, and opening it says why.
+    """
+    try:
+        path = _folder(name, revision, (file,)) / file
+    except UserError:
+        try:
+            read_config(name, revision)
+        except UserError:
+            return None
+        raise
+    return path.read_bytes() if path.exists() else None
+
+
+def is_local(name: str) -> bool:
+    """Returns whether a model can be read without a network."""
+    return _is_folder(name) and "://" not in name
+
+
 def _is_folder(name: str) -> bool:
     return "://" in name or name.startswith(("/", ".", "~")) or os.path.isdir(name)
 

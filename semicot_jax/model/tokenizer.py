@@ -84,7 +84,17 @@ class Tokenizer:
 
     def render(self, prompt: Prompt) -> str:
         """Returns a prompt as text. Chat turns go through the model's chat template."""
-        return prompt if isinstance(prompt, str) else self._template(prompt, True)
+        return prompt if isinstance(prompt, str) else self._template(self.supported(prompt), True)
+
+    def supported(self, turns: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+        """Returns the turns as the chat template can take them.
+
+        If it refuses or drops a system turn, the system prompt opens the user's first turn.
+        """
+        if len(turns) < 2 or turns[0]["role"] != "system" or self._has_system_role:
+            return list(turns)
+        system, first, *later = turns
+        return [first | {"content": f"{system['content']}\n\n{first['content']}"}, *later]
 
     def encode_prompt(self, prompt: Prompt) -> list[int]:
         """Returns a prompt's tokens, without any end-of-text token that the tokenizer appends.
@@ -132,6 +142,15 @@ class Tokenizer:
         pairs = [anchor if i in self._hidden else [*anchor, i] for i in range(self.size)]
         texts = self.inner.backend_tokenizer.decode_batch(pairs, skip_special_tokens=False)
         return [text[start:] for text in texts]
+
+    @functools.cached_property
+    def _has_system_role(self) -> bool:
+        system, asked = {"role": "system", "content": "@@"}, {"role": "user", "content": "?"}
+        chats = [system, asked], [system, asked, {"role": "assistant", "content": "!"}, asked]
+        try:
+            return all("@@" in self._template(turns, True) for turns in chats)
+        except UserError:
+            return False
 
     @functools.cached_property
     def _known_stops(self) -> frozenset[int]:

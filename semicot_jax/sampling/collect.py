@@ -23,11 +23,14 @@ class Collector:
         tokenizer: The model's tokenizer.
         stop_texts: A chain's text ends before the first of these.
         cue: The tokens of the follow-up.
+        is_short: Whether the cue asks for a few words, which come first in the reply. After any
+            other cue, a reply that reaches its length limit cuts the chain off.
     """
 
     tokenizer: Tokenizer
     stop_texts: Sequence[str]
     cue: Sequence[int]
+    is_short: bool = True
 
     def chain(self, ending: Ending) -> Chain:
         """Returns the chain that a row sampled, before any follow-up."""
@@ -47,6 +50,8 @@ class Collector:
         reply = self._text([*self.cue, *self._body(ending)])
         if line := _FIRST_LINE.match(reply, len(self.tokenizer.decode(self.cue))):
             reply = reply[: line.end()]
+        elif ending.status == Status.LENGTH and not self.is_short:
+            chain = dataclasses.replace(chain, finish_reason="length")
         elif ending.status == Status.LENGTH:
             reply = reply.rpartition(" ")[0]  # the last word may be half a number
         return dataclasses.replace(chain, text=chain.text + reply.rstrip(), followed_up=True)

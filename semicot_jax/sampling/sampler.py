@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from semicot_jax import settings
+from semicot_jax.answers import FOLLOW_UP
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.tokenizer import Tokenizer
 from semicot_jax.records import Question, Sampled
@@ -72,7 +73,7 @@ class Sampler:
         cost.prompt_tokens += len(prefix)
         todo = (Sampled(question, ()) for question in questions) if begun is None else begun
         upcoming = sequence_groups(todo, prompter.encode, prefix, request)
-        collector = Collector(self.tokenizer, request.stop_texts, cue)
+        collector = Collector(self.tokenizer, request.stop_texts, cue, request.cue == FOLLOW_UP)
         for sampled in Scheduler(batch, request, collector, cost, upcoming).run(
             controls, interrupted
         ):

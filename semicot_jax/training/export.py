@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import tensor_name
 from semicot_jax.model.pretrained import PretrainedModel
+from semicot_jax.model.recorded_prompt import RECORD, PromptRecord
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.mesh import constrain
 from semicot_jax.sampling.sampler import Sampler
@@ -24,7 +25,7 @@ _SHARD_BYTES = 2 << 30
 # What an earlier export may hold. config.json goes first, so that no half of a model loads.
 _EARLIER_FILES = (
     *("config.json", "generation_config.json", "model*.safetensors*", *TOKENIZER_FILES),
-    "additional_chat_templates/*.jinja",
+    *("additional_chat_templates/*.jinja", RECORD),
 )
 
 
@@ -34,14 +35,15 @@ def _replicated(mesh: Mesh, array: jax.Array) -> jax.Array:
 
 
 def export(
-    folder: epath.Path, model: PretrainedModel, sampler: Sampler, record: Mapping[str, bytes] = {}
+    folder: epath.Path, model: PretrainedModel, sampler: Sampler, record: PromptRecord | None = None
 ) -> None:
     """Writes the sampler's weights to `folder`, with the config and tokenizer of `model`.
 
-    `record` has further files by name. It replaces any earlier export. All hosts must call it.
+    It replaces any earlier export, and its record of a prompt. All hosts must call it.
     """
     files = export_files(model, sampler.decoder, sampler.weights)
-    write_model(folder, sampler.decoder.mesh, itertools.chain(record.items(), files))
+    first = [(RECORD, record.content(model.tokenizer))] if record else []
+    write_model(folder, sampler.decoder.mesh, itertools.chain(first, files))
 
 
 def write_model(folder: epath.Path, mesh: Mesh, files: Iterable[tuple[str, bytes]]) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 
+from semicot_jax.model.recorded_prompt import RECORD, with_recorded_prompt
 from semicot_jax.report import html
 from semicot_jax.runtime import hosts, omissions
 from semicot_jax.runtime.platforms import matmul_precision
+from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
 from semicot_jax.workdir.previous import restored_on_error
@@ -30,6 +32,8 @@ def no_results() -> dict[str, Any]:
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Runs the workflow, and returns its results."""
     started, module = time.monotonic(), workflow(settings)
+    if not workdir.shared_cache:  # a trial's settings already have it
+        settings = _with_recorded_prompt(settings)
     if hasattr(module, "check"):
         module.check(settings)
     with (
@@ -49,3 +53,9 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         workdir.write_json(results_file, results)
         hosts.barrier("done")
     return results
+
+
+def _with_recorded_prompt(settings: Settings) -> Settings:
+    if (recorded := with_recorded_prompt(settings)) != settings:
+        say(f"{settings.model.name} is prompted as it was trained, which its {RECORD} records.")
+    return recorded

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from semicot_jax.config import changed, freeze, overridden
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import UserError
+from semicot_jax.model.recorded_prompt import with_recorded_prompt
 from semicot_jax.settings import Settings, Sweep
 
 MOST_TRIALS = 10_000
@@ -35,7 +36,8 @@ class Trial:
         """Returns the trial's settings, or raises a `UserError` if its values contradict."""
         config = overridden(self.config, {**self.point, "seed": self.seed})
         config.sweep = dataclasses.asdict(Sweep())
-        if (settings := freeze(config)).sampling.early_stop != "auto":
+        settings = with_recorded_prompt(freeze(config), self.point, self.name)
+        if settings.sampling.early_stop != "auto":
             return settings
         # Another trial may well accept what this one rejects.
         return changed(settings, {"sampling.early_stop": "off"})
