@@ -1,11 +1,13 @@
 """Merges free-text answers that entail each other, as judged by the model (Kuhn et al. 2023)."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 import re
 from collections.abc import Collection, Sequence
 
+from semicot_jax.answers import prompts
 from semicot_jax.consensus.decision import Judge, Voted
 from semicot_jax.generation.generator import Generator
 from semicot_jax.records import Question
@@ -30,7 +32,10 @@ def judge_of(model: Generator) -> Judge | None:
     if model.settings.gate.clustering != "entailment":
         return None
     shown = [Question("", _as_question(claim), chain=reply) for claim, reply in _EXAMPLES]
-    return functools.partial(_judge, model.with_demonstrations(shown))
+    # The task's own instruction and format would ask for something other than yes or no.
+    task = dataclasses.replace(model.task, prompt=prompts.prompt)
+    judge = dataclasses.replace(model, task=task).with_demonstrations(shown)
+    return functools.partial(_judge, judge)
 
 
 def pairs(answer_ids: Sequence[int]) -> list[tuple[int, int]]:

@@ -124,7 +124,7 @@ def _values(settings: Settings) -> dict[str, Any]:
 
 
 def _stored_fields(settings: Settings, workdir: Workdir, trial: str | None) -> dict[str, Any]:
-    """Returns the fields of the run that the workdir holds, if that sampled with the same teacher."""
+    """Returns the fields of the workdir's last run, if that sampled with the same teacher."""
     if not (workdir.path / "chains").exists():
         return {}
     try:

@@ -158,7 +158,7 @@ def test_a_record_is_no_part_of_the_revision_and_goes_with_its_export(student, t
 def test_a_workdir_keeps_its_prompts_when_its_teacher_gets_a_record(job, teacher, tmp_path):
     shutil.copytree(teacher, folder := tmp_path / "export")
     fields = {"model.name": folder, "demonstrations.num_labeled": 0, "data.num_unlabeled": 2}
-    fields |= {"data.test": "", "data.num_validation": 0, "demonstrations.num_pseudo": 0}
+    fields |= {"data.test": "", "data.num_validation": 0}
 
     def prompt(name):
         assert main(job(tmp_path / name, fields)) == 0

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from semicot_jax.answers import prompts
 from semicot_jax.model.pretrained import open_model
 from semicot_jax.records import Question
@@ -29,6 +31,28 @@ def test_a_template_that_prints_the_date_gives_a_fixed_prompt(tmp_path):
     (tmp_path / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}")
     tokenizer = open_model(str(tmp_path)).tokenizer
     assert tokenizer.render([{"role": "user", "content": "?"}]) == "01 Jan 2025"
+
+
+@pytest.mark.parametrize(
+    ("on_system", "folded"),
+    [
+        ("[{{ m.content }}]", False),
+        ("{{ raise_exception('System role not supported') }}", True),
+        ("", True),
+        ("{% if messages | length == 2 %}[{{ m.content }}]{% endif %}", True),
+    ],
+)
+def test_no_template_loses_the_system_prompt(tmp_path, on_system, folded):
+    tiny.config("llama").save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% for m in messages %}{% if m.role == 'system' %}" + on_system + "{% else %}"
+        "({{ m.content }}){% endif %}{% endfor %}"
+    )
+    tokenizer = open_model(str(tmp_path)).tokenizer
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    expected = "(Be brief.\n\nWhy?)" if folded else "[Be brief.](Why?)"
+    assert tokenizer.decode(tokenizer.encode_prompt(turns)) == expected
 
 
 def test_a_special_token_named_in_a_chain_stays_text(tiny_llama):

@@ -8,6 +8,7 @@ import pytest
 
 from semicot_jax import answers, settings
 from semicot_jax.answers import prompts
+from semicot_jax.answers.resolve import resolve
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.records import Question
 from semicot_jax.sampling.request import Request
@@ -35,19 +36,19 @@ def say(tiny_llama):
     def encode(text):
         return tokenizer.inner.encode(text, add_special_tokens=False)
 
-    def say(chain, ending=END, reply="", max_new_tokens=100):
+    def say(chain, ending=END, reply="", max_new_tokens=100, task=answers.TASKS["number"]):
         request = Request(
             prompt=lambda question: prompts.prompt(question, chat=False, instruct=False),
             sampling=settings.Sampling(num_chains=1, max_new_tokens=max_new_tokens),
             stop_texts=prompts.new_question_marks(chat=False),
-            cue=answers.FOLLOW_UP,
-            needs_follow_up=answers.TASKS["number"].needs_follow_up,
+            cue=task.cue,
+            needs_follow_up=task.needs_follow_up,
         )
         start = tokenizer.encode_prompt(request.prompt(QUESTION)) + encode(chain)
         script = np.full(400, encode("7")[0])
         script[: len(start + encode(ending))] = start + encode(ending)
         if reply:  # the reply lands here only if the cue follows the chain directly
-            at = len(start) + len(tokenizer.encode_continuation(answers.FOLLOW_UP))
+            at = len(start) + len(tokenizer.encode_continuation(task.cue))
             script[at : at + len(encode(reply))] = encode(reply)
         weights = {**real.weights, "script": jnp.asarray(script)}
         sampler = dataclasses.replace(real, decoder=decoder, weights=weights)
@@ -91,6 +92,16 @@ def test_a_chain_without_an_answer_is_asked_for_it(say, ending, reply):
 
 def test_a_reply_that_never_ends_gives_no_half_number(say):
     assert say(" She has 5 and 7.", reply=" 1").text.endswith("the answer is")
+
+
+def test_a_format_is_the_cue_and_a_value_that_never_ends_is_no_vote(say):
+    task = resolve("number", settings.TaskFields(answer_format="<total>{answer}</total>"))
+    chain = say(" She has 5 and 7.", reply=f"12{END}", task=task)
+    assert (chain.text, chain.finish_reason) == ("She has 5 and 7.\n<total>12", "stop")
+    assert task.own_part(chain.text, QUESTION) == "She has 5 and 7.\n<total>12</total>"
+    endless = say(" She has 5 and 7.", reply="1", task=task)
+    assert endless.truncated
+    assert task.read_answer(endless, QUESTION) is None
 
 
 def test_a_refusal_is_not_pressed_for_an_answer(say):

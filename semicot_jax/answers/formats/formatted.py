@@ -9,6 +9,7 @@ from typing import get_args
 from semicot_jax.answers.formats.format import AnswerFormat, Occurrence, split_thought
 from semicot_jax.answers.parsing.json_reply import is_json, unpack_json
 from semicot_jax.answers.parsing.markers import find_statements
+from semicot_jax.answers.parsing.retractions import retraction_end
 from semicot_jax.answers.parsing.scope import is_unfinished_thought, own_scope
 from semicot_jax.answers.parsing.structure import split_chain
 from semicot_jax.answers.task import Task
@@ -49,6 +50,13 @@ def formatted(task: Task, answer_format: AnswerFormat) -> Task:
     )
 
 
+def _after_retraction(rest: str) -> str | None:
+    """If the text after an answer calls that answer wrong, returns what follows those words."""
+    stated = "<answer>x</answer>"
+    end = retraction_end(stated + rest, next(find_statements(stated)))
+    return None if end is None else rest[end - len(stated) :]
+
+
 @dataclasses.dataclass(frozen=True)
 class _Formatted:
     """The functions of a `Task` with a format, which are built on those of `task`."""
@@ -67,6 +75,8 @@ class _Formatted:
             cut = found.pop().value
             if not (found and found[-1].value.startswith(cut)):
                 return None
+        if (rest := _after_retraction(split_chain(text).visible[found[-1].end :])) is not None:
+            return self.task.read_answer(dataclasses.replace(chain, text=rest), question)
         for each in reversed(found):
             answer = self._read(each.value, question)
             if answer is not None or not each.in_sentence:
@@ -97,6 +107,8 @@ class _Formatted:
         question = question.without_gold()
         own, found = self._own(text, question)
         own = own.rstrip()
+        if found and _after_retraction(own[found[-1].end :]) is not None:
+            return own
         if found and self._read(found[-1].value, question) is not None:
             return self._completed(own, found[-1])
         # Without its finish reason, a chain that ends within a sentence may have been cut off.
