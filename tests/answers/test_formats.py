@@ -1,5 +1,6 @@
 """`task.answer_format` as the reader's first rule, the follow-up's cue and an example's ending."""
 
+import dataclasses
 import functools
 import json
 import pickle
@@ -8,10 +9,10 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from semicot_jax.answers.guard import noting
 
-from semicot_jax.answers import Task
-from semicot_jax.answers.resolve import named, resolve
+from semicot_jax.answers import TASKS
+from semicot_jax.answers.resolve import resolve
+from semicot_jax.answers.wording import worded
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question
 from semicot_jax.settings import TaskFields
@@ -63,7 +64,7 @@ def test_one_format_ends_examples_and_follow_ups_and_is_read_back(answer_format,
     assert number.own_part(example, QUESTION) == example
 
     assert number.needs_follow_up("So 2 + 4 = 6.", QUESTION)
-    followed_up = "Why." + number.cue + " " * answer_format.count(" {answer}") + "5"
+    followed_up = "Why." + number.cue + " " * example.count(" 5") + "5"
     assert number.read_answer(Chain(followed_up, "stop", followed_up=True), QUESTION) == "5"
     assert number.own_part(followed_up, QUESTION) == example
     assert number.read_answer(Chain(followed_up, "length"), QUESTION) is None
@@ -199,17 +200,16 @@ def test_a_format_that_cannot_work_is_refused(answer_format, problem):
     ids=["a bare value", "the format", "its own ending", "the whole chain"],
 )
 def test_a_users_reader_gets_what_it_can_read(reader):
-    with named(Task(read_answer=lambda chain, question: reader(chain.text))) as name:
-        own = resolve(name, TaskFields(answer_format="CODE: {answer}"))
-    with noting() as failures:
-        assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == "A-1"
-    assert not failures
+    mine = dataclasses.replace(TASKS["text"], name="mine", read_answer=lambda c, q: reader(c.text))
+    own = worded(mine, TaskFields(answer_format="CODE: {answer}"))
+    assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == "A-1"
 
 
 def test_select_reads_the_format(tmp_path):
     chains = ["The answer is Rome.\nCITY: Paris", "city: **Paris**", "The answer is Paris."]
     fields = "data.answer_type=text", "task.answer_format=CITY: {answer}"
     assert select(tmp_path, [{"question": "Capital?", "chains": chains}], *fields) == 0
-    (kept,) = rows(tmp_path / "selected.jsonl")
-    assert kept["answer"] == "paris"
-    assert "CITY: YOUR_ANSWER" in kept["messages"][0]["content"]
+    kept = rows(tmp_path / "selected.jsonl")
+    assert {row["answer"] for row in kept} == {"paris"}
+    assert {row["chain"] for row in kept} == {*chains[:2], "CITY: paris"}
+    assert "CITY: YOUR_ANSWER" in kept[0]["messages"][0]["content"]
