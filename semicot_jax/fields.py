@@ -20,6 +20,7 @@ from semicot_jax.settings import Grid, Rule, Settings
 _TYPES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 _UNIONS = (types.UnionType, typing.Union)
 _ATTRIBUTE = re.compile(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
+_ITEM = re.compile(r"""\s*(['"])(?P<quoted>(?:(?!\1).)+)\1\s*(?=,|\Z)|[^,]+""")
 _PAGE = """\
 # Config fields
 
@@ -90,10 +91,15 @@ def parse(name: str, raw: Any) -> Any:
 
 
 def items(raw: Any) -> list[Any]:
-    """Returns the items of a list, or of a list as it is typed on a command line."""
+    """Returns the items of a list, or of a list as it is typed on a command line.
+
+    There, an item in quotes may have commas in it.
+    """
     if isinstance(raw, list | tuple):
         return list(raw)
-    return [word for item in str(raw).strip("()[]").split(",") if (word := item.strip(" '\""))]
+    text = str(raw).strip()
+    found = _ITEM.finditer(text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text)
+    return [word for item in found if (word := (item["quoted"] or item[0].strip(" '\"")).strip())]
 
 
 def _convert(raw: Any, kind: Any) -> Any:

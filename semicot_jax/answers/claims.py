@@ -10,7 +10,7 @@ from typing import Protocol
 
 from semicot_jax.answers.other_types import type_of_statement
 from semicot_jax.answers.parsing import labels
-from semicot_jax.answers.parsing.markers import Statement, find_statements
+from semicot_jax.answers.parsing.markers import Statement, find_statements, is_disbelieved
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.options import option_equal_to
 from semicot_jax.answers.parsing.prose import (
@@ -165,6 +165,8 @@ def is_claim(statement: Statement, text: str, answer_type: AnswerType) -> bool:
         return False
     if statement.kind in ("box", "field"):
         return True
+    if answer_type == "date" and is_disbelieved(statement):
+        return False
     rest = text[statement.end : statement.end + 300]
     if _MORE_WORKING.match(statement.text) or (statement.text == "1." and "\n2." in rest):
         return False

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from semicot_jax.answers.extract import FOLLOW_UP
 from semicot_jax.answers.parsing import retractions
 from semicot_jax.answers.parsing.label_set import LabelSet, label_key
-from semicot_jax.answers.parsing.markers import REMARK, Statement, find_statements, with_nouns
+from semicot_jax.answers.parsing.markers import (
+    REMARK,
+    Statement,
+    find_statements,
+    is_disbelieved,
+    with_nouns,
+)
 from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
     REFUSAL,
@@ -35,7 +41,7 @@ _MARKERS = with_nouns(
 )
 _PLAINLY = re.compile(
     r"(?:\A|[\n.,:;!{(]|\b(?:the|my|so|its|final|correct|right|best|predicted|appropriate|likely"
-    r"""|suitable|fitting|therefore|thus))[\s*_#>"'`-]*\Z""",
+    r"""|suitable|fitting|overall|therefore|thus))[\s*_#>"'`-]*\Z""",
     re.IGNORECASE,
 )
 _OF_ANOTHER = re.compile(
@@ -94,8 +100,12 @@ def read_answer(chain: Chain, question: Question, labels: LabelSet) -> str | Non
         is_prose = len(without_reason(statement.text).split()) > _MAX_WORDS_OF_A_VALUE
         is_heading = is_prose and statement.kind in ("label", "phrase") and not is_cut
         return reader.inferred(text[statement.start :], labels) if is_heading else None
-    if (end := retractions.retraction_end(text, statement)) is not None:
+    if end := _retraction_end(text, statement):
         return None if is_cut else reader.inferred(text[end:].lstrip(" .,!"), labels)
+    after = "" if is_cut else text[statement.end :]
+    concluded = reader.inferred(after, labels) if after.strip() else None
+    if concluded and concluded != claim.label and reader.is_distinctive(concluded):
+        return None
     return None if _is_revised(claim, text, labels) else claim.label or None
 
 
@@ -120,7 +130,7 @@ def _claims(text: str, labels: LabelSet) -> Iterator[_Claim]:
     for statement in find_statements(text, _MARKERS):
         marker = statement.marker
         lead = text[max(0, marker.start() - 30) : marker.start()]
-        if marker["noun"] and _OF_ANOTHER.search(lead):
+        if is_disbelieved(statement) or (marker["noun"] and _OF_ANOTHER.search(lead)):
             continue
         label = _stated(statement, text, labels)
         if statement.kind == "tag" and (not label or _WORD.search(text, statement.end)):
@@ -131,8 +141,10 @@ def _claims(text: str, labels: LabelSet) -> Iterator[_Claim]:
         is_meant = REMARK.match(statement.text) or _THEREFORE.search(lead)
         if is_meant and label and not statement.modal:  # a label may be a word such as "correct"
             statement = statement._replace(aside=False)
-        is_plain = marker["label_noun"] and _PLAINLY.search(lead)
-        yield _Claim(statement, label, weak=bool(marker["noun"] and not is_plain))
+        is_plain = not marker["noun"] or _PLAINLY.search(lead)
+        if is_plain or not label or reader.is_distinctive(label):  # "Food score: 5" is a step
+            is_strong = is_plain and (marker["label_noun"] or not marker["noun"])
+            yield _Claim(statement, label, weak=not is_strong)
 
 
 def _stated(statement: Statement, text: str, labels: LabelSet) -> str | None:
@@ -185,6 +197,12 @@ def _are_listed(first: _Claim, second: _Claim, text: str) -> bool:
     return one.kind != "phrase" and not (_WORD.search(between) or REVISION.search(one.text))
 
 
+def _retraction_end(text: str, statement: Statement) -> int | None:
+    """Returns where a chain has called a statement wrong, in its own sentence or after it."""
+    within = retractions.retraction_end(text, statement._replace(end=statement.start))
+    return within or retractions.retraction_end(text, statement)
+
+
 def _is_revised(claim: _Claim, text: str, labels: LabelSet) -> bool:
     """Returns whether a chain has second thoughts after a claim, and names another label."""
     start = claim.statement.start
@@ -199,15 +217,15 @@ def _unmarked(text: str, claims: list[_Claim], labels: LabelSet) -> str | None:
     for claim in claims:
         if claim.weak and not claim.statement.aside:
             last = lasts.setdefault(claim.statement.marker[0].lower(), claim)
-            if claim.label and last.label is None and _is_value(last):
-                return None  # it gives a label, and later a value outside the set
+            if claim.label not in (None, last.label) and (last.label or _is_value(last)):
+                return None  # they may be about different parts of the text
     found = {reader.inferred(text, labels)}
     for claim in lasts.values():
         statement = claim.statement
         rest = text[statement.end : statement.end + CLOSING_LENGTH]
         if not claim.label:
             found.add(claim.label)
-        elif retractions.retraction_end(text, statement) or _is_revised(claim, text, labels):
+        elif _retraction_end(text, statement) or _is_revised(claim, text, labels):
             found.add(UNUSABLE)
         elif statement.kind == "label" or not reader.names_another(rest, claim.label, labels):
             found.add(claim.label)

@@ -7,7 +7,7 @@ from semicot_jax.answers.claims import READERS
 from semicot_jax.answers.other_types import type_of_statement
 from semicot_jax.answers.parsing.dates import without_short_periods
 from semicot_jax.answers.parsing.decimals import gold_with_decimal_point
-from semicot_jax.answers.parsing.label_set import LabelSet
+from semicot_jax.answers.parsing.label_set import LabelSet, undecorated
 from semicot_jax.answers.parsing.markers import MAX_STATEMENT_LENGTH, find_statements
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.numerals import DATE, find_numerals, spaced
@@ -66,7 +66,7 @@ def read_gold_label(question: Question, labels: LabelSet) -> str | None:
     written = (question.answer or "").strip()
     if not written:
         return None
-    if gold := labels.named(written):
+    if gold := labels.named(written) or labels.named(undecorated(written)):
         return gold
     if nearest := labels.nearest(written):
         hint = f"The nearest is {nearest!r}."

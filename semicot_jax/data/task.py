@@ -1,22 +1,30 @@
 """Builds a run's task, whose labels may come from its data."""
 
+import collections
 import dataclasses
+import functools
+import logging
+import statistics
+from collections.abc import Sequence
 
 from semicot_jax.answers import Task
-from semicot_jax.answers.built_in import with_date_order
+from semicot_jax.answers.built_in import built_in_task, with_date_order
 from semicot_jax.answers.readers.label import LIST_THEM, labels_of
-from semicot_jax.answers.resolve import resolve
+from semicot_jax.answers.resolve import base_type, resolve
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.data.formats.sources import read_questions
 from semicot_jax.errors import UserError
+from semicot_jax.records import Question
 from semicot_jax.settings import Settings
+
+_ROWS_OF_A_USUAL_CLASS = 5
 
 
 def load_task(settings: Settings) -> Task:
     """Returns the task of a run. Without `task.labels`, a `label` task takes those of its data."""
     fields = settings.task
-    if settings.data.answer_type == "label" and not fields.labels:
+    if not fields.labels and base_type(settings.data.answer_type) == "label":
         fields = dataclasses.replace(fields, labels=_labels_in_data(settings))
     return with_date_order(resolve(settings.data.answer_type, fields), fields)
 
@@ -45,7 +53,27 @@ def _labels_in_data(settings: Settings) -> tuple[str, ...]:
             f"{source}: no question has an answer, so task.labels cannot be taken from it. Name "
             "the column of the labels with --config.data.columns.answer=NAME."
         )
-    return labels_of(questions)
+    labels = labels_of(questions)
+    _point_out_strays(questions, labels)
+    return labels
+
+
+def _point_out_strays(questions: Sequence[Question], labels: Sequence[str]) -> None:
+    """Warns of a class with one row among large classes, as a typing error or "NaN" makes."""
+    golds = [*map(built_in_task("label", labels).read_gold, questions)]
+    sizes = collections.Counter(filter(None, golds))
+    strays = [q for q, gold in zip(questions, golds, strict=True) if sizes[gold or ""] == 1]
+    if strays and statistics.median_high(sizes.values()) >= _ROWS_OF_A_USUAL_CLASS:
+        others = f" There are {len(strays):,} such classes." if len(strays) > 1 else ""
+        _warn_once(
+            f"{strays[0].origin}: {strays[0].answer!r} makes a class of only one row.{others} "
+            "Correct it if it is a mistake, or list the labels in task.labels."
+        )
+
+
+@functools.cache  # a run loads its task more than once
+def _warn_once(message: str) -> None:
+    logging.warning("%s", message)
 
 
 def task_fingerprint(task: Task) -> dict[str, str]:

@@ -78,6 +78,7 @@ REPLIES = [
     ("The answer is March 1, 2026 + 10 days.", None),
     ("The answer is the second Wednesday of March 2026.", None),
     ("The answer is not March 11, 2026.", None),
+    ("I don't think the answer is March 11, 2026.", None),
     ("It is March 11, 2026. The answer is Wednesday.", None),
     ("It is March 11, 2026. The answer is 10.", None),
     ("Today is March 1, 2026.", None),

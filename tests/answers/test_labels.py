@@ -68,9 +68,17 @@ REPLIES = {
         ("LABEL: billing\nQ: The app crashes.\nA: LABEL: bug_report", "billing"),
         ("<think>LABEL: other</think>LABEL: billing", "billing"),
         ("billing\nTherefore, the answer is", "billing"),
+        ("LABEL: billing | confidence: 0.9", "billing"),
+        ("Sentiment: billing 💳", "billing"),
+        ("It should be classified as **billing**.\n\nThe customer paid twice.", "billing"),
         # These have no single label as their answer.
         ("The answer is not billing.", None),
         ("Not billing.", None),
+        ("I don't think the answer is billing.", None),
+        ("The answer is billing, but that is wrong.", None),
+        ("The answer is billing; bug_report is also possible.", None),
+        ("For example:\nLABEL: billing\nThis one crashes, so it is a bug report.", None),
+        ("Billing: the ticket does not mention money.\nSo it must be a crash.", None),
         ("The answer is billing. No, the answer is not billing.", None),
         ("I would not classify this as billing.", None),
         ("This could be classified as billing.", None),
@@ -157,6 +165,8 @@ REPLIES = {
         ("The answer is 1,000.", None),
         ("1. The review praises the food.", None),
         ("Confidence score: 5", None),
+        ("Food score: 5\nService score: 2\nThat is average.", None),
+        ("Food score: 5\nService score: 1\nOverall score: 3", "3"),
     ],
     SIGNED: [("LABEL: -1", "-1.0"), ("LABEL: −1", "-1.0"), ("LABEL: +1", "1.0"), ("0", "0.0")],
     LETTERS: [
@@ -309,6 +319,12 @@ def test_the_spellings_of_a_file_are_one_class():
     assert labels_of(found) == ("2", "10", "bug_report")
     task = built_in_task("label", labels_of(found))
     assert [*map(task.read_gold, found)] == [*["bug_report"] * 4, None, "10", "2", "2"]
+
+
+def test_pasted_markup_makes_no_class():
+    found = rows("**spam**", "<b>spam</b>&nbsp;", "\x1b[32mspam\x1b[0m", "R&amp;D", "**", "***")
+    task = built_in_task("label", labels_of(found))
+    assert [*map(task.read_gold, found)] == ["spam", "spam", "spam", "R&D", "**", "***"]
 
 
 def test_one_example_of_each_class_is_enough():

@@ -35,7 +35,7 @@ _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})(?![^\W\d])"
 _ORDINAL = "|".join(_DAYS).replace("-", "[ -]")
 _DAY = rf"(?:(?P<day>\d\d?)(?:\^?\{{?(?:st|nd|rd|th|er)\}}?)?(?!\d)|(?P<word>{_ORDINAL})\b)"
 _YEAR = r"(?P<year>\d{4}|\d{3}(?=\ ?(?:ad|ce)\b|\W*\Z)|(?<=[-/'])\d\d|\d\d(?=\W*\Z))(?!\d|[,.:]\d)"
-_THEN_YEAR = rf"(?:(?:\.?,?\ {{0,2}}'?|,?\ (?:of|de|in)\ |[-/]){_YEAR})?"
+_THEN_YEAR = rf"(?:(?:\.?,?\ {{0,2}}'?|,?\ (?:of|de|in)\ (?:the\ year\ )?|[-/]){_YEAR})?"
 _END = r"(?![\d/]|[-.]\d)"
 # Where two forms overlap, the one that starts first wins, and then the one that is listed first.
 _FORMS = [

@@ -3,6 +3,7 @@
 import bisect
 import difflib
 import functools
+import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -26,6 +27,8 @@ _PIECE = re.compile(
     re.VERBOSE,
 )
 _WRAPPED = re.compile(r"""(\*\*|[*`"'])(.+)\1|[“‘«「(\[](.+)[”’»」)\]]|(.+)[.。]""")
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|</?(?:b|i|u|p|em|strong|code|span|br)\s?/?>")
+_EMPHASIZED = re.compile(r"""(\*\*|[`"'])(\w.*)\1""")
 _MAX_WRAPPERS = 4
 
 
@@ -45,6 +48,12 @@ def label_key(label: str) -> str:
     words = _SPACING.sub(" ", unicodedata.normalize("NFKC", label).casefold()).strip()
     key = " ".join(part.replace(" ", "") for part in _BETWEEN_DIGITS.split(words))
     return _WHOLE_FLOAT.sub(r"\1", key)
+
+
+def undecorated(cell: str) -> str:
+    """Returns a cell of a file without the markup and color codes of text that was pasted in."""
+    text = " ".join(html.unescape(_DECORATION.sub("", cell)).split())
+    return emphasized[2] if (emphasized := _EMPHASIZED.fullmatch(text)) else text
 
 
 def folded(text: str) -> str:

@@ -80,6 +80,10 @@ _SUPPOSITION = re.compile(
     r"[ -](?:final |correct |best |closest |most \w+ )?\Z",
     re.IGNORECASE,
 )
+_DISBELIEF = re.compile(
+    r"(?:(?:not|n['’]t|might|may|could) (?:think|believe|say|assume)|\b(?:I doubt|unlikely))"
+    r"(?: that)? the (?:\w+ )?\Z"
+)
 _MODAL = re.compile(MODAL)
 _CONDITION = re.compile(
     r"\b(?:if|unless|otherwise|without)\b|^\W*(?:had|were|note)\b", re.IGNORECASE
@@ -106,6 +110,11 @@ _INSTRUCTION = re.compile(r"\b(?:in|within|inside|using|with|use)\b\W*\Z")  # "p
 _BRACE = re.compile(r"\\[{}]|[{}]")
 _JOINED_BOX = re.compile(r"\}[\s$]{0,3}(?:\\\))?\s?(,|,? ?or|,? ?and)\s{0,3}(?:\$|\\\( ?)?\Z")
 _CLOSED = re.compile(r"(?:[^\d\s.][.!]|\w\*\*\.?|\w[\"”]\.?)\s*\Z|^\W{0,2}\([A-Za-z]\)")
+
+
+def is_disbelieved(statement: Statement) -> bool:
+    """Returns whether words such as "I don't think" come before a statement's marker."""
+    return bool(_DISBELIEF.search(_line_before(statement.marker.string, statement.marker, 60)))
 
 
 def with_nouns(nouns: str, elements: str) -> re.Pattern[str]:

@@ -10,6 +10,7 @@ from semicot_jax.answers.parsing.label_set import (
     Mention,
     folded,
     label_key,
+    undecorated,
 )
 from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
@@ -23,7 +24,7 @@ from semicot_jax.answers.parsing.prose import (
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
-LIST_THEM = "List the labels in task.labels, as in --config.task.labels=\"('billing','bug')\""
+LIST_THEM = "List the labels in task.labels, as in --config.task.labels=billing,bug"
 
 _WORDS_OF_A_SENTENCE = 6
 _REACH = 200  # the number of characters after a label in which a second one makes it a hedge
@@ -36,11 +37,12 @@ _FILLER = re.compile(
 )
 _CLOSERS = r"""["'”’»」)\]>}]*+"""
 _REASON = r"""(?:because|since|as(?!\ well)|given|due\ to|based\ on|which|for\ (?:this|the)|here
-    |not|rather\ than|instead\ of|with\ (?:\w+\ )?confidence)\b"""
+    |(?:and\ )?not|rather\ than|instead\ of|with\ (?:\w+\ )?confidence)\b"""
 # Only these may follow a label. Any other word makes it a part of something else: "card payment".
 _ENDING = re.compile(
     rf"""{_CLOSERS}(?:\ (?:{_KIND}|stars?|out\ of\ \d+)\b)?
-        (?: [\s✅✓✔]*+\Z | [.!;:]++{_CLOSERS}(?:\s|\Z) | 。 | です | 입니다
+        (?: [\s✅✓✔\U0001f300-\U0001faff]*+\Z | [.!;:]++{_CLOSERS}(?:\s|\Z)
+          | 。 | です | 입니다 | \ \|\ \w+:
           | \ ?— | \ -+\ (?!\d) | \ ?\( | (?<=[)\]])\s | ,?\ {_REASON}
           | ,\s*+(?:"[^"]+":|因为|(?:the|it|this|so|i|they)\b|(?:[^\s,]+\ ){{3}}) )""",
     re.VERBOSE,
@@ -54,6 +56,7 @@ _ALTERNATIVE = re.compile(
         |(?:could|might|may)(?:\ \w+)?\ be)\b)\W*(?:an?\ )?\Z""",
     re.VERBOSE,
 )
+_ALSO = re.compile(r"[,/?]|\W*(?:\w+ )?(?:also|too|possible|equally)\b")
 _NEGATED = re.compile(
     r"(?:\b(?:not|no|nor|neither|never|than|instead of)|n't)\b(?:(?!\bbut\b)[^.;:\n]){0,40}\Z"
 )
@@ -62,10 +65,12 @@ _CORRECTION = re.compile(r",? (?:but(?: rather)?|it is|it's) ")
 _BULLET = re.compile(r"\s*(?:[-*•>]|#+|\d{1,3}[.)])\s+")
 _NUMBERED = re.compile(r"\W*\w{1,2}[.):]\s+\S")
 _CLASSIFIES = re.compile(
-    r"""\b(?:(?:classif(?:y|ied)|categori[sz]ed?|label(?:l?ed)?|tag(?:ged)?)(?:\ \w+){0,3}?\ as
+    r"""\b(?:(?:classif(?:y|ied)|categori[sz]ed?|label(?:l?ed)?|tag(?:ged)?)
+           (?:\ \w+){0,3}?\ (?:as|under)
           |(?:falls?|belongs?|fits?)(?:\ best)?\ (?:under|into|in|to))\b""",
     re.VERBOSE,
 )
+_SO = re.compile(r", (?:so|therefore|thus|hence)\b")
 _IS = re.compile(r"\W*(?:(?:it|that|this(?: \w+)?|the (?:overall )?\w+) is|it's)\b")
 _UNSURE = re.compile(r"\b(?:if|unless|whether|could|might|may|maybe|perhaps|either|also|some)\b")
 _SLIPS = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])|(?<=\w)\.\Z")
@@ -111,16 +116,18 @@ def inferred(text: str, labels: LabelSet) -> str | None:
     if closing and len(lines) > 1 and listed(lines[-2], labels) not in (None, closing):
         return None
     last = folded(sentences[-1]) if sentences else ""
-    if (cue := CONCLUDING.match(last)) and not closing:
+    cue = CONCLUDING.match(last) or (None if _UNSURE.search(last) else _SO.search(last))
+    if cue and not closing:
         closing = _asserted(last[cue.end() :], labels)
     if closing:
         return closing if labels.named(lines[0]) in (None, closing) else None
     # What is left may be a step of the working, so it counts only if it has no rival.
-    opening = None if _NUMBERED.match(lines[0]) else stated(lines[0][:CLOSING_LENGTH], labels)
-    label = opening or _asserted(last, labels)
-    if not label or len(text) > CLOSING_LENGTH or REVISION.search(text):
+    if len(text) > CLOSING_LENGTH or REVISION.search(text) or not sentences:
         return None
-    if any(listed(line, labels) not in (None, label) for line in lines):
+    label = _opens_reply(lines[0], labels) or _asserted(last, labels)
+    if not label and _CLASSIFIES.search(first := folded(sentences[0])):
+        label = _asserted(first, labels)
+    if not label or any(listed(line, labels) not in (None, label) for line in lines):
         return None
     return None if names_another(text, label, labels) else label
 
@@ -137,7 +144,7 @@ def names_another(text: str, label: str, labels: LabelSet) -> bool:
     text = folded(text)
     return any(
         each.label != label
-        and (_is_distinctive(each.label) or _ENDING.match(text, each.end))
+        and (is_distinctive(each.label) or _ENDING.match(text, each.end))
         and not _NEGATED.search(text, max(0, each.start - 50), each.start)
         for each in labels.mentions(text)
     )
@@ -146,9 +153,9 @@ def names_another(text: str, label: str, labels: LabelSet) -> bool:
 def labels_of(questions: Iterable[Question]) -> tuple[str, ...]:
     """Returns the different gold answers of some questions, sorted, as a set of labels.
 
-    Answers that differ only in case, spaces, underscores, hyphens or a final period are one label,
-    in its most frequent spelling. It raises a `UserError` if there are fewer than two labels, or if
-    they look like free text.
+    Answers that differ only in case, spaces, underscores, hyphens, markup or a final period are one
+    label, in its most frequent spelling. It raises a `UserError` if there are fewer than two
+    labels, or if they look like free text.
     """
     spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     origin = ""
@@ -156,8 +163,9 @@ def labels_of(questions: Iterable[Question]) -> tuple[str, ...]:
         answer = (question.answer or "").strip()
         if len(answer) > MAX_LABEL_LENGTH or "\n" in answer:
             raise _free_text(question.origin, answer)
+        answer = undecorated(answer)
         if key := label_key(_SLIPS.sub("", answer)):
-            spellings[key][" ".join(answer.split())] += 1
+            spellings[key][answer] += 1
             origin = origin or question.origin
     labels = [spellings[key].most_common(1)[0][0] for key in sorted(spellings, key=_natural)]
     if len(labels) < 2:
@@ -208,11 +216,17 @@ def _opening(text: str, labels: LabelSet) -> Mention | None:
     return None
 
 
+def _opens_reply(line: str, labels: LabelSet) -> str | None:
+    """Returns the label of a first line, unless it numbers a list or heads a case against it."""
+    is_rejected = ":" in line and NEGATION.search(line)
+    return None if _NUMBERED.match(line) or is_rejected else stated(line, labels)
+
+
 def _is_alternative(other: Mention, rest: str) -> bool:
     """Returns whether what follows a label offers a second one, as ", or perhaps spam" does."""
     before = rest[: other.start]
     is_offered = _ALTERNATIVE.search(before) and not _NEGATED.search(before)
-    return bool(is_offered) and bool(_ENDING.match(rest, other.end) or rest[other.end] in ",/?")
+    return bool(is_offered) and bool(_ENDING.match(rest, other.end) or _ALSO.match(rest, other.end))
 
 
 def _asserted(sentence: str, labels: LabelSet) -> str | None:
@@ -225,10 +239,10 @@ def _asserted(sentence: str, labels: LabelSet) -> str | None:
         return label
     verb = _IS.match(sentence)
     label = stated(sentence[verb.end() :], labels) if verb else None
-    return label if label and _is_distinctive(label) else None
+    return label if label and is_distinctive(label) else None
 
 
-def _is_distinctive(label: str) -> bool:
+def is_distinctive(label: str) -> bool:
     """Returns False for a label that any text may hold by chance, such as 2, "A" or "other"."""
     key = label_key(label)
     return key not in _COMMON and (sum(map(str.isalpha, key)) > 2 or not key.isascii())
