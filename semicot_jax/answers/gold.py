@@ -2,7 +2,6 @@
 
 import re
 
-from semicot_jax.answers import extract
 from semicot_jax.answers.claims import READERS
 from semicot_jax.answers.other_types import type_of_statement
 from semicot_jax.answers.parsing.dates import without_short_periods
@@ -14,7 +13,7 @@ from semicot_jax.answers.parsing.numerals import DATE, find_numerals, spaced
 from semicot_jax.answers.parsing.options import option_equal_to, option_with_value
 from semicot_jax.answers.readers import date, expression, free_text, number
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Chain, Question
+from semicot_jax.records import AnswerType, Question
 
 _EXPECTED: dict[AnswerType, str] = {
     "number": "one number, such as 18, 1,200.5 or 3/4",
@@ -84,7 +83,7 @@ def _is_own(example: Question) -> bool:
     """Returns whether an example's answer is what its chain gave, as a pseudo-label is."""
     if not example.chain:
         return example.chain == ""  # a method has removed the chain
-    return extract.read_answer(Chain(example.chain), example, "date") == example.answer
+    return example.answer in date.ambiguous_dates(example.chain)
 
 
 def _better_type(written: str, question: Question, answer_type: AnswerType) -> str:

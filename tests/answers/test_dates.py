@@ -149,7 +149,7 @@ def test_gold_dates_as_programs_save_them():
 
 
 def test_a_pseudo_label_that_was_kept_as_written_can_be_learned():
-    for chain in ("The answer is 3/4/2026.", ""):
+    for chain in ("The answer is 3/4/2026.", "<due>3/4/2026</due>", ""):
         assert gold("03/04/2026", chain=chain) == "03/04/2026"
 
 

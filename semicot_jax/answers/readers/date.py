@@ -7,7 +7,7 @@ import datetime
 import functools
 import re
 
-from semicot_jax.answers.parsing.dates import Written, find_dates, named_orders, shown_orders
+from semicot_jax.answers.parsing.dates import Order, Written, find_dates, named_orders, shown_orders
 from semicot_jax.answers.parsing.markup import plain
 from semicot_jax.answers.parsing.prose import (
     CLOSING_LENGTH,
@@ -101,6 +101,11 @@ def is_ambiguous(answer: str) -> bool:
     return "/" in answer
 
 
+def ambiguous_dates(text: str) -> set[str]:
+    """Returns the dates of a text that have two readings, as they are kept."""
+    return {_as_written(date) for date in find_dates(_folded(text)) if len(date.readings) > 1}
+
+
 def matches(answer: str, gold: str) -> bool:
     """Returns whether a date is the gold one. If that lacks its day or its year, any will do."""
     return gold in (answer, answer[:7], f"-{answer[4:]}")
@@ -171,9 +176,9 @@ def _ordered(date: Written, question: Question, context: str) -> str:
     asked = question.text.lower()
     dates = find_dates(context)
     spelled = {each.readings.get(None) for each in dates} - _given(question.text)
-    evidence = (
+    evidence: tuple[set[Order], ...] = (
         named_orders(asked) | named_orders(context),
-        {order for order, iso in date.readings.items() if iso in spelled},
+        {order for order, iso in date.readings.items() if order and iso in spelled},
         {*shown_orders([*dates, *_dates_of(question.text)], date.sign)},
         {"DD/MM"} if date.sign == "." else set(),
     )
@@ -182,6 +187,11 @@ def _ordered(date: Written, question: Question, context: str) -> str:
             return date.readings[orders.pop()]
         if orders and place:
             break
+    return _as_written(date)
+
+
+def _as_written(date: Written) -> str:
+    """Returns a date that has two readings with its numbers in their order, as in 03/04/2026."""
     year, month, day = date.readings["MM/DD"].split("-")
     return f"{month}/{day}/{year}"
 
@@ -201,5 +211,4 @@ def _dates_of(question: str) -> list[Written]:
 def _given(question: str) -> set[str]:
     """Returns every way to read each date of a question."""
     given = {iso for date in _dates_of(question) for iso in date.readings.values()}
-    swapped = (iso.split("-") for iso in given if len(iso) == 10)
-    return given | {f"{month}/{day}/{year}" for year, month, day in swapped}
+    return given | {_as_written(date) for date in _dates_of(question) if len(date.readings) > 1}
