@@ -8,6 +8,7 @@ get_config. --fields prints every field with its value, its meaning and its allo
 
 import contextlib
 import errno
+import gc
 import os
 import sys
 import threading
@@ -139,6 +140,7 @@ def _explain(error: Exception) -> str | None:
 
 
 if __name__ == "__main__":  # a program that calls `main` keeps its own handler
+    gc.set_threshold(50_000)  # imports and tracing make many objects, and hardly any garbage
     sigterm.exit_on_sigterm(lambda: _leave(f"{sigterm.STOPPED} {_RESUMES}"))
     if code := main(sys.argv[1:]):
         os._exit(code)  # an ordinary exit would wait for the other hosts, which wait for this one

@@ -1,5 +1,7 @@
 """Every test runs on eight fake CPU devices and, unless it asks for a real model, offline."""
 
+import gc
+import importlib.metadata
 import json
 import os
 import shutil
@@ -9,6 +11,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # tiny models: compiling is the cost
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones lack the flag
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"  # halves that cost
 os.environ["OMP_WAIT_POLICY"] = "passive"  # spinning threads of PyTorch starve the other worker
 os.environ["HF_DATASETS_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -17,6 +21,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 import hypothesis
 import pytest
 
+gc.set_threshold(50_000)  # as the command line does
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )
