@@ -9,6 +9,7 @@ from semicot_jax.report.tables import table
 
 _PROMPTS = {
     "labeled": "The teacher's prompt for a labeled question that has no chain",
+    "hinted": "The teacher's prompt for such a question, if it has missed the answer",
     "pool": "The teacher's prompt for the pool",
     "few_shot": "The teacher's few-shot prompt",
     "zero_shot": "The teacher's zero-shot prompt",
@@ -55,6 +56,7 @@ def _quoted(text: str, margin: str = "|") -> Iterator[str]:
 
 def _prompts(found: Mapping[str, Any]) -> Iterator[str]:
     prompts = found["prompts"]
+    yield "Each is shown as its model gets it. A | begins every line."
     if found["trial"]:
         yield f"All but the budget describes the sweep's trial {found['trial']}."
     if found["stored_prompt"]:
@@ -136,5 +138,10 @@ def _splits(splits: Mapping[str, Any], left_out: Sequence[str]) -> Iterator[str]
         yield (
             f"{count:,} of the {sizes['labeled']:,} labeled questions have no chain, so the "
             "teacher writes theirs first."
+        )
+    if splits["unwritten"]:
+        yield (
+            "Where it misses a demonstration's answer, another question may take that place, and "
+            "neither of the two calibrates."
         )
     yield splits["certificate"]

@@ -1,5 +1,6 @@
 """Runs a config, as one workflow or as a sweep, and prints the summary."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,6 +35,7 @@ def run(config: ConfigDict, folder: str) -> dict[str, Any]:
     if settings.workflow == "plan" and settings.plan.compile_for:
         # Before JAX starts: its GPU compiler needs none of the CUDA libraries that it checks for.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
+    _set_aside_preview(workdir)
     compilation_cache.configure(settings.compilation_cache)
     hosts.refuse_multislice(jax.devices())
     swept = settings.sweep and settings.workflow not in READ_ONLY_WORKFLOWS
@@ -52,3 +54,11 @@ def run(config: ConfigDict, folder: str) -> dict[str, Any]:
 def _print(text: Callable[[Any], str], results: dict[str, Any], workdir: Workdir) -> None:
     if hosts.is_leader():
         print(f"\n{text(results)}\n\nResults are in {workdir.path}.", flush=True)
+
+
+def _set_aside_preview(workdir: Workdir) -> None:
+    """Renames the results of a preview that began the workdir, or they would pass for a run's."""
+    run, results = workdir.read_json("config.json"), workdir.path / "results.json"
+    if hosts.is_leader() and run and run["config"]["workflow"] == "preview":
+        with contextlib.suppress(FileNotFoundError):  # another process of a sweep was first
+            results.replace(workdir.path / "preview.json")

@@ -57,7 +57,8 @@ class Asks:
     @functools.cached_property
     def labeled(self) -> list[Ask]:
         """The prompts with which the teacher writes the labeled chains that are missing."""
-        return [*map(self._ask, self._opening.calls)]
+        again = (self._ask(call)._replace(is_certain=False) for call in self._opening.rewriting)
+        return [*map(self._ask, self._opening.writing), *again]
 
     def plain(self, name: str, questions: Sequence[Question], *, by_student: bool) -> Ask:
         """Returns the teacher's few-shot prompts for the questions, or the student's prompts."""

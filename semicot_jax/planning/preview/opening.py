@@ -8,8 +8,10 @@ from semicot_jax.answers import Task, prompts
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task
 from semicot_jax.generation.generator import Generator
-from semicot_jax.labeling.holdout import HeldOut, first_examples, hold_out
-from semicot_jax.labeling.rationales import worked_examples
+from semicot_jax.labeling.holdout import HeldOut, hold_out
+from semicot_jax.labeling.rationales import report_unshown_classes, to_show, worked_examples
+from semicot_jax.labeling.writer import Writer
+from semicot_jax.labeling.written import has_chain
 from semicot_jax.methods.method import Method
 from semicot_jax.planning.preview.lengths import SAMPLE, evenly
 from semicot_jax.planning.preview.rehearsal import (
@@ -19,14 +21,15 @@ from semicot_jax.planning.preview.rehearsal import (
     is_unwritten,
     open_without_weights,
     quietly,
+    with_placeholder,
 )
-from semicot_jax.records import Question
+from semicot_jax.records import Chain, Question
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.settings import Gate, Sampling, Settings, Train
 from semicot_jax.student.train import load_student
 
-# Returns the labeled demonstrations that a workdir keeps for this teacher and data, if any.
-Stored = Callable[[Generator, JobData], Sequence[Question] | None]
+# Returns the labeled demonstrations that a workdir keeps for a teacher, data and worked examples.
+Stored = Callable[[Generator, JobData, Sequence[Question]], Sequence[Question] | None]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,7 +41,8 @@ class Opening:
         teacher: The teacher with its labeled demonstrations.
         student: The model that students start from.
         examples: The labeled worked examples, with placeholders for the chains that they lack.
-        calls: What the teacher samples to write those chains.
+        writing: What the teacher samples to write those chains.
+        rewriting: What it samples given the answers, if it misses every one.
         is_stored: Whether the demonstrations are those of an earlier run in the workdir.
     """
 
@@ -46,14 +50,15 @@ class Opening:
     teacher: Rehearsal
     student: Generator
     examples: Sequence[Question]
-    calls: Sequence[Call]
+    writing: Sequence[Call]
+    rewriting: Sequence[Call]
     is_stored: bool
 
     @functools.cached_property
     def written(self) -> list[Question]:
         """The worked examples whose chains are known."""
         known = {e.id: e for e in (*self.examples, *self.teacher.demonstrations)}
-        return [example for example in known.values() if not is_unwritten(example)]
+        return [each for each in known.values() if has_chain(each) and not is_unwritten(each)]
 
     @functools.cached_property
     def trained(self) -> Generator:
@@ -106,17 +111,40 @@ class Openings:
     def _prepare(self, settings: Settings, task: Task, data: JobData) -> Opening:
         model, labeled = settings.model, data.splits.labeled
         backend = WeightlessBackend(settings, model.name, model.revision, opener=self._open)
-        teacher, writer = (Rehearsal(settings, task, backend, solves=s) for s in (False, True))
-        with quietly():
-            examples = worked_examples(writer, labeled)
-        shown = stored = self._stored(teacher, data)
+        teacher = Rehearsal(settings, task, backend)
+        examples = [
+            task.with_answer_line(q) if q.chain else with_placeholder(q, task) for q in labeled
+        ]
+        shown = stored = self._stored(teacher, data, examples)
         if shown is None:
-            shown = first_examples(examples, labeled, settings.demonstrations.num_labeled)
+            shown = to_show(settings, task, labeled, examples)
+        report_unshown_classes(settings, task, labeled, shown)
+        writing, rewriting = _writing_calls(teacher, labeled)
         return Opening(
             data=data,
             teacher=dataclasses.replace(teacher, demonstrations=tuple(shown)),
             student=load_student(teacher),
             examples=examples,
-            calls=writer.calls,
+            writing=writing,
+            rewriting=rewriting,
             is_stored=stored is not None,
         )
+
+
+def _writing_calls(
+    teacher: Rehearsal, labeled: Sequence[Question]
+) -> tuple[list[Call], list[Call]]:
+    """Returns the calls that write the missing chains, and those that follow if they all miss."""
+
+    def solved(question: Question) -> tuple[Chain, ...]:
+        return (Chain(with_placeholder(question, teacher.task).chain or "", "stop", (0.0,)),)
+
+    solver = dataclasses.replace(teacher, calls=[], reply=solved)
+    failer = dataclasses.replace(teacher, calls=[], reply=lambda question: ())
+    with quietly():
+        worked_examples(solver, labeled)
+        # A user's verifier may reject the placeholders, which brings on further calls here too.
+        writing = [call for call in solver.calls if call.name == solver.calls[0].name]
+        for call in writing:
+            list(Writer(failer).write(call.questions, call.model.demonstrations))
+    return writing, [call for call in failer.calls if call.name != writing[0].name]

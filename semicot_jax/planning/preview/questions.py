@@ -8,6 +8,7 @@ from semicot_jax.answers import Task
 from semicot_jax.consensus.calibration import uncertified
 from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.planning.preview.lengths import evenly
+from semicot_jax.planning.preview.rehearsal import is_unwritten
 from semicot_jax.planning.preview.work import Job
 from semicot_jax.records import Chain, Question
 
@@ -24,6 +25,7 @@ def splits(job: Job) -> dict[str, Any]:
         "sizes": {name: len(getattr(found, name)) for name in _SPLITS},
         "without_chain": sum(not question.chain for question in found.labeled),
         "demonstrations": len(opening.teacher.demonstrations),
+        "unwritten": sum(map(is_unwritten, opening.teacher.demonstrations)),
         "calibration": len(held_out.calibration),
         "later_calibration": sum(map(len, held_out.later_calibration)),
         "strategy_validation": len(held_out.validation),
@@ -35,6 +37,8 @@ def splits(job: Job) -> dict[str, Any]:
 def _certificate(job: Job) -> dict[str, Any]:
     settings, count = job.settings, len(job.held_out.calibration)
     gate, is_imported = settings.gate, bool(job.opening.data.imported)
+    if job.opening.data.selected:
+        return {"can_certify": False, "certificate": "The chains of data.chains are already gated."}
     if settings.sampling.greedy and not is_imported:
         refused = uncertified(gate, "sampling is greedy, so each question has only one vote.")
     elif not (gate.target and count):

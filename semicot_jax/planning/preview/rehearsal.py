@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
+from semicot_jax.answers import Task
 from semicot_jax.errors import UserError
 from semicot_jax.generation.generator import Generator
 from semicot_jax.generation.local import LocalBackend
+from semicot_jax.labeling.written import Source, written
 from semicot_jax.model.pretrained import PretrainedModel, open_model, read_config
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime import heartbeat, omissions
@@ -68,17 +70,17 @@ class Rehearsal(Generator):
 
     Attributes:
         calls: What it and its copies were asked for.
-        solves: Whether it answers each question with `UNWRITTEN` and the gold answer. Otherwise it
+        reply: Returns the chains that it pretends to have sampled for a question. Without it, it
             returns no question at all, so that the caller has nothing to read.
     """
 
     calls: list[Call] = dataclasses.field(default_factory=list)
-    solves: bool = False
+    reply: Callable[[Question], tuple[Chain, ...]] | None = None
 
     def generate(self, name: str, questions: Sequence[Question], **changes: Any) -> Any:
         if questions:
             self.calls.append(Call(name, self, questions, changes))
-        return [*map(self._solved, questions)] if self.solves else []
+        return [Sampled(q, self.reply(q)) for q in questions] if self.reply else []
 
     def generate_restated(
         self, name: str, questions: Sequence[Question], restate: Callable[[Question], Question]
@@ -86,9 +88,10 @@ class Rehearsal(Generator):
         asked = [restate(question.without_gold()) for question in questions]
         return iter(self.generate(name, asked, greedy=True))
 
-    def _solved(self, question: Question) -> Sampled:
-        worked = self.task.with_answer_line(dataclasses.replace(question, chain=UNWRITTEN))
-        return Sampled(question, (Chain(worked.chain or "", "stop", (0.0,)),))
+
+def with_placeholder(question: Question, task: Task) -> Question:
+    """Returns a labeled question as the worked example that the teacher will make of it."""
+    return task.with_answer_line(written(question, UNWRITTEN, Source.TEACHER))
 
 
 def is_unwritten(example: Question) -> bool:

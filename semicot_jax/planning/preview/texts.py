@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from semicot_jax.errors import UserError
+from semicot_jax.evaluation.arms import UNDEMONSTRATED
 from semicot_jax.generation.generator import Generator
 from semicot_jax.methods import PseudoLabels
 from semicot_jax.planning.preview.lengths import SAMPLE, evenly
@@ -22,11 +23,12 @@ def prompts(job: Job) -> dict[str, Any]:
     teacher, splits = opening.teacher, opening.data.splits
     tested = (splits.test or splits.unlabeled)[0]
     shown: dict[str, tuple[Generator, Question]] = {}
-    for call in opening.calls[:1]:
-        shown["labeled"] = call.model, call.questions[0]
+    for name, calls in (("labeled", opening.writing), ("hinted", opening.rewriting)):
+        if calls:
+            shown[name] = calls[-1].model, calls[-1].questions[0]
     if not opening.data.imported:
         shown["pool"] = teacher, splits.unlabeled[0]
-    elif splits.test and set(settings.evaluation.arms) - {"zero_shot", "plan_and_solve"}:
+    elif splits.test and set(settings.evaluation.arms) - set(UNDEMONSTRATED):
         shown["few_shot"] = teacher, tested
     if not opening.data.imported or (splits.test and settings.evaluation.arms):
         shown["zero_shot"] = teacher.with_demonstrations(()), tested

@@ -133,7 +133,8 @@ class Job:
         stopper = stopper if may_stop and not greedy else None
         if calibration and settings.gate.target and not greedy:
             ask = self.asks.plain("calibration", calibration, by_student=by_student)
-            yield ask._replace(is_certain=not (stopper and stopper.lossy))
+            # A question that the teacher cannot turn into a demonstration costs calibration one.
+            yield ask._replace(is_certain=not (ask.unwritten or (stopper and stopper.lossy)))
         ask = self.asks.plain("pool", pool, by_student=by_student)
         yield ask._replace(is_certain=not stopper, changes=(("num_chains", 1),) * greedy)
 
