@@ -1,6 +1,7 @@
 """Finds the class of each example, and chooses demonstrations that cover the classes."""
 
 import collections
+import operator
 from collections.abc import Callable, Sequence
 
 from semicot_jax.answers import Task
@@ -23,17 +24,21 @@ def class_finder(
         questions: The questions that the function will be given.
         answer: Returns the canonical answer of one of them.
     """
-    if not (classes := task.classes):
+    if not (task.classes and len(questions) > 1):
         return None
-    if len({(frozenset(classes(q)), frozenset(q.choices)) for q in questions}) != 1:
+    offered = operator.attrgetter("choices") if task.name == "choice" else task.classes
+    first = offered(questions[0])
+    if any(each is not first and {*each} != {*first} for each in map(offered, questions)):
         return None
+    if task.name != "choice":
+        return lambda question: answer(question) or ""
+    letters = {letter: place for place, letter in enumerate(task.classes(questions[0]))}
 
-    def class_of(question: Question) -> str:
-        found, names = answer(question) or "", list(classes(question))
-        is_letter = task.name == "choice" and found in names
-        return question.choices[names.index(found)] if is_letter else found
+    def choice_of(question: Question) -> str:
+        letter = answer(question) or ""
+        return question.choices[letters[letter]] if letter in letters else letter
 
-    return class_of
+    return choice_of if first else None
 
 
 def covering(

@@ -121,22 +121,25 @@ def hold_out(
         validation=validation if validates else (),
         shortage=shortage,
     )
-    if not settings.train.steps:
-        _report_unused(settings, splits, demonstrations, held_out)
+    _report_unused(settings, splits, demonstrations, held_out)
     return held_out
 
 
 def _report_unused(
     settings: Settings, splits: Splits, demonstrations: Sequence[Question], held_out: HeldOut
 ) -> None:
-    """Says how many labeled questions serve nothing in a job that trains no student."""
-    labeled = [*splits.labeled, *splits.validation]
-    certifying = () if settings.sampling.greedy else held_out.calibration
-    if unused := without(labeled, [*demonstrations, *certifying, *held_out.validation]):
-        left_out(
-            f"The run has no use for {len(unused)} of the {len(labeled)} labeled questions: they "
-            "neither are in the prompt, nor calibrate or validate, and train.steps is 0."
-        )
+    """Says how many labeled questions are neither shown nor learned, and test no choice."""
+    labeled, is_greedy = [*splits.labeled, *splits.validation], settings.sampling.greedy
+    if settings.train.steps:
+        later = [question for each in held_out.later_calibration if is_greedy for question in each]
+        unused = len(labeled) - len(without(labeled, later)) if later else 0
+        why = "they are set aside to certify later rounds, which greedy sampling cannot do"
+    else:
+        certifying = () if is_greedy else held_out.calibration
+        unused = len(without(labeled, [*demonstrations, *certifying, *held_out.validation]))
+        why = "the prompt, calibration and validation do not take them, and train.steps is 0"
+    if unused:
+        left_out(f"The run has no use for {unused} of the {len(labeled)} labeled questions: {why}.")
 
 
 def _too_few(settings: Settings, splits: Splits, needed: int, shown: int, passed: int) -> str:

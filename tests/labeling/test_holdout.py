@@ -13,6 +13,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import first_examples, hold_out
 from semicot_jax.main import main
 from semicot_jax.records import Chain, Sampled
+from semicot_jax.runtime.omissions import collecting
 from tests.outputs import results
 
 TICKETS = Path(__file__).parent / "tickets"
@@ -108,3 +109,10 @@ def test_a_shortage_accounts_for_every_labeled_question(options, why):
 def test_a_later_round_takes_no_questions_that_are_too_few_to_certify():
     _, held = held_out(40, range(8), later=1, **{"data.num_calibration": 32})
     assert (len(held.calibration), held.later_calibration) == (32, [[]])
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+def test_questions_for_later_rounds_are_reported_if_they_cannot_certify(temperature):
+    with collecting() as left_out:
+        held_out(128, range(8), later=2, **{"sampling.temperature": temperature})
+    assert ["no use for 60 of the 128" in line for line in left_out] == [True] * (not temperature)
