@@ -18,7 +18,8 @@ from semicot_jax.workdir import files
 from semicot_jax.workdir.workdir import REPLACED, Workdir
 
 _OURS = re.compile(r"[0-9a-f]{16}")
-_MOVED = ("metrics", "tensorboard", "export")
+# The files of students. The pool's curves in `tensorboard/` stay, as its chains do.
+_MOVED = ("metrics", *(f"tensorboard/{name}" for name in PRESETS), "export")
 
 
 @dataclasses.dataclass(frozen=True)
