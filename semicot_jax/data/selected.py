@@ -13,6 +13,8 @@ from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Data
 
+_MOST_ADDED_LINES = 100  # that an instruction after a question is expected to have
+
 
 class Selected(NamedTuple):
     """A question with its kept chains, and the row that each came from."""
@@ -40,18 +42,22 @@ def as_copies(selected: Sequence[Selected], others: Iterable[Question]) -> list[
 
     A row with only `messages` may have an instruction that this run's task does not know.
     """
-    known = {normalized(Question(0, prompts.question_text(q))): q for q in others}
+    known = {_key(prompts.question_text(question)): question for question in others}
     return [_as_copy(each, known) if each.rows[0].from_messages else each for each in selected]
 
 
 def _as_copy(selected: Selected, known: Mapping[str, Question]) -> Selected:
     question = selected.sampled.question
     lines = prompts.question_text(question).split("\n")
-    for end in range(len(lines), 0, -1):
-        if other := known.get(normalized(Question(0, "\n".join(lines[:end])))):
+    for end in range(len(lines), 0, -1)[:_MOST_ADDED_LINES]:
+        if other := known.get(_key("\n".join(lines[:end]))):
             copy = dataclasses.replace(question, text=other.text, choices=other.choices)
             return selected._replace(sampled=Sampled(copy, selected.sampled.chains))
     return selected
+
+
+def _key(text: str) -> str:
+    return normalized(with_choices(Question(0, text)))
 
 
 def _grouped(rows: Iterable[Kept], task: Task, most: int | None) -> list[Selected]:

@@ -38,7 +38,7 @@ FORMS = {
 }
 
 
-def settings_of(path, fields={}):
+def settings_of(path, fields):
     given = {"workflow": "train", "data.chains": path, "data.answer_type": "choice"}
     return config.load_settings("custom", given | fields)
 
@@ -48,7 +48,7 @@ def write(path, rows):
     return path
 
 
-def pool_of(path, fields={}):
+def pool_of(path, fields):
     settings = settings_of(path, fields)
     data = load_data(settings, task := load_task(settings))
     return data, SelectedPool(load_teacher(settings, task, None), data, None)
@@ -111,7 +111,7 @@ def test_an_edit_of_one_column_is_pointed_out(kept, tmp_path, capsys):
 )
 def test_a_row_without_its_chain_is_named(kept, tmp_path, change, named):
     with pytest.raises(UserError, match=named):
-        pool_of(write(tmp_path / "edited.jsonl", [kept[0], change(kept[1])]))
+        pool_of(write(tmp_path / "edited.jsonl", [kept[0], change(kept[1])]), {})
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_pseudo_labels_never_pass_for_gold(kept, tmp_path, workflow, field, caps
 def test_sampled_chains_with_one_on_each_line_are_still_gated(kept, tmp_path):
     path = write(tmp_path / "sampled.jsonl", [example_row(example) for example in KEPT])
     named = write(tmp_path / "selected.jsonl", kept), {"data.columns.chains": "chain"}
-    for settings in (settings_of(path), settings_of(*named)):
+    for settings in (settings_of(path, {}), settings_of(*named)):
         data = load_data(settings, load_task(settings))
         assert not data.selected
         assert [question.answer for question in data.splits.unlabeled] == ["B", "A", "A"]

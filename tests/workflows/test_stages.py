@@ -155,13 +155,17 @@ def test_evaluate_replaces_no_other_runs_results(run, after, copy_of, job, tmp_p
 def test_an_export_alone_answers_as_the_student_did(after, job, tmp_path):
     fields = {name: job.defaults[name] for name in ("data.test", "compilation_cache")}
     fields |= {"workflow": "evaluate", "model.name": after / "train/export"}
-    fields |= {"demonstrations.instruct": False}
     fields |= {"sampling.num_chains": 4, "sampling.batch_size": 8, "sampling.max_new_tokens": 12}
     flags = [f"--config.{name}={value}" for name, value in fields.items()]
     assert main(["--config=custom", f"--workdir={tmp_path}", *flags]) == 0
     found = results(tmp_path)
     assert (found["gate"], list(found["arms"])) == (None, ["zero_shot", "self_consistency"])
     assert found["arms"]["zero_shot"] == results(after / "evaluate")["arms"]["semicot"]
+    answers = [
+        [row["answer"] for row in rows(folder / "predictions.jsonl") if row["arm"] == arm]
+        for folder, arm in ((tmp_path, "zero_shot"), (after / "evaluate", "semicot"))
+    ]
+    assert answers[0] == answers[1]
     ours, theirs = (
         json.loads(next(folder.glob(f"chains/{arm}-{'?' * 16}/recipe.json")).read_text())["prompt"]
         for folder, arm in ((tmp_path, "zero_shot"), (after / "evaluate", "semicot"))
