@@ -70,6 +70,17 @@ def total_cost(trials: Sequence[TrialResult]) -> dict[str, Any]:
     return total
 
 
+def cost_alone(results: Mapping[str, Any], sampled: Mapping[str, int] | None) -> dict[str, int]:
+    """Returns what a trial would cost without the others, given the chains and tokens it needs.
+
+    `sampled` is None for a workflow that has no model. Its cost is the chains that it reads.
+    """
+    cost = dict(sampled or {"chains": results["gate"]["chains"]})
+    if train := results["train"]:
+        cost["steps"] = sum(each["steps"] for each in (train, *train["controls"].values()))
+    return cost
+
+
 def _results(trials: Iterable[TrialResult]) -> list[dict[str, Any]]:
     return [trial.results for trial in trials if trial.results]
 
@@ -95,22 +106,34 @@ def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> di
     """Returns the metrics of one point, pooled over its trials."""
     done = _results(group)
     trained = [each["train"] for each in done if each["train"]]
-    gates = [each["gate"] for each in done]
+    gates = [each["gate"] for each in done if each["gate"]]  # a selected.jsonl has none
     judged = sum(gate["precision_n"] for gate in gates)
     right = sum((gate["precision"] or 0) * gate["precision_n"] for gate in gates)
+    questions, coverage, truncated = (
+        _mean(gate.get(name) for gate in gates) for name in ("questions", "coverage", "truncated")
+    )
+    costs = [each.get("cost", {}).get("alone", {}) for each in done]
+    # Seeds may share their pool, so an interval counts the questions of only one seed.
+    judged_once = -(-judged // len(gates)) if gates else 0
     main = [train["method"] for train in trained] + ["semicot_demos"]
     return {
         "values": dict(group[0].point),
         "trials": [trial.name for trial in group],
         "finished": len(done),
+        "finished_seeds": {trial.name: trial.seed for trial in group if trial.results},
         "errors": {trial.name: trial.error for trial in group if trial.error},
         "certified": sum(gate["certified"] for gate in gates),
         "contradicted": sum(map(contradicts_certificate, gates)),
         "threshold": _mean(gate["max_entropy"] for gate in gates),
-        "coverage": _mean(gate["coverage"] for gate in gates),
+        "questions": questions,
+        "coverage": coverage,
+        "coverage_ci": _wilson(coverage or 0, round(questions)) if questions else None,
         "precision": right / judged if judged else None,
-        # Seeds may share their pool, so the interval counts the questions of only one seed.
-        "precision_ci": _wilson(right / judged, -(-judged // len(gates))) if judged else None,
+        "precision_ci": _wilson(right / judged, judged_once) if judged else None,
+        "precision_n": judged_once,
+        "truncated": truncated,
+        "collapsed": sum(bool(gate.get("classes", {}).get("collapse")) for gate in gates),
+        "cost": {n: _mean(cost.get(n) for cost in costs) for n in ("chains", "tokens", "steps")},
         "untrained": sum(train["chosen_step"] == 0 for train in trained),
         "unlabeled_used": _mean(train["unlabeled_used"] for train in trained),
         "used_precision": _mean(train["precision"] for train in trained),
@@ -133,7 +156,10 @@ def _arm(name: str, seeds: Answered, done: Sequence[Mapping[str, Any]]) -> dict[
         "ci": _wilson(accuracy, questions),
         "n": questions,
         "by_seed": [statistics.fmean(each.values()) for each in seeds.values()],
-        "unreadable": _mean(each["arms"].get(name, {}).get("unreadable") for each in done),
+        **{
+            flaw: _mean(each["arms"].get(name, {}).get(flaw) for each in done)
+            for flaw in ("unreadable", "truncated")
+        },
     }
 
 

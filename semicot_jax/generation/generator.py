@@ -9,6 +9,7 @@ from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.generation.cache import CachedChains, Follower, sample_missing
 from semicot_jax.generation.local import LocalBackend
+from semicot_jax.generation.usage import counted
 from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
 from semicot_jax.runtime.platforms import compute_dtype
@@ -104,9 +105,10 @@ class Generator:
         with workdir.reserve(store.folder.name), titled(title):
             # In a shared cache, a trial that is still reading must find its lines where they were.
             tidy = not workdir.shared_cache
-            return sample_missing(
+            chains = sample_missing(
                 name, store, self.backend, request, questions, stopper, tidy, follower
             )
+        return counted(chains)
 
     def generate_restated(
         self, name: str, questions: Sequence[Question], restate: Callable[[Question], Question]

@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from semicot_jax.report.tables import interval, percent
+from semicot_jax.report.tables import interval, percent, shortened
 from semicot_jax.report.verdicts import Metrics
 
 Point = tuple[float, float]
@@ -14,16 +15,18 @@ Ticks = Sequence[tuple[float, str]]
 _SHARES: Ticks = [(step / 5, f"{20 * step}%") for step in range(6)]
 _CURVE_POINTS = 120
 _ROW = 26  # the height of an arm's row, in pixels
+_MOST_NUMBERED = 30  # the settings that a chart can tell apart by a number
+RIGHT = 22  # the margin to the right of a plot, in pixels
 
 
 class Mark(NamedTuple):
     """One shape in a chart.
 
     Attributes:
-        shape: "line", "dot" or "bar".
+        shape: "line", "dot", "bar" or "label".
         style: A class of the style sheet.
         at: Its points, in the units of the axes. A bar has its top left and bottom right corner.
-        text: Its tooltip.
+        text: Its tooltip, or a label's text.
     """
 
     shape: str
@@ -37,7 +40,8 @@ class Chart:
     """A chart's axes and marks.
 
     An axis spans its ticks, which are (value, label) pairs. `legend` names each style of mark.
-    `width`, `height` and the margin `left` are in pixels, to which `x` and `y` convert values.
+    `notes` are lines of text below it. `height` and the margin `left` are in pixels. A chart takes
+    the width that it is given, so `x` converts a value to a percentage, and `y` to pixels.
     """
 
     x_title: str
@@ -46,12 +50,12 @@ class Chart:
     y_ticks: Ticks
     marks: list[Mark] = dataclasses.field(default_factory=list)
     legend: dict[str, str] = dataclasses.field(default_factory=dict)
-    width: int = 480
+    notes: list[str] = dataclasses.field(default_factory=list)
     height: int = 300
     left: int = 58
 
     def x(self, value: float) -> float:
-        return _scaled(value, self.x_ticks, self.left, self.width - 18)
+        return _scaled(value, self.x_ticks, 0, 100)
 
     def y(self, value: float) -> float:
         return _scaled(value, self.y_ticks, self.height - 44, 18)
@@ -59,7 +63,7 @@ class Chart:
 
 def _scaled(value: float, ticks: Ticks, start: int, end: int) -> float:
     low, high = ticks[0][0], ticks[-1][0]
-    return round(start + (end - start) * (value - low) / (high - low), 1)
+    return round(start + (end - start) * (value - low) / (high - low), 2)
 
 
 def _ticks(low: float, high: float, form: str = "g", least: float = 0) -> Ticks:
@@ -84,6 +88,18 @@ def precision_coverage(rows: Sequence[tuple[str, Metrics]], target: float | None
         text = f"{name}: coverage {percent(x)}, precision {percent(y)}"
         chart.marks.append(Mark("line", "whisker", [(x, end) for end in row["precision_ci"]]))
         chart.marks.append(Mark("dot", "c0", [(x, y)], text))
+    return chart
+
+
+def settings(rows: Sequence[tuple[str, Metrics]]) -> Chart:
+    """Returns `precision_coverage` with a number at each dot, and notes that give their names."""
+    chart = precision_coverage(rows)
+    names: dict[Point, list[str]] = {}
+    for name, row in rows:
+        names.setdefault((row["coverage"], row["precision"]), []).append(shortened(name))
+    for number, (at, same) in enumerate(names.items() if len(rows) <= _MOST_NUMBERED else (), 1):
+        chart.marks.append(Mark("label", "", [at], str(number)))
+        chart.notes += [f"{number}: {name}" for name in same]
     return chart
 
 
@@ -129,16 +145,30 @@ def histogram(gate: Metrics) -> Chart:
 
 def accuracies(arms: Mapping[str, Metrics]) -> Chart:
     """Returns a chart with a row for each arm's accuracy and its interval."""
-    rows: Ticks = [(-place, name[:48]) for place, name in enumerate(arms)][::-1]
-    ticks = [(-len(arms) + 0.4, ""), *rows, (0.5, "")]
-    left = 24 + 7 * max(len(name) for _, name in rows)
-    height = 70 + _ROW * len(arms)
-    chart = Chart("accuracy", _SHARES, "", ticks, width=900, height=height, left=left)
-    for place, (name, arm) in enumerate(arms.items()):
-        text = f"{name}: {percent(arm['accuracy'])} ({interval(arm['ci'])})"
-        chart.marks.append(Mark("line", "c0", [(end, -place) for end in arm["ci"]]))
-        chart.marks.append(Mark("dot", "c0", [(arm["accuracy"], -place)], text))
+    return shares("accuracy", [(name, arm["accuracy"], arm["ci"]) for name, arm in arms.items()])
+
+
+def shares(title: str, rows: Sequence[tuple[str, float, Sequence[float]]]) -> Chart:
+    """Returns a chart with a row for each name, share and interval."""
+    names: Ticks = [(-place, shortened(row[0])) for place, row in enumerate(rows)][::-1]
+    ticks = [(-len(rows) + 0.4, ""), *names, (0.5, "")]
+    left = 16 + text_width(name for _, name in names)
+    chart = Chart(title, _SHARES, "", ticks, height=70 + _ROW * len(rows), left=left)
+    for place, (name, value, ends) in enumerate(rows):
+        text = f"{name}: {percent(value)} ({interval(ends)})"
+        chart.marks.append(Mark("line", "c0", [(end, -place) for end in ends]))
+        chart.marks.append(Mark("dot", "c0", [(value, -place)], text))
     return chart
+
+
+def text_width(lines: Iterable[str]) -> int:
+    """Returns about how many pixels the longest line takes in a chart's font."""
+
+    def width(letter: str) -> int:
+        is_wide = letter in "mwMW=%" or unicodedata.east_asian_width(letter) in "WF"
+        return 12 if is_wide else 9 if letter.isupper() else 7
+
+    return max((sum(map(width, line)) for line in lines), default=0)
 
 
 def training(histories: Mapping[str, Sequence[Mapping[str, Any]]], name: str) -> Chart | None:

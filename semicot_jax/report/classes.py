@@ -1,14 +1,13 @@
 """Formats the gate's metrics per class, and says when the kept chains have collapsed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from semicot_jax.report.tables import interval, listed, percent, printable, table
+from semicot_jax.report.tables import interval, listed, percent, shortened, table
 from semicot_jax.report.verdicts import Metrics
 
 SHOWN = 20  # the classes of a table; the report folds the others away
 MOST = 2000  # the classes of a report
 _NAMED = 4  # the classes of a sentence
-_NAME_LENGTH = 60
 _REFERENCES = {
     "labeled": "of the labeled questions",
     "gold": "of the pool's gold answers",
@@ -27,45 +26,43 @@ COLUMNS = {
 
 
 def collapse(gate: Metrics) -> Iterator[str]:
-    """Yields sentences on the classes that dominate the kept chains or have vanished from them."""
-    if not (found := gate.get("classes", {}).get("collapse")):
-        return
-    rows = {row["class"]: row for row in gate["classes"]["rows"]}
-    total, reference = sum(row["kept_chains"] for row in rows.values()), found["against"]
-    start = "The pseudo-labels have collapsed: "
-    for kind in ("dominant", "vanished"):
-        if shares := found[kind]:
-            count = sum(rows[name]["kept_chains"] for name in shares)
-            yield (
-                f"{start}{f'{count:,}' if count else 'none'} of {total:,} kept chains have the "
-                f"answer {_names(list(shares))}, against {sum(shares.values()):.0%} "
-                f"{_REFERENCES[reference]}."
-            )
-            start = "Meanwhile "
+    """Yields a sentence on the classes that dominate the kept chains, or else have vanished."""
+    if found := gate.get("classes", {}).get("collapse"):
+        shift = _shift(gate["classes"], found["dominant"] or found["vanished"])
+        yield f"The pseudo-labels have collapsed: {shift}."
 
 
 def advice(gate: Metrics) -> Iterator[str]:
-    """Yields what to do about a collapse, if there is one."""
+    """Yields what else there is to say of a collapse, and what to do, if there is one."""
     if not (found := gate.get("classes", {}).get("collapse")):
         return
+    if found["dominant"] and found["vanished"]:
+        yield f"In that collapse, {_shift(gate['classes'], found['vanished'])}."
     yield (
-        "A student that learns from these chains is likely to learn that bias. Read some of them, "
-        "show the teacher every class (demonstrations.num_labeled), describe the classes in "
-        "task.system, or use a stronger teacher. If the rejected questions have the other answers, "
-        "raise gate.max_entropy."
+        "A student is likely to learn such a collapse. Read some of the kept chains, show the "
+        "teacher every class (demonstrations.num_labeled), describe the classes in task.system, or "
+        "use a stronger teacher. If the rejected questions have the other answers, raise "
+        "gate.max_entropy."
     )
     if found["against"] == "labeled" and gate["chain_accuracy"] is None:
         yield "If the pool really is that much more uneven than the labeled questions, all is well."
 
 
 def notes(gate: Metrics) -> Iterator[str]:
-    """Yields sentences on the classes without a kept chain, and on the columns that are blank."""
+    """Yields sentences on the classes that are not shown or not kept, and on blank columns."""
     every = _ordered(gate["classes"])
+    has_labeled = any(row["labeled"] for row in every)
+    if len(every) > SHOWN:
+        which = "furthest from their labeled share" if has_labeled else "largest"
+        yield (
+            f"Of {len(every):,} classes, the {SHOWN} whose kept share is {which} are shown. "
+            "results.json has them all."
+        )
     if empty := [row["class"] for row in every if not row["kept_chains"]]:
         yield f"No kept chain has the answer {_names(empty)}."
     if not any(row["coverage_n"] for row in every):
         yield "Precision, coverage and recall per class need gold answers in the pool."
-    if not any(row["labeled"] for row in every):
+    if not has_labeled:
         yield "There are no labeled questions to compare the kept shares with."
 
 
@@ -79,9 +76,18 @@ def text(gate: Metrics) -> Iterator[str]:
     """Yields the lines of the table and its notes for the terminal."""
     header, *every = rows(gate)
     yield from table([header, *every[:SHOWN]])
-    if len(every) > SHOWN:
-        yield f"These are the {SHOWN} most skewed of {len(every):,} classes; see report.html."
     yield from notes(gate)
+
+
+def _shift(classes: Metrics, shares: Mapping[str, float]) -> str:
+    """Returns a clause that sets some classes' kept chains against their expected `shares`."""
+    kept = {row["class"]: row["kept_chains"] for row in classes["rows"]}
+    count = sum(kept[name] for name in shares)
+    return (
+        f"{f'{count:,}' if count else 'none'} of {sum(kept.values()):,} kept chains have the "
+        f"answer {_names(list(shares))}, against {sum(shares.values()):.0%} "
+        f"{_REFERENCES[classes['collapse']['against']]}"
+    )
 
 
 def _ordered(classes: Metrics) -> Sequence[Metrics]:
@@ -97,7 +103,7 @@ def _row(row: Metrics) -> list[str]:
         return "-" if row[share] is None else f"{percent(row[share])} ({row[count]:,})"
 
     return [
-        _name(row["class"]),
+        shortened(row["class"]),
         counted("labeled_share", "labeled"),
         counted("kept_share", "kept_chains"),
         counted("kept_question_share", "kept_questions"),
@@ -110,13 +116,7 @@ def _row(row: Metrics) -> list[str]:
     ]
 
 
-def _name(name: str) -> str:
-    """Returns a class's name on one line. A long one keeps its end, which often tells it apart."""
-    half = _NAME_LENGTH // 2
-    return printable(name if len(name) <= _NAME_LENGTH else f"{name[:half]}…{name[-half:]}")
-
-
 def _names(names: Sequence[str]) -> str:
-    shown = [f'"{_name(name)}"' for name in names[:_NAMED]]
+    shown = [f'"{shortened(name)}"' for name in names[:_NAMED]]
     others = [f"{len(names) - _NAMED:,} more"] * (len(names) > _NAMED)
     return listed([*shown, *others], "or")

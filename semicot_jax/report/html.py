@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from semicot_jax.report import charts, classes, headline, summary, sweep_tables, tables, verdicts
+from semicot_jax.report import (
+    charts,
+    classes,
+    headline,
+    summary,
+    sweep_columns,
+    sweep_figures,
+    sweep_tables,
+    tables,
+    verdicts,
+)
 from semicot_jax.report.verdicts import Metrics
 from semicot_jax.workdir.workdir import Workdir
 
@@ -48,14 +58,17 @@ def of_run(run: Run) -> str:
 
 def of_sweep(results: Metrics, detail: Run | None) -> str:
     """Returns the HTML report of a sweep. `detail` is its first finished trial, if any."""
-    named = [(sweep_tables.label(point), point) for point in results["sweep"]["points"]]
-    return _render(
-        "sweep.html",
-        results=results,
-        run=detail,
-        judged=[(name, point) for name, point in named if point["precision"] is not None],
-        tested={name: point["arms"][point["main"]] for name, point in named if point["main"]},
-    )
+    figures = sweep_figures.figures(results["sweep"])
+    return _render("sweep.html", results=results, run=detail, figures=figures)
+
+
+def figure_files(sweep: Metrics) -> dict[str, str]:
+    """Returns each figure of a sweep as an SVG document, by the name of its file."""
+    template = _templates().get_template("figure.svg")
+    return {
+        name: template.render(title=figure.title, chart=figure.chart)
+        for name, figure in sweep_figures.figures(sweep).items()
+    }
 
 
 def _render(page: str, **values: Any) -> str:
@@ -80,8 +93,11 @@ def _templates() -> jinja2.Environment:
         classes=classes,
         headline=headline,
         summary=summary,
+        sweep_columns=sweep_columns,
         sweep_tables=sweep_tables,
         verdicts=verdicts,
     )
-    templates.filters.update(percent=tables.percent, interval=tables.interval)
+    templates.filters.update(
+        percent=tables.percent, interval=tables.interval, printable=tables.printable
+    )
     return templates

@@ -1,6 +1,6 @@
 """Says which questions and chains the gate left out, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from semicot_jax.report.tables import listed, percent
 from semicot_jax.report.verdicts import Metrics
@@ -10,6 +10,7 @@ _REASONS = {
     "tie": "with a tie between answers",
     "single_vote": "with only one vote for the leading answer",
     "no_answer": "with no answer",
+    "vetoed": "whose every answer the verifier vetoed",
     "undecided": "that are undecided",
 }
 
@@ -29,28 +30,30 @@ def of_questions(gate: Metrics) -> Iterator[str]:
         )
     if emptied := reasons.get("accepted", 0) - gate["audit"]["questions_kept"]:
         flaws = ["was cut off"] * bool(gate["truncated"])
-        if gate["audit"]["wrong_step"]:
-            flaws.append("was vetoed" if "verifier" in gate else "states a wrong equation")
+        flaws += ["states a wrong equation"] * bool(gate["audit"]["wrong_step"])
         yield (
             f"In {emptied:,} of the accepted questions no chain is kept, because each one with the "
             f"majority answer {' or '.join(flaws) or 'was cut off'}."
         )
 
 
-def of_chains(gate: Metrics) -> Iterator[str]:
-    """Yields sentences on the chains that were unreadable, cut off, faulty or never sampled."""
+def of_chains(gate: Metrics, said: Sequence[str]) -> Iterator[str]:
+    """Yields sentences on the chains that were unreadable, cut off, faulty or never sampled.
+
+    It does not repeat an error of the task's that the sentences in `said` already give.
+    """
     if gate["unreadable"]:
         yield f"{percent(gate['unreadable'])} of chains have no readable answer, so cast no vote."
     if gate["truncated"]:
         yield f"{percent(gate['truncated'])} of chains hit the length limit."
+    if gate["faulty"]:
+        yield f"{percent(gate['faulty'])} of all chains state a wrong equation."
     if verifier := gate.get("verifier"):
         yield f"The task's verifier vetoed {verifier['vetoed']:,} of {verifier['chains']:,} chains."
-    elif gate["faulty"]:
-        yield f"{percent(gate['faulty'])} of all chains state a wrong equation."
-    if errors := gate.get("task_errors"):
+    if (errors := gate.get("task_errors")) and not any(errors["first"] in each for each in said):
         yield (
-            f"The task's own code raised an error on {errors['chains']:,} of the chains, which are "
-            f"left out. The first was: {errors['first']}"
+            f"The task raised an error on {errors['chains']:,} of the chains, which are left out. "
+            f"The first was in {errors['first']}."
         )
     if gate["undrawn"]:
         saved = percent(gate["undrawn"] / (gate["undrawn"] + gate["chains"]))

@@ -54,7 +54,8 @@ def left_out(results: Mapping[str, Any]) -> list[str]:
     """Returns a sentence for each thing that the run or its gate left out, with the reason."""
     found = list(results.get("left_out", ()))
     if gate := results.get("gate"):
-        found += [*rejections.of_questions(gate), *greedy_copies(gate), *rejections.of_chains(gate)]
+        found += [*rejections.of_questions(gate), *greedy_copies(gate)]
+        found += [*rejections.of_chains(gate, said=found)]
     return found
 
 

@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from semicot_jax.report import verdicts
-from semicot_jax.report.tables import percent, points, table
+from semicot_jax.report import sweep_columns, verdicts
+from semicot_jax.report.tables import printable, table
 from semicot_jax.report.verdicts import Metrics
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
@@ -20,37 +21,22 @@ def label(point: Metrics) -> str:
     return ", ".join(f"{name.rpartition('.')[2]}={_value(v)}" for name, v in values) or "all"
 
 
-def overview(sweep: Metrics) -> list[list[str]]:
-    """Returns a header and a row for each point, without the columns that are always empty."""
-    rows = list(map(_row, sweep["points"], verdicts.main_comparisons(sweep)))
-    fullest = sorted(rows, key=len, reverse=True)
-    header = list(dict.fromkeys(name for row in fullest for name in row if row[name] != "-"))
-    return [header, *([row.get(name, "-") for name in header] for row in rows)]
+def overview(sweep: Metrics, parts: Sequence[sweep_columns.Part]) -> list[list[str]]:
+    """Returns a header and a row for each point, with its setting and the columns of `parts`."""
+    rows = [[*sweep["points"][0]["values"], "seeds", *(c for part in parts for c in part.columns)]]
+    for place, point in enumerate(sweep["points"]):
+        setting = [printable(_value(value)) for value in point["values"].values()]
+        cells = [part.rows[place].get(name, "-") for part in parts for name in part.columns]
+        rows.append([*setting, f"{point['finished']}/{len(point['trials'])}", *cells])
+    return rows
 
 
-def _row(point: Metrics, pair: Metrics | None) -> dict[str, str]:
-    main = "student" if "train.method" in point["values"] else point["main"]
-    row = {name: _value(value) for name, value in point["values"].items()}
-    row["seeds"] = f"{point['finished']}/{len(point['trials'])}"
-    if arm := point["arms"].get(point["main"]):
-        low, high = arm["ci"]
-        row[main] = f"{percent(arm['accuracy'])} ({100 * low:.1f}–{100 * high:.1f})"
-    if pair:
-        low, high = map(points, pair["ci"])
-        row[f"against {pair['baseline']}"] = f"{points(pair['difference'])} ({low} to {high})"
-        row["across seeds"] = " to ".join(map(points, pair["seeds_ci"] or ())) or "-"
-        row |= {"Holm's p": f"{pair['p_holm']:.2g}", "verdict": pair["verdict"]}
-    if point["certified"] or "gate.target_precision" in point["values"]:
-        row["certified"] = f"{point['certified']}/{point['finished']}"
-        row["threshold"] = f"{point['threshold']:.2f}" if point["finished"] else "-"
-    row |= {name: percent(point[name]) for name in ("coverage", "precision")}
-    row |= {"used": percent(point["unlabeled_used"]), "right": percent(point["used_precision"])}
-    row |= {
-        name: percent(arm["accuracy"])
-        for name, arm in point["arms"].items()
-        if name != point["main"]
-    }
-    return row
+def links(point: Metrics) -> list[tuple[str, str]]:
+    """Returns the text and the relative address of a link to each finished trial's report."""
+    return [
+        (f"seed {seed}", f"trials/{urllib.parse.quote(name, safe='=,')}/report.html")
+        for name, seed in point["finished_seeds"].items()
+    ]
 
 
 def errors(sweep: Metrics) -> list[str]:
@@ -59,20 +45,34 @@ def errors(sweep: Metrics) -> list[str]:
 
 
 def text(sweep: Metrics) -> Iterator[str]:
-    """Yields the lines of the overview, the errors and the verdicts for the terminal."""
-    yield from (*table(overview(sweep)), "", *errors(sweep), *verdicts.of_sweep(sweep))
+    """Yields the lines of the verdicts, the tables and the errors for the terminal."""
+    yield from verdicts.of_sweep(sweep)
+    for part in sweep_columns.parts(sweep):
+        yield from ("", f"{part.title}:", *table(overview(sweep, [part])))
+    yield from ("", *errors(sweep), "sweep.md and report.html explain the columns.")
 
 
-def markdown(sweep: Metrics) -> str:
-    """Returns the overview, the errors and the verdicts as Markdown, with any markup escaped."""
+def markdown(sweep: Metrics, figures: Iterable[str]) -> str:
+    """Returns the table with its links, the verdicts, the columns' meanings and the figures.
+
+    Any markup in the data is escaped. `figures` are the names of the figures' files.
+    """
 
     def plain(cell: str) -> str:
         return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
 
-    header, *rows = ([*map(plain, row)] for row in overview(sweep))
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    notes = [f"\n{plain(line)}" for line in (*errors(sweep), *verdicts.of_sweep(sweep))]
-    return "\n".join([*lines, *notes, ""])
+    parts = sweep_columns.parts(sweep)
+    header, *rows = ([*map(plain, row)] for row in overview(sweep, parts))
+    header.append("reports")
+    for row, point in zip(rows, sweep["points"], strict=True):
+        row.append(", ".join(f"[{text}]({address})" for text, address in links(point)) or "-")
+    blocks = [
+        "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)),
+        *map(plain, (*verdicts.of_sweep(sweep), *errors(sweep))),
+        "\n".join(f"- **{name}**: {text}" for name, text in sweep_columns.meanings(parts).items()),
+        *(f"![{plain(name)}]({name})" for name in figures),
+    ]
+    return "\n\n".join(blocks) + "\n"
 
 
 def arms_csv(sweep: Metrics) -> str:
@@ -86,6 +86,10 @@ def arms_csv(sweep: Metrics) -> str:
             "arm": name,
             **{key: arm.get(key) for key in ("accuracy", "ci", "n", "unreadable")},
             "error": next(iter(point["errors"].values()), None),
+            "truncated": arm.get("truncated"),
+            **{key: point[key] for key in ("coverage_ci", "questions", "precision_n", "collapsed")},
+            "pool_truncated": point["truncated"],
+            **{f"cost_{key}": count for key, count in point["cost"].items()},
         }
         for point in sweep["points"]
         for name, arm in (point["arms"] or {None: {}}).items()

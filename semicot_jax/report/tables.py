@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-# With the marks that reverse the text after them, and what no encoding can write.
+_NAME_LENGTH = 70
+# Besides the control characters: those that reverse the text after them, and those that XML bans.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -38,3 +39,9 @@ def listed(parts: Sequence[str], conjunction: str = "and") -> str:
 def printable(text: str) -> str:
     """Returns text with its control characters escaped, so that it cannot steer a terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shortened(name: str) -> str:
+    """Returns a name on one line. A long one keeps its end, which often tells it from others."""
+    half = _NAME_LENGTH // 2
+    return printable(name if len(name) <= _NAME_LENGTH else f"{name[:half]}…{name[-half:]}")

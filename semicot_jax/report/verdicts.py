@@ -9,6 +9,8 @@ from semicot_jax.report.tables import interval, percent, points
 
 Metrics = Mapping[str, Any]
 
+_NO_ARITHMETIC = 0.9  # a task has none if this share of its chains states no equation
+
 
 def compared(pair: Metrics) -> str:
     """Returns a sentence that compares an arm with its baseline."""
@@ -43,24 +45,19 @@ def gate_quality(gate: Metrics) -> Iterator[str]:
 
 
 def audit(gate: Metrics) -> Iterator[str]:
-    """Yields sentences on what the step audit or the task's verifier found, if it checked any."""
-    found, is_own = gate["audit"], "verifier" in gate
-    if found["chains"] == found["unchecked"]:
-        return
+    """Yields sentences on what the step audit found, or none for a task without arithmetic."""
+    found = gate["audit"]
     wrong, right, unchecked = found["wrong_step"], found["right_by_wrong_step"], found["unchecked"]
-    flaw = "were vetoed by the task's verifier" if is_own else "have a wrong equation"
-    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} {flaw}."
+    if not wrong and unchecked >= _NO_ARITHMETIC * found["chains"]:
+        return
+    yield f"Of {found['chains']:,} chains with an accepted answer, {wrong:,} have a wrong equation."
     if wrong:
         lucky = "" if right is None else f"; {right:,} reach the right answer all the same"
         yield f"Those are not kept{lucky}."
-    if not is_own:
-        yield (
-            "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
-            "fault of logic."
-        )
-    if unchecked:
-        checker = "verifier" if is_own else "audit"
-        yield f"In {unchecked:,} chains the {checker} found nothing to check."
+    yield (
+        "The audit sees stated arithmetic only, not a wrong operation, a misread question or a "
+        "fault of logic." + f" In {unchecked:,} chains it found nothing to check." * bool(unchecked)
+    )
 
 
 def demonstrations(metrics: Metrics) -> Iterator[str]:
@@ -140,6 +137,11 @@ def of_sweep(sweep: Metrics) -> Iterator[str]:
     every: Sequence[Metrics] = sweep["points"]
     trials, done = (sum(len(p["trials"]) for p in every), sum(p["finished"] for p in every))
     failed = sum(len(point["errors"]) for point in every)
+    if collapsed := sum(point["collapsed"] for point in every):
+        yield (
+            f"In {collapsed} of {done} finished trials the pseudo-labels have collapsed onto some "
+            "of the classes. Their reports say which."
+        )
     if found := [pair["verdict"] for pair in main_comparisons(sweep) if pair]:
         yield (
             f"Of {len(found)} settings, {found.count('better')} clearly beat their baseline, "

@@ -13,7 +13,8 @@ from semicot_jax.config import freeze
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import Preempted, UserError
 from semicot_jax.evaluation import sweep_results
-from semicot_jax.report import html, sweep_tables
+from semicot_jax.generation import usage
+from semicot_jax.report import html, sweep_figures, sweep_tables
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
@@ -54,7 +55,7 @@ def _attempt(trial: Trial, workdir: Workdir) -> bool:
     """Runs a trial, and returns whether it succeeded. A failure goes to its `error.json`."""
     failure = None
     try:
-        single.run(trial.settings(), workdir)
+        _run_trial(trial.settings(), workdir)
     except UserError as error:
         failure = {"error": str(error)}
     except Exception as error:
@@ -71,6 +72,16 @@ def _attempt(trial: Trial, workdir: Workdir) -> bool:
     return failure is None
 
 
+def _run_trial(settings: Settings, workdir: Workdir) -> None:
+    """Runs a trial, and adds to its results what it would have cost without the shared cache."""
+    with usage.counting() as used:
+        results = single.run(settings, workdir)
+    if hosts.is_leader():
+        sampled = None if settings.workflow == "select" else used.totals(workdir.cache)
+        results["cost"]["alone"] = sweep_results.cost_alone(results, sampled)
+        workdir.write_json("results.json", results)
+
+
 @dataclasses.dataclass(frozen=True)
 class _StoredResults:
     """The trials' results in a sweep's workdir. It reads each model and dataset only once."""
@@ -83,6 +94,8 @@ class _StoredResults:
         folder = self.workdir.trial(trial.name)
         results, stored = folder.read_json("results.json"), folder.read_json("config.json")
         if not (results and stored) or stored.get("code") != workdirs.code_fingerprint():
+            return None
+        if "alone" not in results["cost"]:  # it was interrupted just before its end
             return None
         try:
             settings = trial.settings()
@@ -119,7 +132,7 @@ class _StoredResults:
 def _write_results(
     settings: Settings, every: Sequence[Trial], stored: _StoredResults
 ) -> dict[str, Any]:
-    """Pools the finished trials over their seeds, and writes the tables and the report."""
+    """Pools the finished trials over their seeds, and writes the tables, figures and report."""
     workdir, found, detail = stored.workdir, [], None
     for trial in every:
         folder, results = workdir.trial(trial.name), stored.current(trial)
@@ -139,7 +152,11 @@ def _write_results(
     workdir.write_config(settings)
     workdir.write("sweep.csv", sweep_tables.arms_csv(sweep))
     workdir.write("comparisons.csv", sweep_tables.comparisons_csv(sweep))
-    workdir.write("sweep.md", sweep_tables.markdown(sweep))
+    figures = html.figure_files(sweep)
+    workdir.remove(*(name for name in sweep_figures.FILES if name not in figures))
+    for name, figure in figures.items():
+        workdir.write(name, figure)
+    workdir.write("sweep.md", sweep_tables.markdown(sweep, figures))
     workdir.write("report.html", html.of_sweep(results, detail))
     workdir.write_json("results.json", results)
     return results

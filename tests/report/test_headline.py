@@ -51,16 +51,22 @@ def test_pass_at_k_has_a_row_for_each_k(stages):
 
 
 def test_what_was_left_out_is_listed_and_a_veto_is_not_called_arithmetic(stages):
-    audit = {"chains": 2, "unchecked": 0, "wrong_step": 2, "right_by_wrong_step": 2}
-    gate = stages["sample"]["gate"] | {"faulty": 0.5, "audit": audit | {"questions_kept": 0}}
-    own = {"verifier": {"chains": 4, "vetoed": 2}, "task_errors": {"chains": 1, "first": "{x} <b>"}}
-    found = stages["sample"] | {"gate": gate | own, "left_out": ["Row 3 is a repeat."]}
+    audit = {"chains": 50, "unchecked": 49, "wrong_step": 0, "right_by_wrong_step": 0}
+    gate = stages["sample"]["gate"] | {
+        "questions": 3,
+        "reasons": {"accepted": 1, "tie": 1, "vetoed": 1},
+        "truncated": 0.5,
+        "audit": audit | {"questions_kept": 0},
+        "verifier": {"chains": 6, "vetoed": 2},
+        "task_errors": {"chains": 1, "first": "{x} <b>"},
+    }
+    found = stages["sample"] | {"gate": gate, "left_out": ["Row 3 is a repeat."]}
     for text in both(found):
         assert "Row 3 is a repeat." in text
-        assert "rejected 1 of 2 questions: 1 with a tie between answers." in text
+        assert "rejected 2 of 3 questions: 1 with a tie between answers and 1 whose every" in text
         assert "In 1 of the accepted questions no chain is kept" in text
-        assert "verifier vetoed 2 of 4 chains" in text
-        assert "error on 1 of the chains, which are left out. The first was: {x} <b>" in text
+        assert "verifier vetoed 2 of 6 chains" in text
+        assert "error on 1 of the chains, which are left out. The first was in {x} <b>" in text
         assert not re.search("equation|arithmetic", text)
     assert "<b>" not in page("job", found)
-    assert "50.0% of all chains state a wrong equation" in summary(found | {"gate": gate})
+    assert summary(found | {"left_out": ["It failed in {x} <b>."]}).count("{x}") == 1

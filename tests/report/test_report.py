@@ -1,9 +1,11 @@
 import html.parser
+import itertools
 import os
 import shutil
 
 import pytest
 
+from tests.report.stages import page, stage_results
 from tests.selecting import line, select
 
 MARKUP = (
@@ -16,6 +18,10 @@ LINES = [
     line(1, 2, answer=1, question="Plums? \ud800"),
     {"id": MARKUP, "question": MARKUP, "chains": [f"{MARKUP}\nThe answer is 1."] * 2},
 ]
+FONT_SIZES = """return [...document.querySelectorAll("svg text")].map(text => {
+    const {a, b} = text.getScreenCTM();
+    return Math.round(parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b));
+})"""
 
 
 class Page(html.parser.HTMLParser):
@@ -34,10 +40,10 @@ class Page(html.parser.HTMLParser):
 
 def test_markup_stays_text_and_nothing_is_loaded(tmp_path):
     assert select(tmp_path, LINES) == 0
-    page = Page(tmp_path / "report.html")
-    assert page.text.count(MARKUP) == 3
-    assert (page.tags.count("script"), page.tags.count("svg")) == (1, 2)
-    assert not page.attributes & {"src", "href", "onerror"}
+    found = Page(tmp_path / "report.html")
+    assert found.text.count(MARKUP) == 3
+    assert (found.tags.count("script"), found.tags.count("svg")) == (1, 2)
+    assert not found.attributes & {"src", "href", "onerror"}
 
 
 @pytest.mark.parametrize(
@@ -91,3 +97,18 @@ def test_in_a_browser_the_sample_is_searchable_and_markup_does_not_run(chromium,
     assert shown() == ["Plums? ?"]
     assert (chromium.title, chromium.get_log("browser")) == ("Semi-CoT report", [])
     assert all(chart.size["width"] > 300 for chart in chromium.find_elements("tag name", "svg"))
+    if sweep:
+        chromium.find_element("link text", "seed 0").click()
+        assert chromium.current_url.endswith("max_entropy=0.0,seed=0/report.html")
+        others = [tmp_path / "figures/precision_coverage.svg"]
+    else:  # a job with a loss chart that has a row to itself
+        (folder := tmp_path / "job").mkdir()
+        (folder / "report.html").write_text(page("job", stage_results(folder)["job"]))
+        others = [folder / "report.html"]
+    for path, width in itertools.product([tmp_path / "report.html", *others], (1300, 360)):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        chromium.get(path.as_uri())
+        assert set(chromium.execute_script(FONT_SIZES)) == {12}
+        if path.suffix == ".html":
+            assert chromium.execute_script("return document.documentElement.scrollWidth") <= width

@@ -39,11 +39,15 @@ def test_twenty_trials_sample_once_and_equal_a_run_of_their_own(job, tmp_path, c
     assert (tmp_path / "sweep/sweep.md").read_text().count("\n|") == 21
     assert "20 of 20 trials have finished" in capsys.readouterr().out
 
-    alone = {"gate.max_entropy": 0.6, "sampling.num_chains": 3}
+    alone = {"gate.max_entropy": 0.6, "sampling.num_chains": 3, "sampling.early_stop": "off"}
     assert main(job(tmp_path / "alone", alone | {"evaluation.arms": GRID["evaluation.arms"]})) == 0
     trial = tmp_path / "sweep/trials/gate.max_entropy=0.6,sampling.num_chains=3,seed=0"
     for name in ("decisions.jsonl", "predictions.jsonl"):
         assert rows(trial / name) == rows(tmp_path / "alone" / name)
+    shared, paid = results(trial)["cost"], results(tmp_path / "alone")["cost"]
+    assert (shared["chains"], shared["alone"]["chains"]) == (0, paid["chains"])
+    stored = rows(*(tmp_path / "alone/chains").rglob("*.jsonl"))
+    assert shared["alone"]["tokens"] == sum(len(each) for row in stored for each in row["logprobs"])
 
     capsys.readouterr()
     assert main(swept(job, tmp_path / "sweep", GRID)) == 0
@@ -109,3 +113,8 @@ def test_a_job_array_shares_chains_and_controls(job, tmp_path):
     stored = [texts for _, texts in chains(tmp_path, "*/*.jsonl")]
     assert results(tmp_path)["cost"]["chains"] == sum(map(len, stored))
     assert len(list(tmp_path.glob("checkpoints/supervised-*"))) == 1
+    # Each trial's own cost has the control's steps and validation, though only one trained it.
+    first, second = (point["cost"] for point in results(tmp_path)["sweep"]["points"])
+    assert (first["steps"], second["steps"]) == (4, 4)
+    trained = [texts for _, texts in chains(tmp_path, "supervised-*/*.jsonl")]
+    assert first["chains"] == second["chains"] == sum(map(len, stored)) - sum(map(len, trained))
