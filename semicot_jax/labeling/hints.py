@@ -30,7 +30,7 @@ _REFERENCE = re.compile(
 )
 _CLAUSE = re.compile(r"[,;](?= (?:so|but|and so|therefore|thus|hence|however|yet)\b)")
 _WORD = re.compile(r"[^\W_]+")
-_FEWEST_WORDS = 3  # of reasoning, besides the answer
+_FEWEST_WORDS = 2  # of reasoning
 
 
 def hinted(question: Question, task: Task) -> Question:
@@ -56,6 +56,15 @@ def without_hint(text: str, question: Question) -> str | None:
     return None
 
 
+def reasoning(text: str, answer: str, task: Task) -> tuple[str, ...]:
+    """Returns a chain's words, without those of the line that states its `answer`."""
+    parts, ending = split_chain(text), _words(split_chain(task.end_with_answer("", answer)).reply)
+    words = _words(f"{parts.reasoning} {parts.reply}")
+    while words and ending and words[-1] == ending.pop():
+        words.pop()
+    return tuple(words)
+
+
 def argues_for(text: str, question: Question, gold: str, task: Task) -> bool:
     """Returns whether a chain has reasoning, which does not lead to another answer than `gold`.
 
@@ -74,11 +83,9 @@ def argues_for(text: str, question: Question, gold: str, task: Task) -> bool:
         is_named = bool(task.classes) and not question.choices and _place(gold, clause) >= 0
         return is_named or task.is_right(answer(clause), gold)
 
-    parts = split_chain(text)
-    filler = set(_words(task.end_with_answer("", gold)))
-    reasoning = [word for word in _words(f"{parts.reasoning} {parts.reply}") if word not in filler]
-    if len(reasoning) < _FEWEST_WORDS and "=" not in text:
+    if len(reasoning(text, gold, task)) < _FEWEST_WORDS and "=" not in text:
         return False
+    parts = split_chain(text)
     working = _working(f"{parts.reasoning}\n{parts.reply}", gives_gold)
     body = "".join(working)
     if (concluded := answer(body)) is not None:

@@ -4,14 +4,18 @@ import dataclasses
 import statistics
 from collections.abc import Iterator, Sequence
 
-from semicot_jax.answers.votes import read_vote
+from semicot_jax.answers.votes import Audit, read_vote
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling import hints
 from semicot_jax.labeling.written import Source, answer_alone, has_chain, written
 from semicot_jax.records import Chain, Question
 
 _ATTEMPTS = 8  # not K, or another K would change the prompt and invalidate the cached chains
-_AUDIT = "after_vote"  # not `gate.audit`, for the same reason
+_AUDIT: Audit = "after_vote"  # not `gate.audit`, for the same reason
+
+# Chains with the answers that they led to: the demonstrations, and a question's wrong attempts.
+# Other questions' attempts are no precedents, or calibration questions would shape the prompt.
+_Precedents = Sequence[tuple[str, str]]
 
 
 class Writer:
@@ -31,17 +35,22 @@ class Writer:
 
         Without `demonstrations.rationalize`, it yields only those that the teacher solves unaided.
         """
-        missed, teacher = [], self._teacher.with_demonstrations(shown)
+        task, missed = self._task, []
+        demonstrated = [(each.chain or "", task.read_gold(each) or "") for each in shown]
+        teacher = self._teacher.with_demonstrations(shown)
         for sampled in teacher.generate("labeled", bare, num_chains=_ATTEMPTS):
-            if text := next(self._right(sampled.chains, sampled.question), None):
-                yield written(sampled.question, text, Source.TEACHER)
+            question, answered = sampled.question, self._read(sampled.chains, sampled.question)
+            if text := next(self._right(answered, question, demonstrated), None):
+                yield written(question, text, Source.TEACHER)
             else:
-                missed.append(sampled.question)
+                gold = task.read_gold(question) or ""
+                wrong = [(chain.text, a) for chain, a in answered if not task.is_right(a, gold)]
+                missed.append((question, demonstrated + wrong))
         if missed and self._rationalizes:
             yield from self._rationalize(missed, [*filter(has_chain, shown)])
 
     def _rationalize(
-        self, missed: Sequence[Question], shown: Sequence[Question]
+        self, missed: Sequence[tuple[Question, _Precedents]], shown: Sequence[Question]
     ) -> Iterator[Question]:
         """Yields each question with a chain that was written given its answer, or else the answer.
 
@@ -49,44 +58,63 @@ class Writer:
         """
         task = self._task
         teacher = self._teacher.with_demonstrations([hints.hinted(each, task) for each in shown])
-        asked = [hints.hinted(question, task).without_gold() for question in missed]
+        asked = [hints.hinted(question, task).without_gold() for question, _ in missed]
         replies = teacher.generate("rationalized", asked, num_chains=_ATTEMPTS)
-        for question, sampled in zip(missed, replies, strict=True):
+        for (question, precedents), sampled in zip(missed, replies, strict=True):
             blind, gold = question.without_gold(), task.read_gold(question) or ""
             clean = [
                 dataclasses.replace(chain, text=text)
                 for chain in sampled.chains
                 if (text := hints.without_hint(chain.text, blind))
             ]
-            right = self._right(clean, question)
+            right = self._right(self._read(clean, question), question, precedents)
             if text := next((t for t in right if hints.argues_for(t, blind, gold, task)), None):
                 yield written(question, text, Source.RATIONALIZED)
             else:
                 yield answer_alone(question, task)
 
-    def _right(self, chains: Sequence[Chain], question: Question) -> Iterator[str]:
+    def _read(self, chains: Sequence[Chain], question: Question) -> list[tuple[Chain, str]]:
+        """Returns each chain that is complete, has an answer and is sound, with that answer."""
+        found, audit = [], _AUDIT if self._rationalizes else "off"
+        for chain in (chain for chain in chains if not chain.truncated):
+            vote = read_vote(chain, question.without_gold(), self._task, audit)
+            if error := vote.failure:
+                self.failures.append(f"{error.function}, question {question.id}: {error.error}")
+            if vote.answer is not None and vote.sound is not False:
+                found.append((chain, vote.answer))
+        return found
+
+    def _right(
+        self, answered: Sequence[tuple[Chain, str]], question: Question, precedents: _Precedents
+    ) -> Iterator[str]:
         """Yields the chains that reach the gold answer, the likeliest first, as examples end.
 
-        Without `demonstrations.rationalize` it neither audits nor trims them, since the prompts of
-        stored workdirs were chosen so.
+        Without `demonstrations.rationalize` it checks nothing more, since the prompts of stored
+        workdirs were chosen so.
         """
-        task, blind = self._task, question.without_gold()
-        gold = task.read_gold(question) or ""
+        task, gold = self._task, self._task.read_gold(question) or ""
 
-        def is_right(chain: Chain) -> bool:
-            vote = read_vote(chain, blind, task, _AUDIT if self._rationalizes else "off")
-            if failure := vote.failure:
-                self.failures.append(f"{failure.function}, question {blind.id}: {failure.error}")
-            return vote.sound is not False and task.is_right(vote.answer, gold)
+        def reads_right(text: str) -> bool:
+            return any(
+                task.is_right(a, gold) for _, a in self._read([Chain(text, "stop")], question)
+            )
 
-        right = [chain for chain in chains if not chain.truncated and is_right(chain)]
+        right = [chain for chain, answer in answered if task.is_right(answer, gold)]
         for chain in sorted(right, key=lambda chain: -statistics.fmean(chain.logprobs)):
             if not self._rationalizes:
                 yield task.end_with_answer(chain.text.partition(task.cue)[0].strip(), gold)
                 continue
             before_cue = chain.text.rpartition(task.cue)[0] if chain.followed_up else ""
-            body = task.own_part(before_cue or chain.text, blind).strip()
+            body = task.own_part(before_cue or chain.text, question.without_gold()).strip()
             # A chain that needed the cue may end with a statement that is not its final answer.
             endings = task.end_with_answer(body, gold), f"{body}\n{task.end_with_answer('', gold)}"
-            if text := next((text for text in endings if is_right(Chain(text, "stop"))), None):
+            text = next(filter(reads_right, endings), None)
+            if text and not self._is_borrowed(text, gold, precedents):
                 yield text
+
+    def _is_borrowed(self, text: str, gold: str, precedents: _Precedents) -> bool:
+        """Returns whether a chain's reasoning, word for word, has only led to other answers."""
+        task = self._task
+        words = hints.reasoning(text, gold, task)
+        answers = [a for other, a in precedents if hints.reasoning(other, a, task) == words]
+        return bool(words and answers) and not any(task.is_right(a, gold) for a in answers)

@@ -189,7 +189,8 @@ def test_the_writer_sees_every_class_although_only_one_has_chains():
         """It knows a class only from an example or a hint."""
         label = prompt.rpartition("Q: About ")[2].split()[0]
         is_known = f"LABEL: {label}" in prompt or hint_in(prompt)
-        return [f"That is the subject here.\nLABEL: {label if is_known else 'billing'}"]
+        answer = label if is_known else "billing"
+        return [f"The subject is {answer}.\nLABEL: {answer}"]
 
     labels = ["billing"] * 10 + ["bug_report", "account_access"] * 3
     labeled = [
@@ -218,3 +219,17 @@ def test_only_a_label_is_learned_alone_under_the_usual_prompt():
     assert to_learn(answer_alone(EGGS, number), number).answer_only
     assert not to_learn(dataclasses.replace(EGGS, chain="The answer is 18."), number).answer_only
     assert not to_learn(answer_alone(LOCKED, label), label).answer_only
+
+
+def test_reasoning_that_belongs_to_another_label_is_not_used():
+    """The chains are modelled on those of SmolLM2-360M, which copies what it has seen."""
+    shown = Question(0, "I paid twice.", answer="billing", chain="It is about money.")
+    copied, good = "It is about money.\nLABEL: account_access", "No login.\nLABEL: account_access"
+
+    def reply(prompt):
+        if hint_in(prompt):
+            return ["Something is wrong.\nLABEL: account_access", copied, good]
+        return ["Something is wrong.\nLABEL: bug_report", copied]
+
+    _, example = worked_examples(scripted(reply, LABEL), [shown, LOCKED])
+    assert (example.chain, source_of(example)) == (good, Source.RATIONALIZED)
