@@ -138,11 +138,10 @@ def _stored_fields(settings: Settings, workdir: Workdir, trial: str | None) -> d
 def _asks_teacher(settings: Settings) -> bool:
     """Returns whether the run is sure to prompt or to train `model.name`."""
     data, train, workflow = settings.data, settings.train, settings.workflow
-    samples = workflow != "train" and not data.chains
-    tests = workflow in ("job", "preview") and settings.evaluation.arms
+    tests = workflow not in ("sample", "train") and settings.evaluation.arms
     has_test = data.test or data.source != "files"
-    trains = workflow != "sample" and train.steps and not train.student
-    return bool(workflow == "evaluate" or samples or (tests and has_test) or trains)
+    trains = workflow not in ("sample", "evaluate") and train.steps and not train.student
+    return bool(not data.chains or (tests and has_test) or trains)
 
 
 def _recorded_fields(

@@ -1,6 +1,5 @@
 """`task.answer_format` as the reader's first rule, the follow-up's cue and an example's ending."""
 
-import dataclasses
 import functools
 import json
 import pickle
@@ -10,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semicot_jax.answers import TASKS
-from semicot_jax.answers.resolve import resolve
-from semicot_jax.answers.wording import worded
+from semicot_jax.answers import Task
+from semicot_jax.answers.guard import noting
+from semicot_jax.answers.resolve import named, resolve
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question
 from semicot_jax.settings import TaskFields
@@ -101,6 +100,9 @@ def test_one_format_ends_examples_and_follow_ups_and_is_read_back(answer_format,
         ("Result: {answer}", "number", "Result: She has 3 red apples.\nThe answer is 7.", "7"),
         (BOX, "number", r"So $\boxed{\frac{1}{2}}$ it is.", "0.5"),
         (FIELD, "label", '```json\n{\n "LABEL": "say \\"hi\\""\n}\n```', 'say "hi"'),
+        (BOX, "number", r"A guess is \boxed{36}. In fact it is \boxed{", None),
+        ("Answer: {answer}", "number", "Answer: 3\nWe check our answer: 7 * 3 = 21 is odd.", "3"),
+        (LINE, "date", "LABEL: May 4, 2021", "2021-05-04"),
         (FIELD, "label", "{'label': 'billing'}", "billing"),
         (FIELD, "label", '{"label": "billing", "answer": "bug_report"}', "billing"),
         (OBJECT, "number", '{"reasoning": "not {\\"answer\\": 4}", "answer": 5}', "5"),
@@ -199,10 +201,13 @@ def test_a_format_that_cannot_work_is_refused(answer_format, problem):
     ],
     ids=["a bare value", "the format", "its own ending", "the whole chain"],
 )
-def test_a_users_reader_gets_what_it_can_read(reader):
-    mine = dataclasses.replace(TASKS["text"], name="mine", read_answer=lambda c, q: reader(c.text))
-    own = worded(mine, TaskFields(answer_format="CODE: {answer}"))
-    assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == "A-1"
+@pytest.mark.parametrize("name", ["mine", "text"])
+def test_a_users_reader_gets_what_it_can_read(reader, name):
+    with named(Task(name, read_answer=lambda chain, question: reader(chain.text))) as answer_type:
+        own = resolve(answer_type, TaskFields(answer_format="CODE: {answer}"))
+    with noting() as failures:
+        assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == "A-1"
+    assert not failures
 
 
 def test_select_reads_the_format(tmp_path):

@@ -77,9 +77,8 @@ def test_a_typed_line_break_is_one(typed, meant):
 
 
 def test_a_date_is_asked_for_in_one_form_unless_the_user_names_one():
-    date = dataclasses.replace(TASKS["text"], name="date")
     for instruction, times in (("", 1), ("Answer as MM/DD/YYYY.", 0)):
-        task = worded(date, TaskFields(instruction=instruction))
+        task = resolve("date", TaskFields(instruction=instruction))
         assert task.prompt(ASKED, chat=False, instruct=False).count("YYYY-MM-DD") == times
 
 

@@ -1,10 +1,11 @@
 """An export records its student's prompt, and a run that names the export uses it."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
-import transformers
 from etils import epath
 
 from semicot_jax import config
@@ -34,7 +35,8 @@ WORDING = {
     "task.instruction": r"Which team?\nBe brief.",
     "task.answer_format": '{"label": "{answer}"}',
 }
-QUESTION = Question(1, "It crashes.")
+QUESTION = Question(1, "I am locked out of the app.")
+MANUAL = Path(__file__).parents[2] / "docs/prompts.md"
 
 
 def settings(fields):
@@ -63,8 +65,10 @@ def student(tiny_llama, tickets, tmp_path):
 
 
 @pytest.mark.parametrize("chat", [True, False])
-def test_training_testing_and_serving_have_the_same_tokens(tiny_llama, tickets, tmp_path, chat):
-    folder = tmp_path / "export"
+def test_training_testing_and_serving_have_the_same_tokens(
+    tiny_llama, tickets, tmp_path, monkeypatch, chat
+):
+    folder = tmp_path / "runs/tickets/export"
     trained = recorded(tiny_llama[0], folder, tickets | {"model.chat": chat})
     base = load_teacher(trained, load_task(trained), None)
     method, *_ = methods_to_train(trained.train, base.task, with_controls=False)
@@ -76,11 +80,11 @@ def test_training_testing_and_serving_have_the_same_tokens(tiny_llama, tickets, 
     tested = load_teacher(later, load_task(later), None)
     assert tested.backend.model.tokenizer.encode_prompt(tested.prompt(QUESTION)) == learned
 
-    record = json.loads((folder / RECORD).read_text())
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    text = record["text"].replace(record["placeholder"], QUESTION.text)
-    assert "Billing, bug" in text
-    assert tokenizer.encode(text, add_special_tokens=not record["messages"]) == learned
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```py\n(.*?)```", MANUAL.read_text(), re.S)[1], example := {})
+    record, tokenizer = example["record"], example["tokenizer"]
+    assert "Billing, bug" in example["text"]
+    assert example["tokens"] == learned
     if chat:
         turns = [
             turn | {"content": turn["content"].replace(record["placeholder"], QUESTION.text)}

@@ -32,6 +32,8 @@ class Occurrence(NamedTuple):
 class AnswerFormat(Protocol):
     """A parsed `task.answer_format`."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def template(self) -> str:
         """The format's text, with `{answer}` in it and with `...` for any reasoning."""

@@ -1,11 +1,12 @@
 """Makes a task read, ask for and write its answers in a format."""
 
-import contextlib
 import dataclasses
+import functools
 import re
 import string
 from typing import get_args
 
+from semicot_jax.answers import guard
 from semicot_jax.answers.formats.format import AnswerFormat, Occurrence, split_thought
 from semicot_jax.answers.parsing.json_reply import is_json, unpack_json
 from semicot_jax.answers.parsing.markers import find_statements
@@ -32,6 +33,7 @@ _ANSWER_SENTENCE = re.compile(
       | <answer>[^\n]{0,200}</answer>\Z""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MAX_VALUES = 8  # so that a chain that repeats the marker takes no longer to read
 _WORD = re.compile(r"\w")
 _FINISHED = re.compile(r"[.!?。][\"'”*)]*\Z")
 
@@ -50,6 +52,11 @@ def formatted(task: Task, answer_format: AnswerFormat) -> Task:
     )
 
 
+@functools.lru_cache(maxsize=4)  # the reader and the audit ask for the same chain in turn
+def _find(answer_format: AnswerFormat, chain: str) -> tuple[Occurrence, ...]:
+    return tuple(answer_format.find(split_chain(chain).visible))
+
+
 def _after_retraction(rest: str) -> str | None:
     """If the text after an answer calls that answer wrong, returns what follows those words."""
     stated = "<answer>x</answer>"
@@ -66,7 +73,7 @@ class _Formatted:
 
     def read_answer(self, chain: Chain, question: Question) -> str | None:
         text, found = self._own(chain.text, question)
-        if not found:
+        if not found or self._is_withheld(text):
             return self.task.read_answer(self._without_echoes(chain), question)
         if is_unfinished_thought(chain, own_scope(chain.text, question)):
             return None
@@ -77,7 +84,7 @@ class _Formatted:
                 return None
         if (rest := _after_retraction(split_chain(text).visible[found[-1].end :])) is not None:
             return self.task.read_answer(dataclasses.replace(chain, text=rest), question)
-        for each in reversed(found):
+        for each in reversed(found[-_MAX_VALUES:]):
             answer = self._read(each.value, question)
             if answer is not None or not each.in_sentence:
                 break
@@ -113,12 +120,12 @@ class _Formatted:
             return self._completed(own, found[-1])
         # Without its finish reason, a chain that ends within a sentence may have been cut off.
         chain = Chain(own, None if _FINISHED.search(own) else "length")
-        answer = None
-        with contextlib.suppress(Exception):  # `read_answer` reports what a user's reader raises
-            answer = self.read_answer(dataclasses.replace(chain, text=f"{own}\n"), question)
-        if answer is None or (found and not self._is_built_in):
+        answer = self.read_answer(dataclasses.replace(chain, text=f"{own}\n"), question)
+        if answer is None:
             return own
-        return self.end_with_answer(own, answer)
+        completed = self.end_with_answer(own, answer)
+        # A user's reader may need the words that the format would replace.
+        return completed if self.read_answer(Chain(completed, "stop"), question) == answer else own
 
     def end_with_answer(self, chain: str, answer: str) -> str:
         found = self._last(chain)
@@ -137,7 +144,8 @@ class _Formatted:
 
     @property
     def _is_built_in(self) -> bool:
-        return self.task.name in get_args(AnswerType)
+        """Whether the reader is one of ours, which all know an `<answer>` element."""
+        return self.task.name in get_args(AnswerType) and "read_answer" not in self.task.own_fields
 
     def _own(self, text: str, question: Question) -> tuple[str, list[Occurrence]]:
         """Returns a chain's own part, and where its reply gives a value in the format."""
@@ -149,8 +157,13 @@ class _Formatted:
         return own, found
 
     def _occurrences(self, text: str) -> list[Occurrence]:
-        found = self.format.find(split_chain(text).visible)
+        found = _find(self.format, text)
         return [each for each in found if each.value and not _ECHO.fullmatch(each.value)]
+
+    def _is_withheld(self, text: str) -> bool:
+        """Returns whether the reply ends with the format and no value, which undoes earlier ones."""
+        last = _find(self.format, text)[-1]
+        return not (last.value or _WORD.search(text, last.end))
 
     def _last(self, chain: str) -> Occurrence | None:
         """Returns the last occurrence, unless it is only a phrase in the middle of the prose."""
@@ -162,14 +175,13 @@ class _Formatted:
 
     def _without_echoes(self, chain: Chain) -> Chain:
         """Removes the format where it has its placeholder, and a cue that got no reply."""
-        parts = split_chain(chain.text)
-        text = parts.text
-        for found in reversed(self.format.find(parts.visible)):
+        text = original = split_chain(chain.text).text
+        for found in reversed(_find(self.format, chain.text)):
             if _ECHO.fullmatch(found.value):
                 text = text[: found.start] + text[found.end :]
         if chain.followed_up:
             text = text.removesuffix(self.format.cue.rstrip())
-        return chain if text == parts.text else dataclasses.replace(chain, text=text)
+        return chain if text == original else dataclasses.replace(chain, text=text)
 
     def _read(self, value: str, question: Question) -> str | None:
         """Returns the canonical form of a value, by showing it to the task's reader as a chain."""
@@ -180,11 +192,11 @@ class _Formatted:
             texts = [f"<answer>{each}</answer>" for each in values]
         else:  # a user's reader may take a bare value, or look for the format or its own ending
             texts = [value, self.format.render("", value), self.task.end_with_answer("", value)]
-        for text in texts:
-            with contextlib.suppress(Exception):  # a user's reader need not expect such a text
-                if (answer := self.task.read_answer(Chain(text, "stop"), question)) is not None:
-                    return answer
-        return None
+        with guard.noting() as failures:
+            answers = (self.task.read_answer(Chain(text, "stop"), question) for text in texts)
+            answer = next((each for each in answers if each is not None), None)
+            failures.clear()  # a user's reader need not expect such texts
+        return answer
 
     def _is_same(self, value: str, answer: str) -> bool:
         if value.casefold() == answer.casefold():

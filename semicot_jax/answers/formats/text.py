@@ -27,6 +27,7 @@ _EMPHASIZED = re.compile(r"(\*{1,3}|`)([^*`]+)\1[.!]?")
 _OPENS_WORKING = re.compile(r"let(?:['’]s| us| me)\b|step \d|.*:\**\Z", re.IGNORECASE)
 _BRACKETS = {"}": "{", ")": "(", "]": "["}
 _MAX_CLOSERS = 200  # so that the time stays linear in the reply's length
+_MAX_WORDS = 4  # of a value in the middle of a sentence
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _DIGIT = re.compile(r"\d")
 
@@ -108,7 +109,7 @@ class TextFormat:
         while match:
             following = marker.search(reply, match.end())
             occurrence = self._occurrence(reply, match, following)
-            if not self._is_heading(reply, occurrence):
+            if not (self._is_heading(reply, occurrence) or self._is_prose(match[0], occurrence)):
                 found.append(occurrence)
             match = marker.search(reply, occurrence.end)
         return found
@@ -182,6 +183,11 @@ class TextFormat:
             if closing not in _BRACKETS or value.count(_BRACKETS[closing]) <= value.count(closing):
                 return closer
         return None
+
+    def _is_prose(self, marker: str, found: Occurrence) -> bool:
+        """Returns whether a sentence has the marker's words, as "check our answer: ..." does."""
+        is_respelled = _TOKEN.findall(marker) != _TOKEN.findall(self.marker)
+        return found.in_sentence and is_respelled and len(found.value.split()) > _MAX_WORDS
 
     def _is_heading(self, reply: str, found: Occurrence) -> bool:
         """Returns whether the marker heads more working, as `#### Step 1` and `Answer:` may."""
