@@ -161,7 +161,7 @@ class _Formatted:
         return [each for each in found if each.value and not _ECHO.fullmatch(each.value)]
 
     def _is_withheld(self, text: str) -> bool:
-        """Returns whether the reply ends with the format and no value, which undoes earlier ones."""
+        """Returns whether the reply ends with an empty format, which undoes earlier values."""
         last = _find(self.format, text)[-1]
         return not (last.value or _WORD.search(text, last.end))
 
