@@ -145,7 +145,9 @@ class _Formatted:
     @property
     def _is_built_in(self) -> bool:
         """Whether the reader is one of ours, which all know an `<answer>` element."""
-        return self.task.name in get_args(AnswerType) and "read_answer" not in self.task.own_fields
+        wrapped = getattr(self.task.read_answer, "args", ())
+        is_own = any(isinstance(each, guard.Guarded) for each in wrapped)
+        return self.task.name in get_args(AnswerType) and not is_own
 
     def _own(self, text: str, question: Question) -> tuple[str, list[Occurrence]]:
         """Returns a chain's own part, and where its reply gives a value in the format."""
