@@ -26,7 +26,7 @@ class Written(Question):
 def written(question: Question, chain: str | None, source: Source) -> Written:
     """Returns a labeled question with a chain from `source`."""
     fields = {field.name: getattr(question, field.name) for field in dataclasses.fields(Question)}
-    return Written(**fields | {"chain": chain}, source=source)
+    return dataclasses.replace(Written(**fields), chain=chain, source=source)
 
 
 def answer_alone(question: Question, task: Task) -> Question:

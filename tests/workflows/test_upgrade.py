@@ -29,6 +29,8 @@ def fields(job, tmp_path_factory):
         "data.num_unlabeled": 12,
         "evaluation.arms": "semicot_demos",
         "demonstrations.strategy": "random",
+        "demonstrations.rationalize": False,  # as in the releases that these workdirs stand for
+        "demonstrations.cover_classes": False,
         "train.steps": 4,
         "train.controls": "supervised",
     }
