@@ -10,6 +10,7 @@ from typing import Any
 from semicot_jax import config
 from semicot_jax.answers import TASKS, Task
 from semicot_jax.answers import resolve as tasks
+from semicot_jax.answers.built_in import with_date_order
 from semicot_jax.answers.readers.label import labels_of
 from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import calibrate_imported
@@ -22,6 +23,7 @@ from semicot_jax.data.imported import ImportedChains, check_calibration
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.decision_files import selected_rows
 from semicot_jax.evaluation.gate_metrics import GateMetrics
+from semicot_jax.model.recorded_prompt import for_command, with_recorded_prompt
 from semicot_jax.records import Question, Sampled
 from semicot_jax.report import summary
 from semicot_jax.runtime import compilation_cache, heartbeat, pipes
@@ -131,13 +133,12 @@ class Model:
 
     def __init__(self, name: str | os.PathLike[str], fields: Mapping[str, Any] = {}) -> None:
         from semicot_jax.generation.generator import load_teacher  # `gate` needs no model library
-        from semicot_jax.model.recorded_prompt import with_recorded_prompt
 
-        fields = {"model.name": name, "train.steps": 0, **fields}
-        self._task: Task | str | None = fields.pop("data.answer_type", None)
+        self._fields = {"model.name": name, "train.steps": 0, **fields}
+        self._task: Task | str | None = self._fields.pop("data.answer_type", None)
         with _naming(self._task) as named:
-            settings = with_recorded_prompt(config.changed(Settings(), fields | named))
-        settings = config.changed(settings, fields | named)  # even a default value outranks it
+            settings = config.changed(Settings(), self._fields | named)
+        settings = with_recorded_prompt(settings, [*self._fields, "data.answer_type"])
         compilation_cache.configure(settings.compilation_cache)
         self._teacher = load_teacher(settings, TASKS["number"], None)  # `sample` sets the task
         self._sampler = self._teacher.backend.sampler
@@ -170,8 +171,8 @@ class Model:
 
         asked, examples = _questions(questions), _questions(demonstrations)
         with _naming(answer_type, task, default=self._task) as named:
-            base = self._teacher.settings
-            settings = config.changed(base, {"seed": seed, **_dotted("sampling", fields), **named})
+            changes = {**self._fields, "seed": seed, **_dotted("sampling", fields), **named}
+            settings = with_recorded_prompt(config.changed(Settings(), changes), changes)
             task = _task(settings, examples, "demonstrations")
         for question in (*asked, *examples):
             task.check(question)
@@ -218,7 +219,8 @@ def run(
     ):
         fields = {**fields, **_dotted("task", task_fields), **named}
         loaded = runner.with_stored_defaults(name, fields, folder) or config.load(name, fields)
-        return runner.run(loaded, folder)
+        with for_command(folder, fields):
+            return runner.run(loaded, folder)
 
 
 @contextlib.contextmanager
@@ -226,8 +228,9 @@ def _naming(
     *given: Task | str | None, default: Task | str | None = None
 ) -> Iterator[dict[str, Any]]:
     """Yields the config field that names the task, if there is one. It holds within the block."""
-    task, *others = [each for each in given if each is not None] or [default]
-    if others:
+    found = [each for each in given if each is not None]
+    task = found[0] if found else default
+    if len(found) > 1:
         raise UserError("answer_type and task mean the same. Give only one of them.")
     if task is None:
         yield {}
@@ -257,7 +260,7 @@ def _task(settings: Settings, labeled: Sequence[Question], argument: str) -> Tas
                 f"labels=[...], or {argument} whose answers cover them."
             )
         fields = dataclasses.replace(fields, labels=labels_of(labeled))
-    return tasks.resolve(answer_type, fields)
+    return with_date_order(tasks.resolve(answer_type, fields), fields)
 
 
 def _rows(lines: Lines, name: str, columns: Mapping[str, str], encoding: str) -> list[files.Row]:

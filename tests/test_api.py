@@ -1,3 +1,5 @@
+import json
+import shutil
 import types
 
 import datasets
@@ -6,6 +8,9 @@ import pandas as pd
 import pytest
 
 import semicot_jax
+from semicot_jax.model.recorded_prompt import RECORD
+from semicot_jax.records import Sampled
+from semicot_jax.sampling.sampler import Sampler
 from tests.labeling.test_certified import POOL, SPLIT, labeled
 from tests.outputs import rows
 from tests.selecting import line, select, write
@@ -29,6 +34,7 @@ def test_gate_equals_select(tmp_path):
         ([line(1), "text"], {}, "chains, item 2: expected"),
         ([line(1)], {"max_entropi": 1}, "Did you mean gate.max_entropy"),
         ([line(1)], {"answer_type": "integer"}, "one of number"),
+        ([line(1)], {"answer_type": "text", "task": "text"}, "only one of them"),
     ],
 )
 def test_a_mistake_is_a_user_error(lines, options, message):
@@ -57,6 +63,31 @@ def test_a_model_samples_what_the_job_does(tiny_llama, tmp_path):
     assert semicot_jax.gate(model.sample(asked, shown, temperature=0)).figures["greedy_copies"] == 2
     with pytest.raises(semicot_jax.UserError, match="questions, item 2: its 1,000,008 bytes"):
         model.sample(["Short?", "x" * 10**6])
+
+
+def test_a_model_takes_a_task_and_an_export_supplies_its_own(tiny_llama, tmp_path, monkeypatch):
+    folder = shutil.copytree(tiny_llama[0], tmp_path / "export")
+    recorded = {"data.answer_type": "label", "task.labels": ["cat", "dog"], "task.system": "Sort."}
+    (folder / RECORD).write_text(json.dumps({"fields": recorded}))
+
+    def reply_with_the_prompt(self, request, questions):
+        for each in questions:
+            text = " ".join(turn["content"] for turn in request.prompt(each))
+            yield Sampled(each, (semicot_jax.Chain(text),))
+
+    monkeypatch.setattr(Sampler, "sample", reply_with_the_prompt)
+    model = semicot_jax.Model(folder, {"compilation_cache": ""})
+
+    def words(*shown, **task):
+        text = model.sample("Which?", shown, **task)[0].chains[0].text
+        return [word for word in ("Sort.", "cat, dog", "ant, bee", "PET:") if word in text]
+
+    assert words() == ["Sort.", "cat, dog"]
+    assert words(answer_type="number") == ["Sort."]
+    assert words(system="", answer_format="PET: {answer}") == ["cat, dog", "PET:"]
+    shown = [{"question": "And?", "chain": "Small.", "answer": pet} for pet in ("bee", "ant")]
+    own = semicot_jax.Task("label", verify=lambda answer: True)
+    assert words(*shown, task=own, labels=()) == ["Sort.", "ant, bee"]
 
 
 def test_reads_what_notebooks_hold():

@@ -39,7 +39,7 @@ def completed(task: Task, base: Task, own: dict[str, guard.Guarded]) -> Task:
         fields |= {"veto": verify, "verify": base.verify}
     if "equivalent" in own and "matches_gold" not in own:
         fields["matches_gold"] = own["equivalent"]
-    task = dataclasses.replace(base, **fields, is_guarded=True)
+    task = dataclasses.replace(base, **fields, own_fields=tuple(own))
     derived: dict[str, Any] = {}
     if "read_answer" in own:
         reader = functools.partial(_read_reply, task.read_answer, task.own_part)

@@ -43,6 +43,11 @@ def resolve(answer_type: str, fields: TaskFields) -> Task:
             f"The task {task.name!r} has no read_answer. Give it one, or start from a built-in "
             f'answer type, as in Task("number", verify=...): {", ".join(get_args(AnswerType))}.'
         )
+    if task.veto or task.own_fields:
+        raise UserError(
+            "The task has a veto or own_fields, which only a run fills in. Give the task as you "
+            "wrote it, with its verifier as verify=."
+        )
     if fields.labels and not is_derived:
         raise UserError(
             f"task.labels is set, but the task {task.name!r} has no labels. Start from the answer "
@@ -55,7 +60,10 @@ def resolve(answer_type: str, fields: TaskFields) -> Task:
     }
     base = built_in_task(task.name, fields.labels) if is_derived else Task()
     depends_on = *base.depends_on, code, user_objects.digest(task.depends_on)
-    return worded(dataclasses.replace(completed(task, base, own), depends_on=depends_on), fields)
+    # An answer format tells by the name whether it may count on a built-in reader's ways.
+    name = Task.name if "read_answer" in own else task.name
+    ready = dataclasses.replace(completed(task, base, own), name=name, depends_on=depends_on)
+    return dataclasses.replace(worded(ready, fields), name=task.name)
 
 
 def base_type(answer_type: str) -> str:

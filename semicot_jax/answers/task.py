@@ -1,5 +1,6 @@
 """`Task`, which holds all that depends on the kind of question."""
 
+import collections
 import dataclasses
 import functools
 import operator
@@ -71,7 +72,7 @@ class Task:
             source of a user's functions. A student is trained anew when it changes. Add the text
             or the version of any file that your functions read.
         veto: Where a run keeps your verifier, so that `verify` is the step audit again.
-        is_guarded: Whether a run has taken over a user's task, and guards their functions.
+        own_fields: The fields whose functions are the user's. A run fills it in.
     """
 
     name: str = "custom"
@@ -91,7 +92,12 @@ class Task:
     has_time_limit: bool = False
     depends_on: tuple[str, ...] = ()
     veto: Callable[[str, Question, str], bool | str | None] | None = None
-    is_guarded: bool = False
+    own_fields: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def errors_so_far(self) -> collections.Counter[str]:
+        """How many chains of its run a user's task has `failed` on, and how many it `answered`."""
+        return collections.Counter()
 
     def cluster(self, answers: Sequence[str | None]) -> list[int]:
         """Returns a cluster id for each answer, counted from 0. None gets the id -1."""

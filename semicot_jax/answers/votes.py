@@ -63,10 +63,12 @@ def read_vote(chain: Chain, question: Question, task: Task, audit: Audit) -> Vot
     `audit` governs only the step audit. A user's verifier always applies.
     """
     try:
-        if not task.is_guarded:
+        if not task.own_fields:
             return _read(chain, question, task, audit)
         with guard.noting() as failures:
             vote = _verified(_read(chain, question, task, audit), chain, question, task)
+        if vote.answer or vote.veto:  # an answer format tries the reader on several texts
+            failures = [each for each in failures if each.function != "read_answer"]
         return Vote(None, None, failure=failures[0]) if failures else vote
     except UserError:  # a mistake in a user's task, which is not this chain's fault
         raise
@@ -88,7 +90,7 @@ def _verified(vote: Vote, chain: Chain, question: Question, task: Task) -> Vote:
     The sampler and the clustering absorb those functions' errors, so this is where they are found.
     """
     own = task.own_part(chain.text, question).strip()
-    if isinstance(task.needs_follow_up, guard.Guarded) and not chain.truncated:
+    if "needs_follow_up" in task.own_fields and not chain.truncated:
         task.needs_follow_up(chain.text, question)
     if vote.answer is None:
         return vote
@@ -96,7 +98,7 @@ def _verified(vote: Vote, chain: Chain, question: Question, task: Task) -> Vote:
     if isinstance(verdict, str) or not (verdict is None or verdict):
         reason = str(verdict or "verify returned False")[:_LONGEST_REASON]
         return Vote(None, vote.sound, veto=Veto(vote.answer, reason))
-    if isinstance(task.equivalent, guard.Guarded):
+    if "equivalent" in task.own_fields:
         task.equivalent(vote.answer, vote.answer)
     return vote
 

@@ -143,7 +143,7 @@ class Decision:
 
     def count_errors(self, errors: TaskErrors) -> None:
         """Adds the chains to a count of a user's errors, with any error in scoring an answer."""
-        if self.task.is_guarded:
+        if self.task.own_fields:
             answered = [a is not None or i in self.vetoes for i, a in enumerate(self.answers)]
             errors.add(self.question, answered, {**self.failures, **self._scoring_failures})
 
@@ -235,7 +235,7 @@ def decide(
                 decision = dataclasses.replace(decision, reason=Reason.VETOED)
             decision.count_errors(errors)
             yield decision
-    errors.report()
+    errors.report(task.errors_so_far)
 
 
 def _in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -1,5 +1,6 @@
 """Counts the chains on which a user's task raised an error, and reports them in one sentence."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,15 +45,16 @@ class TaskErrors:
         """Returns the entry `task_errors` of the gate's metrics, if there was an error."""
         return {"task_errors": {"chains": self.failed, "first": self.first}} if self.failed else {}
 
-    def report(self) -> None:
-        """Says what was left out, or raises a `UserError` if the task hardly ever worked.
+    def report(self, so_far: collections.Counter[str]) -> None:
+        """Says what was left out, or raises a `UserError` if the task has hardly ever worked.
 
         A chain without an answer reaches few of the functions, so it shows nothing about them.
+        `so_far` sums the run's sets of chains, so that one small or odd set does not end it.
         """
+        so_far.update(failed=self.failed, answered=self.answered)
         count = f"{self.failed:,} of {self.chains:,} chains"
-        if self.failed > max(1, self.chains / 10) and (
-            self.failed >= _NEARLY_ALL * (self.failed + self.answered)
-        ):
+        is_broken = so_far["failed"] >= _NEARLY_ALL * so_far.total()
+        if is_broken and self.failed > max(1, self.chains / 10):
             raise UserError(
                 f"The task raised an error on {count}, and worked on {self.answered:,}. The first "
                 f"was in {self.first}. Correct that function. For a chain without an answer, "
@@ -60,6 +62,6 @@ class TaskErrors:
             )
         if self.failed:
             left_out(
-                f"Left out the answers of {count}, on which the task raised an error. The first "
-                f"was in {self.first}."
+                f"The task raised an error on {count}, whose answers are left out. The first was "
+                f"in {self.first}."
             )

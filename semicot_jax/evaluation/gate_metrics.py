@@ -62,7 +62,7 @@ class GateMetrics:
                 self._accepted[threshold, correct] += 1
         chains = list(zip(decision.chains, answers, decision.sound, strict=True))
         kinds = [
-            _ChainKind(right[a], a is None and i not in decision.vetoes, c.truncated, ok is False)
+            _ChainKind(right[a], a is None and not decision.is_barred(i), c.truncated, ok is False)
             for i, (c, a, ok) in enumerate(chains)
         ]
         self._chains.update(kinds)

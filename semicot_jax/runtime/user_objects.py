@@ -70,7 +70,8 @@ def _parts(value: Any) -> list[Any]:
 
 def _function_parts(function: types.FunctionType) -> list[Any]:
     cells = [cell for cell in function.__closure__ or () if cell != types.CellType()]
-    parts = [function.__defaults__, function.__kwdefaults__, [c.cell_contents for c in cells]]
+    parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    parts += [cell.cell_contents for cell in cells]
     if user_code.is_library(function.__module__ or ""):
         return [function.__module__, function.__qualname__, *parts]
     code, variables = function.__code__, function.__globals__

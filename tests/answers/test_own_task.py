@@ -17,12 +17,13 @@ from semicot_jax.answers.votes import read_vote
 from semicot_jax.consensus import decision as deciding
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.methods import Context, contrastive, filters
+from semicot_jax.methods.method import methods_to_train
 from semicot_jax.presets import FILTERS, PRESETS
 from semicot_jax.records import Sampled
 from semicot_jax.runtime import workers
-from semicot_jax.settings import Gate, TaskFields
+from semicot_jax.settings import Gate, TaskFields, Train
 from tests.outputs import rows
-from tests.selecting import line, select
+from tests.selecting import line, select, write
 
 QUESTION = Question(1, "How many?")
 ODD = Task("number", verify=lambda answer: int(answer) % 2 == 1 or "it is even")
@@ -53,7 +54,8 @@ def module(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [each for each in sys.path if each])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield (tmp_path / "own_task.py").write_text
-    sys.modules.pop("own_task", None)
+    for name in ("own_task", "own_rules"):
+        sys.modules.pop(name, None)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,15 @@ def test_a_vetoed_majority_loses_the_vote(task, audit):
     assert (figures["precision"], figures["unreadable"]) == (1, 0)
 
 
+@pytest.mark.parametrize("name", ["custom", "text"])
+def test_an_answer_format_works_with_a_reader_that_expects_the_whole_format(name):
+    task = Task(name, lambda text: re.search(r"=> (\w+)", text)[1].upper(), verify=ODD.verify)
+    lines = [{"question": "How many?", "chains": ["So\n=> 3", "Thus\n=> 3", "=> 2"]}]
+    found = semicot_jax.gate(lines, task, answer_format="=> {answer}", max_entropy=1)
+    assert (found.decisions[0].answers, found.decisions[0].failures) == (["3", "3", None], {})
+    assert "=> YOUR_ANSWER" in found.kept[0]["messages"][0]["content"]
+
+
 def test_the_step_audit_stays_beside_a_verifier():
     chains = ["1 + 1 = 3. The answer is 3.", "1 + 2 = 3. The answer is 3."]
     found = semicot_jax.gate([{"question": "How many?", "chains": chains}], task=ODD)
@@ -142,6 +153,20 @@ def test_no_filter_learns_a_vetoed_chain_as_right(name):
     kept = [chain for groups in labels.groups for group in groups for chain in group]
     assert any("is 3." in chain.question.chain for chain in kept)
     assert all(chain.value < 0 for chain in kept if "is 2." in chain.question.chain)
+
+
+def test_the_methods_that_use_classes_take_labels():
+    task = resolved("label", labels=("log_in", "refund", "spam"))
+    (method,) = methods_to_train(Train(method="debiaspl", steps=4), task, with_controls=False)
+    pool = [
+        Sampled(Question(n, f"Q{n}"), (Chain(f"The answer is {label}."),) * 2)
+        for n, label in enumerate(["Refund", "refund", "log in"])
+    ]
+    decisions, context = [*deciding.decide(pool, task, Gate())], Context(method.config, task)
+    prior = method.filter.select(decisions, context).statistics["prior"]
+    assert prior == pytest.approx({"log_in": 4 / 12, "refund": 7 / 12, "spam": 1 / 12})
+    thresholds = filters.curriculum.select(decisions, context).statistics["thresholds"]
+    assert thresholds == pytest.approx({"log_in": 0.8 / 3, "refund": 0.8})
 
 
 def test_only_the_gold_reader_and_matches_gold_see_a_gold_answer():
@@ -195,6 +220,17 @@ def test_an_error_costs_its_chain_and_is_reported_once(field, function, capsys):
     assert not resolved(task).needs_follow_up("It is 13.", QUESTION)  # as the sampler calls it
 
 
+def test_a_small_set_that_fails_does_not_end_a_run_in_which_the_task_has_worked():
+    def answers(task, answer):
+        pool = [Sampled(QUESTION, (Chain(f"The answer is {answer}."),) * 2)]
+        return [each.answers for each in deciding.decide(pool, task, deciding.PLAIN_VOTE)]
+
+    task = resolved(ODD)
+    assert answers(task, 3) + answers(task, 2.5) == [["3", "3"], [None, None]]
+    with pytest.raises(UserError, match="on 2 of 2 chains"):
+        answers(resolved(ODD), 2.5)
+
+
 def test_an_error_on_a_pair_costs_the_later_answer_and_one_in_scoring_costs_no_vote():
     task = Task(read_answer=last_word, equivalent=lambda a, b: a == b or int(a) == int(b))
     (found,) = semicot_jax.gate([line(3, "x", "03", 4)], task).decisions
@@ -228,6 +264,7 @@ def test_an_error_on_a_pair_costs_the_later_answer_and_one_in_scoring_costs_no_v
             Task("text", equivalent=lambda a, b: int(a) == int(b)),
             "item 1: on the gold answer '3 hats'",
         ),
+        (Task("number", veto=lambda *_: False), "with its verifier as verify="),
         (last_word, "must be a semicot_jax.Task"),
     ],
 )
@@ -266,6 +303,28 @@ def test_the_files_say_what_was_vetoed_and_what_failed(module, tmp_path):
     assert (shown["answer"], shown["vetoed"]["reason"]) == (None, "too few")
     (sentence,) = json.loads((tmp_path / "results.json").read_text())["left_out"]
     assert re.search(r"1 of 6 chains.*ValueError.*own_task.py, line 5", sentence)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_sweep_runs_again_once_its_task_is_edited(module, tmp_path, capsys, is_named):
+    module("from own_rules import LEAST\n" + MODULE.replace("make(2)", "make(LEAST)"))
+    fields = {"data.chains": write(tmp_path / "in.jsonl", [line(1, 1, 3, 3, 3)])}
+    fields |= {"sweep.grid.gate.max_entropy": [1], "compilation_cache": ""}
+
+    def run(least):
+        (tmp_path / "own_rules.py").write_text(f"LEAST = {least}")
+        for name in ("own_task", "own_rules"):
+            sys.modules.pop(name, None)
+        task = (
+            "own_task:TASK"
+            if is_named
+            else Task("number", verify=lambda answer: int(answer) >= least)
+        )
+        semicot_jax.run("select", tmp_path / "run", fields, task=task)
+        (row,) = rows(*tmp_path.glob("run/trials/*/decisions.jsonl"))
+        return capsys.readouterr().err.count("\nTrial "), row["answer"]
+
+    assert [run(2), run(2), run(4)] == [(1, "3"), (0, "3"), (1, None)]
 
 
 def test_workers_run_a_named_task_unless_it_was_edited_since(module, monkeypatch):
