@@ -25,6 +25,7 @@ from semicot_jax.workdir.workdir import Workdir
 
 UPDATE_SECONDS = 10.0  # the shortest time between two updates
 TIME_SHARE = 0.02  # the largest share of a run's time that the updates may take
+_WARM_UP_SECONDS = 5.0  # they may take this much more, since the first ones import and compile
 
 # Earlier releases wrote the name that ends in 0. Any other file may be the user's.
 _OURS = re.compile(r"events\.out\.tfevents\.(0|\d{10}\..*\.semicot)")
@@ -47,6 +48,7 @@ class EventFile:
         self._points: list[Point] = []
         self._content = bytearray()
         self._due, self._warned = time.monotonic() + UPDATE_SECONDS, False
+        self._warm_up = _WARM_UP_SECONDS
 
     def is_due(self) -> bool:
         """Returns whether it is time for an update."""
@@ -63,7 +65,10 @@ class EventFile:
                 say(f"The curves in {self._folder} could not be updated ({error!r:.200}).")
             self._warned = True
         now = time.monotonic()
-        self._due = now + max(UPDATE_SECONDS, (now - started) / TIME_SHARE)
+        excess = max(0, now - started - UPDATE_SECONDS * TIME_SHARE)
+        excused = min(excess, self._warm_up)
+        self._warm_up -= excused
+        self._due = now + UPDATE_SECONDS + (excess - excused) / TIME_SHARE
 
     def read(self) -> tuple[list[Point], str]:
         """Returns the stored points and their key, as far as they are undamaged."""

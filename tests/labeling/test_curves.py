@@ -167,7 +167,7 @@ def test_slow_reading_takes_a_small_share_of_the_time(
         clock.now += 1
         followed.finished(question("yes yes yes yes"), done, 1)
         followed.between_steps()
-    assert clock.now < 500 * 1.025
+    assert clock.now - 500 < 0.02 * clock.now + 5 + 16 * seconds_a_chain  # with the last update
     assert last_point(tmp_path / POOL)[1]["gate/questions_read"] > least_read * 500
 
 

@@ -88,12 +88,14 @@ def test_a_failure_is_said_once_and_the_next_update_makes_up_for_it(new_process,
     assert curves(folder)["loss"] == [(1, 9), (2, 8), (3, 7)]
 
 
-@pytest.mark.parametrize(("seconds", "wait"), [(0.01, 10), (3, 150)])
-def test_a_slow_update_puts_off_the_next(new_process, monkeypatch, seconds, wait):
+@pytest.mark.parametrize(("seconds", "wait"), [([0.01], 10), ([3], 10), ([5.2, 3], 150)])
+def test_after_the_warm_up_a_slow_update_puts_off_the_next(new_process, monkeypatch, seconds, wait):
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    with (events := new_process()).updating():
-        now[0] += seconds
+    events = new_process()
+    for each in seconds:
+        with events.updating():
+            now[0] += each
     now[0] += wait - 1
     assert not events.is_due()
     now[0] += 2
