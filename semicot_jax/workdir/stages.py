@@ -119,16 +119,15 @@ class Stage:
             "these flags, or name the export in model.name and use another workdir.",
         )
 
-    def refuse_to_undo_edits(self, gate: Mapping[str, Any] | None) -> None:
-        """Stops a stage whose gate has rewritten a `selected.jsonl` that the user had edited.
+    def refuse_to_undo_edits(self, gate: Mapping[str, Any]) -> None:
+        """Stops a run whose gate has rewritten a `selected.jsonl` that the user had edited.
 
         The error puts the last finished run's files back, and so the edited one.
         """
         earlier, path = self.earlier, self.workdir.path / "selected.jsonl"
         before = self.workdir.path / PREVIOUS / path.name
         is_edited = (
-            gate
-            and earlier.results
+            earlier.results
             and earlier.config.get("code") == self.record["code"]
             and not self._changes(earlier.config, of_students=False)
             and fingerprint(earlier.results["gate"]) == fingerprint(gate)

@@ -8,7 +8,7 @@ from semicot_jax.evaluation.demonstrations import Demonstrations
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.settings import Settings
-from semicot_jax.workdir.stages import Stage, has_pool
+from semicot_jax.workdir.stages import has_pool
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import steps
 from semicot_jax.workflows.steps import Job, provenance
@@ -27,17 +27,15 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
 
 
 def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
-    stage = Stage(job.workdir, job.record, job.earlier)
-    stage.require_same_inputs(job.data.splits.removed)
+    job.stage.require_same_inputs(job.data.splits.removed)
     labeled = job.label()
     job.check_idle_teacher(labeled)
 
     job.begin_outputs()
     gate = job.gate(labeled)
-    stage.refuse_to_undo_edits(gate)
     to_test = job.filter(labeled, gate) if has_student else ()
     students, train = job.students(to_test, may_train=False)
-    stage.require_exported(train)
+    job.stage.require_exported(train)
     demonstrations, arms = job.test_teacher(labeled)
     return {"gate": gate, "train": train, **job.compare(demonstrations, arms | students)}
 

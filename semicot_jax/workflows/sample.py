@@ -4,7 +4,6 @@ from typing import Any
 
 from semicot_jax.data.formats.selected_file import refuse_selected
 from semicot_jax.settings import Settings
-from semicot_jax.workdir.stages import Stage
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows.steps import Job, check, provenance
 
@@ -19,8 +18,5 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     labeled = job.label()
     job.check_idle_teacher(labeled, tests=False)
 
-    stage = Stage(workdir, job.record, job.earlier)
-    job.begin_outputs(stage.keep_or_set_aside_export())
-    gate = job.gate(labeled)
-    stage.refuse_to_undo_edits(gate)
-    return stage.with_later_results({"gate": gate}) | job.costs()
+    job.begin_outputs(job.stage.keep_or_set_aside_export())
+    return job.stage.with_later_results({"gate": job.gate(labeled)}) | job.costs()

@@ -29,6 +29,7 @@ from semicot_jax.tuning.choice import recorded
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.previous import set_aside_results
 from semicot_jax.workdir.replaced import EarlierRun, remove_other_metrics, set_aside_export
+from semicot_jax.workdir.stages import Stage
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows.migration import migrate
 
@@ -93,6 +94,11 @@ class Job:
         """This run's `config.json`, with the revisions of the models that it has opened by now."""
         return {**self.pins.run, **_revisions(self.teacher, self.student)}
 
+    @property
+    def stage(self) -> Stage:
+        """What this run may keep of the earlier one's outputs, or must not replace."""
+        return Stage(self.workdir, self.record, self.earlier)
+
     def prompt_teacher(self) -> tuple[Generator, Sequence[Question]]:
         """Returns the teacher with its labeled demonstrations, and all the worked examples."""
         labeled = self.data.splits.labeled
@@ -142,7 +148,9 @@ class Job:
         """Reads the answers and writes the decisions. Chains that were gated before have none."""
         if isinstance(pool := labeled.pool, SelectedPool):
             return None
-        return write_decisions(self.workdir, pool, pool.calibration, self.data.splits.labeled)
+        gate = write_decisions(self.workdir, pool, pool.calibration, self.data.splits.labeled)
+        self.stage.refuse_to_undo_edits(gate)
+        return gate
 
     def filter(self, labeled: Labeled, gate: Metrics | None) -> list[TrainingData]:
         """Returns what each method's student learns from."""

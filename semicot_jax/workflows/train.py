@@ -7,7 +7,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
-from semicot_jax.workdir.stages import Stage, has_pool
+from semicot_jax.workdir.stages import has_pool
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import steps
 from semicot_jax.workflows.steps import Job, provenance
@@ -22,14 +22,12 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     labeled = job.label()
     job.check_idle_teacher(labeled, tests=False)
 
-    stage = Stage(workdir, job.record, job.earlier)
     job.clear_other_students()
     job.begin_outputs()
     gate = job.gate(labeled)
-    stage.refuse_to_undo_edits(gate)
     untested = [dataclasses.replace(each, test=()) for each in job.filter(labeled, gate)]
     _, train = job.students(untested)
-    return stage.with_later_results({"gate": gate, "train": train}) | job.costs()
+    return job.stage.with_later_results({"gate": gate, "train": train}) | job.costs()
 
 
 def check(settings: Settings) -> None:

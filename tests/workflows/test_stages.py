@@ -186,8 +186,9 @@ def test_an_edited_selected_file_is_learned_and_never_overwritten(run, copy_of, 
     kept = rows(selected := workdir / "selected.jsonl")
     fewer = [row for row in kept if row["id"] != kept[0]["id"]]
     selected.write_text(edited := "".join(json.dumps(row) + "\n" for row in fewer))
-    assert run("train", workdir) == 2
-    assert "has been edited" in capsys.readouterr().err
+    for workflow in ("train", "job"):
+        assert run(workflow, workdir) == 2
+        assert "has been edited" in capsys.readouterr().err
     given = {"data.unlabeled": "", "data.chains": selected, **ONE_STUDENT}
     for stage, changes, named in [
         ("train", {"train.controls": "ungated"}, "needs the votes of all sampled chains"),
