@@ -94,9 +94,8 @@ class Stage:
 
         `test_copies` counts the test questions that were removed from the other splits.
         """
-        config, results = self.earlier.config, self.earlier.results or {}
-        has_student = self.earlier.has_export or bool(results.get("train"))
-        changes = self._changes(config, of_students=has_student) if config else []
+        config = self.earlier.config
+        changes = self._changes(config, of_students=self._has_student) if config else []
         copies = (
             f" {test_copies:,} copies of test questions are among the others, and must be left out "
             "of sampling and training too."
@@ -110,13 +109,13 @@ class Stage:
             "flags first. To test a model on its own, use another workdir.",
         )
 
-    def require_exported(self, train: Mapping[str, Any] | None) -> None:
-        """For `evaluate`, refuses to write results beside an export that they do not describe."""
+    def require_student(self, train: Mapping[str, Any] | None) -> None:
+        """For `evaluate`, refuses to write results that lack the workdir's finished student."""
         hosts.require(
-            bool(train) or not self.earlier.has_export,
-            f"checkpoints/ has no finished student of these settings, so the one in "
-            f"{self.workdir.path / 'export'} cannot be compared here. Run workflow=train with "
-            "these flags, or name the export in model.name and use another workdir.",
+            bool(train) or not self._has_student,
+            f"{self.workdir.cache / 'checkpoints'} has no finished student of these settings, so "
+            "the one that was trained here cannot be tested. Run workflow=train with these flags, "
+            "or name its export in model.name and use another workdir.",
         )
 
     def refuse_to_undo_edits(self, gate: Mapping[str, Any]) -> None:
@@ -140,6 +139,10 @@ class Stage:
                 f"is, add --config.data.unlabeled= --config.data.chains={path}. Otherwise move it "
                 "elsewhere, or delete it."
             )
+
+    @property
+    def _has_student(self) -> bool:
+        return self.earlier.has_export or bool((self.earlier.results or {}).get("train"))
 
     def _has_gate_of(self, last: EarlierRun, gate: Mapping[str, Any] | None) -> bool:
         """Returns whether the gate has decided as it did for the later stages of `last`.
@@ -168,6 +171,8 @@ class Stage:
         ]
 
     def _inputs(self, record: Record) -> dict[str, Any]:
+        # The first releases recorded only the teacher's revision.
+        record = {"student_revision": record.get("model_revision"), **record}
         inputs = Pins(self.workdir, record).inputs(record["config"]["train"]["method"])
         return json.loads(json.dumps(dict(flatten(inputs), user_code=record.get("user_code"))))
 

@@ -35,7 +35,7 @@ def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
     gate = job.gate(labeled)
     to_test = job.filter(labeled, gate) if has_student else ()
     students, train = job.students(to_test, may_train=False)
-    job.stage.require_exported(train)
+    job.stage.require_student(train)
     demonstrations, arms = job.test_teacher(labeled)
     return {"gate": gate, "train": train, **job.compare(demonstrations, arms | students)}
 
