@@ -68,7 +68,7 @@ def pass_at_k(correct: Sequence[Sequence[bool]]) -> list[dict[str, Any]]:
     for k in sorted({most, *(2**power for power in range(most.bit_length()))}):
         missed = (n * Fraction(comb(K - c, k), comb(K, k)) for (K, c), n in counts.items())
         total = questions - sum(missed)
-        low, high = (wilson(rounded(total), questions) or () for rounded in (floor, ceil))
+        low, high = (wilson(rounded(total), questions) or [] for rounded in (floor, ceil))
         rows.append({"k": k, "accuracy": float(total / questions), "ci": [low[0], high[1]]})
     return rows
 

@@ -75,13 +75,13 @@ class SelectedPool:
 
 
 def _accepted(read: Decision, selected: Selected) -> Decision:
-    fields = {field.name: getattr(read, field.name) for field in dataclasses.fields(read)}
+    kept = _AllKept(**{field.name: getattr(read, field.name) for field in dataclasses.fields(read)})
     answers = [
         row.label or None if answer is None else answer
         for answer, row in zip(read.answers, selected.rows, strict=True)
     ]
-    changes = {"reason": Reason.ACCEPTED, "entropy": selected.rows[0].entropy, "answers": answers}
-    return _AllKept(**fields | changes)
+    entropy = selected.rows[0].entropy
+    return dataclasses.replace(kept, reason=Reason.ACCEPTED, entropy=entropy, answers=answers)
 
 
 def _check_answers(decisions: Sequence[Decision], selected: Sequence[Selected]) -> None:

@@ -287,5 +287,6 @@ class Workdir:
 
     def _learned_from_selected(self) -> bool:
         selected = self.path / "selected.jsonl"
-        record = self.read_json("config.json") if selected.exists() else None
-        return bool(record) and _real(record["config"]["data"]["chains"]) == _real(selected)
+        if not (selected.exists() and (record := self.read_json("config.json"))):
+            return False
+        return _real(record["config"]["data"]["chains"]) == _real(selected)

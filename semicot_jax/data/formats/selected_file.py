@@ -75,7 +75,7 @@ def read_kept(rows: Iterable[Row]) -> Iterator[Kept]:
         chain = turns[-1] if turns and "chain" not in values else values.get("chain")
         if not (chain := as_text(chain, "chains", row.origin).strip("\0").strip()):
             raise missing("chain", "chain", values | {"chain": ""}, row.origin)
-        blind = {name: values.get(name) for name in ("id", "question", "choices") if name in values}
+        blind = {name: values[name] for name in values if name in ("id", "question", "choices")}
         yield Kept(
             question=to_question(row._replace(values=blind), _OWN_NAMES),
             chain=chain,
