@@ -24,8 +24,8 @@ def lines(budget: Mapping[str, Any]) -> Iterator[str]:
         yield "There is no labeled chain from which to estimate how long the chains will be."
     elif total["chains"]:
         yield "The estimate assumes that chains are as long as the labeled ones."
-    if budget["seeds_scaled"]:
-        yield "The first three seeds were counted, and stand for the others."
+    if (counted := budget["seeds_counted"]) < budget["seeds"]:
+        yield f"The figures are scaled up from {counted} of the {budget['seeds']:,} seeds."
     if budget["judges_entailment"]:
         yield "Judging entailment is not counted. It takes two prompts per pair of answers."
     yield "Chains and students that the workdir already holds are not subtracted."

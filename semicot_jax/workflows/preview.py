@@ -24,6 +24,10 @@ from semicot_jax.workflows import single
 from semicot_jax.workflows.preview_trials import Planned, planned_trials
 from semicot_jax.workflows.stored_prompt import stored_demonstrations
 
+# Seeds share nothing, and differ only in their splits. So a few stand for all, and a single one
+# does if the pool takes long to split.
+_MOST_SEEDS, _LARGE_POOL = 3, 50_000
+
 
 def run(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     """Writes and returns the results. In another run's workdir, they go to `preview.json`."""
@@ -37,7 +41,9 @@ def run(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     return results
 
 
-def _preview(trials: Sequence[Planned], workdir: Workdir, speeds: Speeds | None) -> dict[str, Any]:
+def _preview(
+    seeds: Sequence[Sequence[Planned]], workdir: Workdir, speeds: Speeds | None
+) -> dict[str, Any]:
     """Describes the first trial that can run, and adds up the work of all."""
     openings, measurer = Openings(functools.partial(stored_demonstrations, workdir)), Measurer()
     asks = functools.cache(lambda opening: Asks(opening, measurer))
@@ -55,21 +61,27 @@ def _preview(trials: Sequence[Planned], workdir: Workdir, speeds: Speeds | None)
             measurer=measurer,
         )
 
-    budget, fit, jobs, failed = Budget(speeds), Fit(), {}, []
-    for trial in (each for each in trials if each.weight):
-        try:
-            work = [*(job := job_of(trial.settings())).work()]
-        except UserError as error:
-            failed.append((trial, error))
-            continue
-        jobs[trial] = job
-        for each in work:
-            budget.add(each, trial.weight)
-            if isinstance(each, Draw):
-                fit.check(each)
+    budget, fit, failed, counted = Budget(speeds), Fit(), [], 0
+    jobs: dict[Planned, Job] = {}
+    for trials in seeds[:_MOST_SEEDS]:
+        if any(len(job.opening.data.splits.unlabeled) > _LARGE_POOL for job in jobs.values()):
+            break
+        counted += 1
+        for trial in trials:
+            try:
+                work = [*(job := job_of(trial.settings())).work()]
+            except UserError as error:
+                failed.append((trial, error))
+                continue
+            jobs[trial] = job
+            for each in work:
+                budget.add(each)
+                if isinstance(each, Draw):
+                    fit.check(each)
     if not jobs:
         raise failed[0][1]
     job = jobs[shown := min(jobs, key=lambda trial: trial.number)]
+    scale = len(seeds) / counted
     return {
         "trial": shown.name,
         "stored_prompt": job.opening.is_stored,
@@ -80,12 +92,13 @@ def _preview(trials: Sequence[Planned], workdir: Workdir, speeds: Speeds | None)
         "too_long": [*fit, *texts.long_examples(job)],
         "warnings": [line for method in job.methods for line in method.warnings(job.settings)],
         "budget": {
-            "trials": len(trials),
-            "seeds_scaled": not all(trial.weight for trial in trials),
-            "failing": round(sum(trial.weight for trial, _ in failed)),
+            "trials": sum(map(len, seeds)),
+            "seeds": len(seeds),
+            "seeds_counted": counted,
+            "failing": round(scale * len(failed)),
             "first_failure": next((f"{trial.name}: {error}" for trial, error in failed), None),
             "judges_entailment": any(j.settings.gate.clustering != "exact" for j in jobs.values()),
-            **budget.result(),
+            **budget.result(scale),
             "benchmark": speeds and _assumed(speeds, [*jobs.values()]),
         },
     }

@@ -1,5 +1,6 @@
 """Gives the preview each trial's settings, far faster than a sweep needs to."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -11,7 +12,6 @@ from semicot_jax.model.recorded_prompt import with_recorded_prompt
 from semicot_jax.settings import Settings
 from semicot_jax.workflows.trials import Trial, trials
 
-_MOST_SEEDS = 3  # seeds share nothing, and differ only in their splits
 # A trial's other values of these can be swapped in, since no further field follows from them.
 _PLAIN = ("gate.", "train.", "sampling.")
 
@@ -24,35 +24,28 @@ class Planned:
         number: Its place in the sweep.
         name: The trial's name, or None if there is no sweep.
         settings: Returns its settings, or raises a `UserError` if they contradict each other.
-        weight: The number of trials that it stands for. It is 0 if another seed stands for it.
     """
 
     number: int
     name: str | None
     settings: Callable[[], Settings]
-    weight: float = 1
 
 
-def planned_trials(config: ConfigDict) -> list[Planned]:
-    """Returns the job or the trials that the config would run, with the largest K first."""
+def planned_trials(config: ConfigDict) -> list[list[Planned]]:
+    """Returns each seed's trials in the order in which they run, which is the largest K first."""
     config = overridden(config, {"workflow": "job"})
     if not (settings := freeze(config)).sweep:
-        return [Planned(0, None, functools.partial(with_recorded_prompt, settings))]
-    every, index = trials(config), settings.sweep.index
+        return [[Planned(0, None, functools.partial(with_recorded_prompt, settings))]]
+    every, index = [*enumerate(trials(config))], settings.sweep.index
     every = every if index is None else [every[index]]
-    seeds = [*dict.fromkeys(trial.seed for trial in every)]
-    weights = dict.fromkeys(seeds[:_MOST_SEEDS], max(1, len(seeds) / _MOST_SEEDS))
+    every.sort(key=lambda pair: -pair[1].point.get("sampling.num_chains", 0))
     settings_of = Trial.settings if _has_references(config) else _from_neighbor()
-    found = [
-        Planned(
-            number=number,
-            name=trial.name,
-            settings=functools.partial(settings_of, trial),
-            weight=weights.get(trial.seed, 0),
+    by_seed = collections.defaultdict(list)
+    for number, trial in every:
+        by_seed[trial.seed].append(
+            Planned(number, trial.name, functools.partial(settings_of, trial))
         )
-        for number, trial in enumerate(every)
-    ]
-    return sorted(found, key=lambda each: -every[each.number].point.get("sampling.num_chains", 0))
+    return [*by_seed.values()]
 
 
 def _from_neighbor() -> Callable[[Trial], Settings]:

@@ -135,7 +135,7 @@ def test_trials_have_the_settings_of_the_sweep(has_reference):
     loaded = config.load("quickstart", {f"sweep.grid.{name}": grid[name] for name in grid})
     if has_reference:
         loaded.train.checkpoint_every = loaded.train.get_ref("steps") // 4
-    planned = {trial.name: trial.settings() for trial in planned_trials(loaded)}
+    planned = {trial.name: trial.settings() for trial in planned_trials(loaded)[0]}
     assert planned == {trial.name: trial.settings() for trial in trials(loaded)}
 
 

@@ -27,25 +27,25 @@ class Budget:
         self._drawn: dict[Hashable, dict[Asked, int]] = collections.defaultdict(dict)
         self._trained: set[Hashable] = set()
 
-    def add(self, work: Draw | Training, weight: float) -> None:
-        """Counts what is new of some work `weight` times. Add the trials in the order they run."""
+    def add(self, work: Draw | Training) -> None:
+        """Counts what is new of some work. Add the trials in the order in which they run."""
         found = self._sampling(work) if isinstance(work, Draw) else self._training(work)
         for name, amount in found.items():
-            self._totals[work.step][name] += amount * weight
+            self._totals[work.step][name] += amount
 
-    def result(self) -> dict[str, Any]:
-        """Returns the figures of each step that has work, and their total."""
-        steps = {step: self._figures([totals]) for step, totals in self._totals.items() if totals}
-        return {"steps": steps, "total": self._figures([*self._totals.values()])}
+    def result(self, scale: float) -> dict[str, Any]:
+        """Returns the figures of each step that has work and their total, times `scale`."""
+        steps = {step: self._figures([each], scale) for step, each in self._totals.items() if each}
+        return {"steps": steps, "total": self._figures([*self._totals.values()], scale)}
 
-    def _figures(self, parts: Sequence[dict[str, float]]) -> dict[str, Any]:
+    def _figures(self, parts: Sequence[dict[str, float]], scale: float) -> dict[str, Any]:
         def total(name: str) -> float:
-            return sum(part.get(name, 0) for part in parts)
+            return scale * sum(part.get(name, 0) for part in parts)
 
         figures: dict[str, Any] = {name: round(total(name)) for name in _WHOLE}
         figures["exact_chains"] = not total("uncertain")
         figures["exact_prompts"] = not total("uncertain_prompts")
-        figures["prompts_sampled"] = bool(total("sampled"))
+        figures["prompts_sampled"] = bool(total("sampled")) or scale > 1
         if self._speeds:
             figures |= {f"{k}_hours": total(f"{k}_seconds") / 3600 for k in ("most", "expected")}
         if total("unestimated"):
