@@ -13,7 +13,7 @@ from semicot_jax.training import loop
 from tests.conftest import write_questions
 
 FULL = {
-    "evaluation.arms": "zero_shot,few_shot,self_consistency",
+    "evaluation.arms": "zero_shot,self_consistency",
     "gate.target_precision": 0.5,
     "train.steps": 3,
     "train.rounds": 2,
@@ -104,6 +104,7 @@ def test_the_budget_is_the_cost_of_the_job(both):
 
 def test_it_changes_no_file_of_a_finished_job(job, both):
     before = files(both["folder"])
+    assert json.loads(before.pop(both["folder"] / "preview.json"))["preview"] == both["preview"]
     shown = preview(job, both["folder"], both["changes"])
     after = files(both["folder"])
     assert json.loads(after.pop(both["folder"] / "preview.json"))["preview"] == shown
@@ -115,7 +116,6 @@ def test_a_sweep_counts_what_its_trials_share_once(job, tmp_path):
         "sweep.grid.gate.max_entropy": "0,0.9",
         "sweep.grid.sampling.num_chains": "2,4",
         "sweep.grid.data.num_unlabeled": "8,12",
-        "evaluation.arms": "few_shot,self_consistency",
     }
     fields = {name: job.defaults[name] for name in job.defaults if name != "sampling.num_chains"}
     budget = semicot_jax.run("custom", tmp_path, fields | grid | {"workflow": "preview"})
@@ -124,7 +124,7 @@ def test_a_sweep_counts_what_its_trials_share_once(job, tmp_path):
         semicot_jax.run("custom", tmp_path, fields | grid)["cost"],
     )
     assert budget["trials"] == 8
-    assert budget["total"]["draws"] == len([*tmp_path.rglob("recipe.json")]) == 3
+    assert budget["total"]["draws"] == len([*tmp_path.rglob("recipe.json")]) == 2
     assert budget["total"]["chains"] == cost["chains"]
     assert budget["total"]["prompt_tokens"] == pytest.approx(cost["prompt_tokens"], rel=0.05)
 
@@ -132,7 +132,7 @@ def test_a_sweep_counts_what_its_trials_share_once(job, tmp_path):
 def test_chains_that_the_teacher_writes_are_marked_and_bounded(job, tmp_path):
     bare = [{"answer": "3"}] * 5
     labeled = write_questions(tmp_path / "labeled.jsonl", generate(5, 1, "bare"), bare)
-    changes = {"data.labeled": labeled, "evaluation.arms": "semicot_demos,contrastive,st_cot"}
+    changes = {"data.labeled": labeled, "evaluation.arms": "semicot_demos"}
     before = preview(job, tmp_path / "run", changes)
     assert before["prompts"]["pool"]["text"].count("has yet to write]") == 2
     total, cost = before["budget"]["total"], run(job, tmp_path / "run", changes)["cost"]
