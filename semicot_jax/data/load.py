@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 from semicot_jax.answers import Task
+from semicot_jax.answers.resolve import base_type
 from semicot_jax.data import benchmarks, generated, imported
 from semicot_jax.data.fingerprints import ChainsDigest, content, fingerprint
 from semicot_jax.data.formats.sources import read_questions
@@ -107,8 +108,8 @@ def _selected(data: Data, task: Task) -> list[Selected]:
     )
 
 
-def _read(source: str, data: Data) -> list[Question]:
-    return read_questions(source, data.columns.given, data.encoding) if source else []
+def _read(source: str, data: Data, may_lack: Sequence[str] = ()) -> list[Question]:
+    return read_questions(source, data.columns.given, data.encoding, may_lack) if source else []
 
 
 def load_splits(
@@ -146,7 +147,7 @@ def load_splits(
 
 
 def _require_task(data: Data, name: str) -> None:
-    if data.answer_type != name:
+    if base_type(data.answer_type) != name:
         raise UserError(f"data.answer_type is {data.answer_type}, but {data.source} needs {name}.")
 
 
@@ -158,7 +159,10 @@ def _from_files(
             "Set one of data.unlabeled (questions to sample chains for) and data.chains (chains "
             "that you have), as in --config.data.unlabeled=FILE."
         )
-    labeled, unlabeled, test = (_read(s, data) for s in (data.labeled, data.unlabeled, data.test))
+    labeled = _read(data.labeled, data)
+    # Where another file must have answers, a misspelt name of their column shows there.
+    unlabeled = _read(data.unlabeled, data, ("chain", "answer")[: 1 + bool(labeled or data.test)])
+    test = _read(data.test, data, ("chain",))
     return split_files(labeled, list(pool or unlabeled), test, sizes, seed)
 
 

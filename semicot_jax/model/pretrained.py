@@ -107,7 +107,8 @@ def read_file(name: str, revision: str, file: str) -> bytes | None:
     A model that cannot be reached at all has none, and opening it says why.
     """
     try:
-        path = _folder(name, revision, (file,)) / file
+        # The hub's client warns unless some file matches.
+        path = _folder(name, revision, (file, "config.json")) / file
     except UserError:
         try:
             read_config(name, revision)

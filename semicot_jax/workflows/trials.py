@@ -47,8 +47,10 @@ def trials(config: ConfigDict) -> list[Trial]:
     """Returns the trials in order: all seeds of the first point, then of the second, and so on."""
     settings = freeze(config)
     sweep, grid = settings.sweep, dict(settings.sweep.grid)
-    if settings.workflow not in ("job", "select"):
-        raise UserError(f"Only the job and select can be swept, and this is {settings.workflow}.")
+    if settings.workflow not in ("job", "sample", "train", "evaluate", "select"):
+        raise UserError(
+            f"Only the job, its stages and select can be swept, and this is {settings.workflow}."
+        )
     first = {name: values[0] for name, values in grid.items()}
     if sweep.cross:
         points = (dict(zip(grid, each, strict=True)) for each in itertools.product(*grid.values()))

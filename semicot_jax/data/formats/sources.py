@@ -3,7 +3,7 @@
 import glob
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from semicot_jax.data.formats import files, folders, hub
 from semicot_jax.data.formats.columns import lookup, resolve
@@ -19,7 +19,10 @@ _SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test)(?![a-z])")
 
 
 def read_questions(
-    source: str, columns: Mapping[str, str] = {}, encoding: str = "utf-8"
+    source: str,
+    columns: Mapping[str, str] = {},
+    encoding: str = "utf-8",
+    may_lack: Sequence[str] = (),
 ) -> list[Question]:
     """Returns the questions of a source, in its order.
 
@@ -28,6 +31,7 @@ def read_questions(
             `hf:NAME[:CONFIG][@SPLIT]`, or `tfds:NAME_OR_BUILT_FOLDER[@SPLIT]`.
         columns: The source's name for each field that it names differently, dotted if nested.
         encoding: The encoding of the text files.
+        may_lack: The fields whose columns the source may lack without a warning.
     """
     names = resolve(columns)
     rows = list(_question_rows(source, names, encoding))
@@ -41,8 +45,8 @@ def read_questions(
                 f"{question.origin}: the id {question.id!r} is also that of {first.origin}. "
                 "Give each question its own id, or none."
             )
-    # This only warns, because one mapping serves all of a job's files, and the pool may lack these.
-    for field in ("id", "answer", "chain"):
+    # This only warns, because one mapping serves all of a job's files.
+    for field in (each for each in ("id", "answer", "chain") if each not in may_lack):
         if names[field] != field and all(lookup(r.values, names[field]) is None for r in rows):
             logging.warning("%s has no column %r (data.columns.%s).", source, names[field], field)
     return list(questions.values())
