@@ -31,7 +31,7 @@ def sentences(results: Metrics) -> Iterator[str]:
     elif arms and not gate:
         yield _scores(arms)
     if gate:
-        yield _precision(gate, by_teacher=bool(train) and len(train["rounds"]) > 1)
+        yield _precision(gate, by_teacher=len(train["rounds"] if train else ()) > 1)
         effects = [*_as_demonstrations(results)]
         yield from effects if effects or train else ["This run does not test whether they help."]
     if train and not train["chosen_step"]:
@@ -69,6 +69,8 @@ def _accuracy(arm: Metrics) -> str:
 
 
 def _difference(pair: Metrics) -> str:
+    if pair["ci"] == [0, 0]:  # a bootstrap of no differences, which would pass for certainty
+        return "both get the same questions right"
     low, high = map(points, pair["ci"])
     return f"{points(pair['difference'])} points, {low} to {high}"
 

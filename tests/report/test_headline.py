@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from semicot_jax.evaluation.statistics import paired
 from semicot_jax.report.summary import summary
 from tests.report.stages import page, stage_results
 
@@ -39,6 +40,9 @@ def test_the_headline_states_a_null_result_as_one(stages):
     first = summary(stages["job"]).splitlines()[0]
     assert re.search(r": no clear difference from the labeled-only control \(\+5.0 points, ", first)
     assert re.search(r"better than the teacher's few_shot prompt \(\+50.0 points, \+3.* to", first)
+    same = {"arm": "semicot", "baseline": "supervised", **paired([1, 0], [1, 0])}
+    tied = summary(stages["job"] | {"comparisons": [same]})
+    assert "from the labeled-only control (both get the same questions right)." in tied
     alone = stages["job"] | {"comparisons": stages["job"]["comparisons"][:1]}
     assert "No labeled-only control shows" in summary(alone)
     assert "No labeled-only control shows" not in summary(stages["job"])
