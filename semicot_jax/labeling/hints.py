@@ -14,17 +14,19 @@ from semicot_jax.answers.parsing.structure import split_chain
 from semicot_jax.records import Chain, Question
 
 _REFERENCE = re.compile(
-    r"""\b(?: hint(?:ed)? | th(?:e|is|your)\ note | answer\ key
+    r"""\b(?: hint(?:s|ed)? | been\ told | th(?:e|is|your)\ note | answer\ key
             | you(?:['’]ve|\ have|\ already)?\ (?:told|gave|given|said|say|provided|revealed)
             | (?:i|we)(?:['’]m|['’]re|['’]ve|\ am|\ are|\ was|\ were|\ have|\ had)(?:\ not)?
-                (?:\ been|\ already)?\ told
+                (?:\ already)?\ told
             | (?:given|provided|stated|supplied|suggested|known|expected|intended|target|gold)
                 \ (?:correct\ |final\ )?(?:answer|label|solution)
             | (?:answer|label)\ (?:(?:that\ )?(?:is|was|has\ been)\ )?(?:already\ )?
                 (?:given|provided|supplied|known|supposed\ to)
-            | (?:since|because|given|knowing|knows?|says?|said|states?|stated|told(?:\ \w+)?)
+            | (?:since|because|given|knowing|knows?|says?|said|states?|stated|told(?:\ \w+)?
+                 |recall)
                 \ (?:that\ )?the\ (?:correct\ |right\ |final\ )?(?:answer|label)\ (?:is|was|should)
           )\b
+      | \A[^.\n]{0,20}\bcorrect\ answer(?:\ is|:)  # it is known before any reasoning
       | 提示 | 给定的?答案 | 已知答案""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -44,7 +44,7 @@ def worked_examples(teacher: Generator, labeled: Sequence[Question]) -> list[Que
         # After bare answers alone, the teacher would write no reasoning either.
         shown = shown if any(map(has_chain, shown)) else []
         worked |= {example.id: example for example in writer.write(bare, shown)}
-    _report_sources(examples(), len(labeled))
+    _report_sources(examples(), len(labeled), writer.cut)
     if writer.failures:
         left_out(
             f"Left out {len(writer.failures)} of the teacher's chains for labeled questions, on "
@@ -141,7 +141,7 @@ def _openers(
     return openers
 
 
-def _report_sources(examples: Sequence[Question], total: int) -> None:
+def _report_sources(examples: Sequence[Question], total: int, cut: int) -> None:
     counts = collections.Counter(map(source_of, examples))
     say(
         f"Chains of the {total} labeled questions: {counts[Source.USER]} their own, "
@@ -149,9 +149,11 @@ def _report_sources(examples: Sequence[Question], total: int) -> None:
         f"given the answer, and {counts[Source.ANSWER_ALONE]} the answer alone."
     )
     if alone := counts[Source.ANSWER_ALONE]:
+        remedy = f" For {cut} of them most chains were cut off, so raise sampling.max_new_tokens."
         left_out(
             f"Reasoning is left out of {alone} of the {total} labeled questions, which are learned "
             "as their answer alone: the teacher wrote no usable chain, even given the answer."
+            f"{remedy if cut else ''}"
         )
     if dropped := total - len(examples):
         left_out(

@@ -23,12 +23,14 @@ class Writer:
 
     Attributes:
         failures: For each chain on which a function of a user's task raised, where and what.
+        cut: The number of questions that got their answer alone after most chains were cut off.
     """
 
     def __init__(self, teacher: Generator) -> None:
         self._teacher, self._task = teacher, teacher.task
         self._rationalizes = teacher.settings.demonstrations.rationalize
         self.failures: list[str] = []
+        self.cut = 0
 
     def write(self, bare: Sequence[Question], shown: Sequence[Question]) -> Iterator[Question]:
         """Yields a worked example of each `bare` question, written after the `shown` ones.
@@ -71,6 +73,7 @@ class Writer:
             if text := next((t for t in right if hints.argues_for(t, blind, gold, task)), None):
                 yield written(question, text, Source.RATIONALIZED)
             else:
+                self.cut += 2 * sum(c.truncated for c in sampled.chains) > len(sampled.chains)
                 yield answer_alone(question, task)
 
     def _read(self, chains: Sequence[Chain], question: Question) -> list[tuple[Chain, str]]:

@@ -92,6 +92,8 @@ def test_a_chain_that_stands_without_the_hint_is_used(question, fields, chain):
         (EGGS, NUMBER, "9 + 2 = 18. The answer is 18."),
         (EGGS, NUMBER, "Let us think about the eggs. The answer is 18."),
         (EGGS, NUMBER, Chain("9 * 2 = 18. The answer is 18. To check", "length")),
+        (EGGS, NUMBER, "By the hints, 9 * 2 = 18. The answer is 18."),
+        (EGGS, NUMBER, "The correct answer is 18. Indeed 9 * 2 = 18. The answer is 18."),
         (LOCKED, LABEL, "LABEL: account_access"),
         (LOCKED, LABEL, "The ticket is about billing.\nLABEL: account_access"),
         (LOCKED, LABEL, "It is broken.\nLABEL: bug_report\nLABEL: account_access"),
@@ -233,3 +235,10 @@ def test_reasoning_that_belongs_to_another_label_is_not_used():
 
     _, example = worked_examples(scripted(reply, LABEL), [shown, LOCKED])
     assert (example.chain, source_of(example)) == (good, Source.RATIONALIZED)
+
+
+@pytest.mark.parametrize("finish_reason", ["stop", "length"])
+def test_the_length_limit_is_named_if_it_cost_the_reasoning(finish_reason):
+    with collecting() as left_out:
+        worked_examples(scripted(lambda _: [Chain("I cannot", finish_reason)], NUMBER), [EGGS])
+    assert ("sampling.max_new_tokens" in left_out[0]) == (finish_reason == "length")
