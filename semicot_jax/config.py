@@ -181,7 +181,7 @@ def _check_together(settings: Settings) -> None:
             method.students > 1 and train.batch_size < 4
         ),
         "gate.clustering=entailment is for data.answer_type=text.": (
-            entailment and data.answer_type != "text"
+            entailment and data.answer_type != "text" and ":" not in data.answer_type
         ),
         "gate.clustering=entailment needs a model: use --config custom with data.chains.": (
             entailment and settings.workflow == "select"

@@ -13,7 +13,7 @@ from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 
 UNDEMONSTRATED = ("zero_shot", "plan_and_solve")  # the arms whose prompts have no examples
-_ST_COT_CHAINS, _ST_COT_ROUNDS = 3, 3
+_ST_COT_CHAINS, ST_COT_ROUNDS = 3, 3
 
 
 def evaluate(
@@ -83,7 +83,7 @@ def _evaluate_arm(
 def rethink(model: Generator, test: Sequence[Question]) -> list[Sampled]:
     """ST-CoT (Wu et al. 2025): while a question's chains disagree, the model rewrites each one."""
     latest = list(model.generate("st_cot", test, num_chains=_ST_COT_CHAINS))
-    for round_ in range(1, _ST_COT_ROUNDS):
+    for round_ in range(1, ST_COT_ROUNDS):
         decisions = decide(latest, model.task, PLAIN_VOTE)
         unsure = [index for index, decision in enumerate(decisions) if not decision.accepted]
         asked = [

@@ -9,6 +9,7 @@ from semicot_jax.evaluation.statistics import LEVEL, paired
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate
 from semicot_jax.records import Question
+from semicot_jax.runtime.progress import titled
 
 FEW_SHOT = "few_shot"  # the strategy that adds no kept chain
 
@@ -38,7 +39,8 @@ def choose_demonstrations(
     if chosen == "auto" and validation:
         for name in (FEW_SHOT, *STRATEGIES):
             model = _with_strategy(teacher, name, candidates)
-            correct[name] = [o.correct for o in evaluate(model, "validation", validation)]
+            with titled(f"strategy {name}"):
+                correct[name] = [o.correct for o in evaluate(model, "validation", validation)]
         tested = chosen = best_strategy(correct)
     elif chosen == "auto":  # nothing shows that kept chains help, so they are only tested
         tested, chosen = "lowest_entropy", FEW_SHOT

@@ -9,6 +9,7 @@ import numpy as np
 
 from semicot_jax.answers import prompts
 from semicot_jax.generation.generator import Generator
+from semicot_jax.labeling.written import to_learn
 from semicot_jax.methods import Group, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question, TrainingExample
@@ -51,7 +52,10 @@ class Encoder:
     def mixture(self, labels: PseudoLabels, retrieved: Sequence[Question], seed: str) -> Mixture:
         """Returns a round's examples. `retrieved` ones count as labeled, and are not augmented."""
         most = self.method.train.chains_per_question
-        known = [*map(TrainingExample, (*self.labeled, *retrieved)), *labels.labeled]
+        known = [
+            *(to_learn(each, self.base.task) for each in (*self.labeled, *retrieved)),
+            *labels.labeled,
+        ]
         labeled = self._encode([[(chain,)] for chain in known], None)
         pseudo = self._encode([groups[:most] for groups in labels.groups], random.Random(seed))
         margins = self._margins(labels.margins, [groups[0][0] for groups in labels.groups])

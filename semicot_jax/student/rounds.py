@@ -92,7 +92,7 @@ def relabel(
     calibration = uncertified(labeler.settings.gate, "this method's filter does not use the gate.")
     if method.filter.uses_threshold:
         calibration = calibrate_model(labeler, name, held_out, _FEW_LABELS, may_stop, round)
-    asked, gate = with_own_ids(questions), GateMetrics(calibration)
+    asked, gate = with_own_ids(questions), GateMetrics(calibration, context.labeled)
     folder = f"{method.name}/round{round + 1}" + (f"-student{student + 1}" if student else "")
     curves = PoolCurves(labeler, folder, calibration.gate)
     chains = sample_pool(labeler, name, asked, calibration.gate, may_stop, curves, round)

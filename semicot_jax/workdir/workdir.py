@@ -34,7 +34,7 @@ _OUTPUTS = (
     *("preflight.json", "preview.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
     *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
     *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
-    *("pinned", REPLACED, PREVIOUS),
+    *("pinned", "figures", REPLACED, PREVIOUS),
 )
 # Only a run leaves all the files of a group, so they identify a workdir that has lost its config.
 _MARKS = (
