@@ -11,16 +11,19 @@ from semicot_jax.evaluation.statistics import share, wilson
 from semicot_jax.records import Question
 
 _COUNTS = (
-    *("labeled", "kept_chains", "kept_questions", "accepted"),
+    *("labeled", "kept_chains", "kept_questions", "voted", "accepted"),
     *("precision_n", "right", "gold", "gold_accepted"),
 )
 
 
 class ClassMetrics:
-    """Counts decisions by class, to compare them with the classes of the `labeled` questions."""
+    """Counts decisions by class, to compare them with the classes of the `labeled` questions.
 
-    def __init__(self, labeled: Sequence[Question]) -> None:
-        self._labeled, self._questions = labeled, 0
+    `is_gated` is False for decisions that accept every question, and so have no coverage.
+    """
+
+    def __init__(self, labeled: Sequence[Question], is_gated: bool = True) -> None:
+        self._labeled, self._is_gated, self._questions = labeled, is_gated, 0
         self._classes: dict[str, None] = {}  # in the task's order
         self._counts = {name: collections.Counter[str]() for name in _COUNTS}
         # These tell whether the classes are the letters of options that differ by question.
@@ -45,11 +48,15 @@ class ClassMetrics:
         if (gold := task.read_gold(question)) is not None:
             counts["gold"][gold := self._class_of(gold, classes, task)] += 1
             counts["gold_accepted"][gold] += decision.accepted
-        if decision.accepted and decision.majority is not None:
-            name = self._class_of(decision.majority, classes, task)
+        if decision.majority is None:
+            return
+        # Ties and early stops count too, or the rejected questions would be missing from coverage.
+        counts["voted"][name := self._class_of(decision.majority, classes, task)] += self._is_gated
+        if decision.accepted:
             counts["accepted"][name] += 1
             counts["kept_questions"][name] += bool(decision.kept)
-            counts["kept_chains"][name] += len(decision.kept)
+            answers = (kept.question.answer for kept in decision.kept)
+            counts["kept_chains"].update(self._class_of(a, classes, task) for a in answers if a)
             counts["precision_n"][name] += gold is not None
             counts["right"][name] += bool(decision.is_right(decision.majority))
 
@@ -101,6 +108,8 @@ class ClassMetrics:
             "kept_share": share(own["kept_chains"], totals["kept_chains"]),
             "kept_question_share": share(own["kept_questions"], totals["kept_questions"]),
             "accepted": own["accepted"],
+            "vote_coverage": share(own["accepted"], own["voted"]),
+            "vote_coverage_n": own["voted"],
             "precision": share(own["right"], own["precision_n"]),
             "precision_ci": wilson(own["right"], own["precision_n"]),
             "precision_n": own["precision_n"],

@@ -132,7 +132,7 @@ def _point(group: Sequence[TrialResult], answered: Mapping[str, Answered]) -> di
         "precision_ci": _wilson(right / judged, judged_once) if judged else None,
         "precision_n": judged_once,
         "truncated": truncated,
-        "collapsed": sum(bool(gate.get("classes", {}).get("collapse")) for gate in gates),
+        "collapsed": sum(bool((r["gate"] or r).get("classes", {}).get("collapse")) for r in done),
         "cost": {n: _mean(cost.get(n) for cost in costs) for n in ("chains", "tokens", "steps")},
         "untrained": sum(train["chosen_step"] == 0 for train in trained),
         "unlabeled_used": _mean(train["unlabeled_used"] for train in trained),

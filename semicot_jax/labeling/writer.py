@@ -9,6 +9,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling import hints
 from semicot_jax.labeling.written import Source, answer_alone, has_chain, written
 from semicot_jax.records import Chain, Question
+from semicot_jax.runtime.progress import titled
 
 _ATTEMPTS = 8  # not K, or another K would change the prompt and invalidate the cached chains
 _AUDIT: Audit = "after_vote"  # not `gate.audit`, for the same reason
@@ -61,7 +62,8 @@ class Writer:
         task = self._task
         teacher = self._teacher.with_demonstrations([hints.hinted(each, task) for each in shown])
         asked = [hints.hinted(question, task).without_gold() for question, _ in missed]
-        replies = teacher.generate("rationalized", asked, num_chains=_ATTEMPTS)
+        with titled("with the answer as a hint"):
+            replies = teacher.generate("retry", asked, num_chains=_ATTEMPTS)
         for (question, precedents), sampled in zip(missed, replies, strict=True):
             blind, gold = question.without_gold(), task.read_gold(question) or ""
             clean = [

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from semicot_jax.evaluation.gate_metrics import contradicts_certificate
 from semicot_jax.evaluation.statistics import UNCLEAR, verdict
 from semicot_jax.report import classes
-from semicot_jax.report.tables import interval, listed, percent, points
-from semicot_jax.report.verdicts import Metrics
+from semicot_jax.report.tables import interval, listed, percent
+from semicot_jax.report.verdicts import Metrics, difference
 
 _BASELINES = {
     "supervised": "the labeled-only control",
@@ -25,7 +25,7 @@ _MOST_ARMS = 3  # that a headline names
 def sentences(results: Metrics) -> Iterator[str]:
     """Yields the headline of any stage's results. It is empty without a gate, student or arm."""
     gate, train, arms = (results.get(name) for name in ("gate", "train", "arms"))
-    yield from classes.collapse(gate or {})
+    yield from classes.collapse(classes.holder(results))
     if train:
         yield from _student(results)
     elif arms and not gate:
@@ -47,7 +47,7 @@ def _student(results: Metrics) -> Iterator[str]:
         return
     pairs = {pair["baseline"]: pair for pair in results["comparisons"] if pair["arm"] == name}
     relations = [
-        f"{_RELATIONS[verdict(pairs[baseline])]} {words} ({_difference(pairs[baseline])})"
+        f"{_RELATIONS[verdict(pairs[baseline])]} {words} ({difference(pairs[baseline])})"
         for baseline, words in _BASELINES.items()
         if baseline in pairs
     ]
@@ -66,13 +66,6 @@ def _scores(arms: Metrics) -> str:
 
 def _accuracy(arm: Metrics) -> str:
     return f"{percent(arm['accuracy'])} (95% interval {interval(arm['ci'])})"
-
-
-def _difference(pair: Metrics) -> str:
-    if pair["ci"] == [0, 0]:  # a bootstrap of no differences, which would pass for certainty
-        return "both get the same questions right"
-    low, high = map(points, pair["ci"])
-    return f"{points(pair['difference'])} points, {low} to {high}"
 
 
 def _precision(gate: Metrics, by_teacher: bool) -> str:
@@ -97,4 +90,4 @@ def _as_demonstrations(results: Metrics) -> Iterator[str]:
         return
     for pair in results.get("comparisons", ()):
         if pair["arm"] == "semicot_demos":
-            yield f"As demonstrations they {_EFFECTS[verdict(pair)]} ({_difference(pair)})."
+            yield f"As demonstrations they {_EFFECTS[verdict(pair)]} ({difference(pair)})."

@@ -16,11 +16,11 @@ _PROMPTS = {
     "student": "The student's prompt",
 }
 _USES = {
-    "demonstrations": "are demonstrations in the teacher's prompt",
-    "calibration": "calibrate the gate",
-    "later_calibration": "calibrate the gate in later rounds, and are not trained on",
-    "strategy_validation": "choose the strategy of semicot_demos",
-    "checkpoint_validation": "choose the student's best checkpoint",
+    "demonstrations": "Labeled questions that the teacher's prompt shows as demonstrations",
+    "calibration": "Questions that calibrate the gate",
+    "later_calibration": "Questions that calibrate the gate of later rounds, and are not learned",
+    "strategy_validation": "Questions that choose the strategy of semicot_demos",
+    "checkpoint_validation": "Questions that choose the student's best checkpoint",
 }
 _REORDERING = {*map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A)))}  # they reverse text
 _MOST_CLASSES, _CELL = 40, 40
@@ -97,14 +97,16 @@ def _gold(gold: Mapping[str, Any]) -> Iterator[str]:
         yield "No question has a gold answer."
         return
     some = "a sample of " if gold["is_sample"] else ""
-    yield (
-        f"Read {some}{total:,} gold answers as {gold['answer_type']}, and {gold['changed']:,} of "
-        "them changed their form."
-    )
-    rows = [[_cell(f["written"]), _cell(f["read"]), f"{f['count']:,}"] for f in gold["forms"]]
-    yield from table([["written", "read as", "count"], *rows])
-    if more := gold["distinct"] - len(rows):
-        yield f"There are {more:,} more forms."
+    read = f"Read {some}{total:,} gold answers with the answer type {gold['answer_type']}."
+    if gold["changed"]:
+        forms = [form for form in gold["forms"] if form["written"] != form["read"]]
+        rows = [[_cell(f["written"]), _cell(f["read"]), f"{f['count']:,}"] for f in forms]
+        yield f"{read} It rewrote {gold['changed']:,} of them:"
+        yield from table([["written", "read as", "count"], *rows])
+        if more := gold["changed"] - sum(form["count"] for form in forms):
+            yield f"The other {more:,} are not shown."
+    else:
+        yield f"{read} Each was read as it is written."
     if gold["classes"]:
         yield from ("", *_classes(gold["classes"]))
     if count := gold["contradicted"]:
@@ -132,8 +134,7 @@ def _splits(splits: Mapping[str, Any], left_out: Sequence[str]) -> Iterator[str]
     sizes = splits["sizes"]
     yield from table([["split", "questions"], *([name, f"{n:,}"] for name, n in sizes.items())])
     yield from left_out
-    if uses := [f"  {splits[use]:,} {does}" for use, does in _USES.items() if splits[use]]:
-        yield from ("Of the questions with gold answers,", *uses)
+    yield from (f"{does}: {splits[use]:,}." for use, does in _USES.items() if splits[use])
     if count := splits["without_chain"]:
         yield (
             f"{count:,} of the {sizes['labeled']:,} labeled questions have no chain, so the "
@@ -141,7 +142,7 @@ def _splits(splits: Mapping[str, Any], left_out: Sequence[str]) -> Iterator[str]
         )
     if splits["unwritten"]:
         yield (
-            "Where it misses a demonstration's answer, another question may take that place, and "
-            "neither of the two calibrates."
+            "If it gets a demonstration's answer wrong, another labeled question may take that "
+            "place, which leaves one fewer to calibrate the gate."
         )
     yield splits["certificate"]

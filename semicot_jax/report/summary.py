@@ -19,6 +19,7 @@ def summary(results: Mapping[str, Any]) -> str:
     """Returns the headline, and a block of text for each section that `results` has."""
     sections: dict[str, Callable[[Any], Iterator[str]]] = {
         "gate": _gate,
+        "classes": lambda _: classes.text(classes.holder(results)),
         "train": training,
         "demonstrations": verdicts.demonstrations,
         "arms": lambda arms: table(arm_rows(arms)),
@@ -34,9 +35,10 @@ def summary(results: Mapping[str, Any]) -> str:
         "preflight": _preflight,
     }
     shown = {**results, "left_out": left_out(results)}
+    shown["classes"] = classes.holder(results).get("classes")
     blocks = [
         headline.sentences(results),
-        classes.advice(results.get("gate") or {}),
+        classes.advice(classes.holder(results)),
         *(lines(shown[name]) for name, lines in sections.items() if shown.get(name)),
     ]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
@@ -46,8 +48,6 @@ def _gate(gate: Mapping[str, Any]) -> Iterator[str]:
     yield from (*verdicts.gate_quality(gate), *verdicts.audit(gate))
     if not gate["accepted"]:
         yield from _nothing_accepted(gate)
-    if "classes" in gate:
-        yield from ("", *classes.text(gate))
 
 
 def left_out(results: Mapping[str, Any]) -> list[str]:

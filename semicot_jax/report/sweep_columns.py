@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semicot_jax.report import verdicts
-from semicot_jax.report.tables import percent, points
+from semicot_jax.report.tables import percent, points, span
 from semicot_jax.report.verdicts import Metrics
 
 TEST, GATE, COST = "On the test questions", "The gate", "The cost of one run alone"
@@ -18,7 +18,8 @@ _MEANINGS = {
     _ARMS: "Its accuracy, with a Wilson interval over the distinct test questions. The column "
     "student is the arm of the setting's train.method.",
     "against": "The student's accuracy minus that baseline's, in points, with a paired bootstrap "
-    "interval. Without a student, it is that of semicot_demos.",
+    "interval, unless the difference is the same on every question. Without a student, it is that "
+    "of semicot_demos.",
     "across seeds": "Student's t interval of that difference over the seeds.",
     "Holm's p": "The p-value of that difference, corrected for all of the sweep's comparisons.",
     "verdict": "Better or worse only if Holm's p is below 0.05 and the interval across seeds "
@@ -83,9 +84,9 @@ def _tested(point: Metrics, pair: Metrics | None) -> Row:
         name = "student" if "train.method" in point["values"] else main
         row[name] = _share(arms[main]["accuracy"], arms[main]["ci"])
     if pair:
-        low, high = map(points, pair["ci"])
-        row[f"against {pair['baseline']}"] = f"{points(pair['difference'])} ({low} to {high})"
-        row["across seeds"] = " to ".join(map(points, pair["seeds_ci"] or ())) or "-"
+        gain, ends = points(pair["difference"]), span(pair["ci"])
+        row[f"against {pair['baseline']}"] = f"{gain} ({ends})" if ends else gain
+        row["across seeds"] = span(pair["seeds_ci"]) or "-"
         row |= {"Holm's p": f"{pair['p_holm']:.2g}", "verdict": pair["verdict"]}
     row["test n"] = _count(max((arm["n"] for arm in arms.values()), default=None))
     row["test cut"] = percent(max((arm["truncated"] or 0 for arm in arms.values()), default=None))

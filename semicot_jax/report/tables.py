@@ -31,6 +31,14 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1f}"
 
 
+def span(ends: Sequence[float] | None) -> str:
+    """Returns an interval of differences in points. One of no width is left empty.
+
+    It comes from data without any spread, and would pass for certainty.
+    """
+    return " to ".join(map(points, ends)) if ends and ends[0] != ends[1] else ""
+
+
 def listed(parts: Sequence[str], conjunction: str = "and") -> str:
     """Returns the parts as a sentence lists them, such as "a, b and c"."""
     return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -5,7 +5,7 @@ from typing import Any
 
 from semicot_jax.evaluation.gate_metrics import contradicts_certificate
 from semicot_jax.evaluation.statistics import UNCLEAR, verdict
-from semicot_jax.report.tables import interval, percent, points
+from semicot_jax.report.tables import interval, percent, points, span
 
 Metrics = Mapping[str, Any]
 
@@ -14,10 +14,16 @@ _NO_ARITHMETIC = 0.9  # a task has none if this share of its chains states no eq
 
 def compared(pair: Metrics) -> str:
     """Returns a sentence that compares an arm with its baseline."""
-    low, high = map(points, pair["ci"])
     p_value = f"{pair['p_holm']:.2g} corrected" if "p_holm" in pair else f"{pair['p_value']:.2g}"
-    difference = f"{points(pair['difference'])} points, {low} to {high}, p={p_value}"
-    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({difference})."
+    figures = difference(pair) + f", p={p_value}" * (pair["ci"] != [0, 0])
+    return f"{pair['arm']} against {pair['baseline']}: {verdict(pair)} ({figures})."
+
+
+def difference(pair: Metrics) -> str:
+    """Returns a comparison's difference in points, with its interval if it has one."""
+    if pair["ci"] == [0, 0]:
+        return "both get the same questions right"
+    return ", ".join(filter(None, [f"{points(pair['difference'])} points", span(pair["ci"])]))
 
 
 def gate_quality(gate: Metrics) -> Iterator[str]:

@@ -37,7 +37,8 @@ def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
     students, train = job.students(to_test, may_train=False)
     job.stage.require_student(train)
     demonstrations, arms = job.test_teacher(labeled)
-    return {"gate": gate, "train": train, **job.compare(demonstrations, arms | students)}
+    tested = job.compare(demonstrations, arms | students)
+    return {"gate": gate, "train": train, **tested, **job.kept_classes(labeled)}
 
 
 def _alone(job: Job) -> dict[str, Any]:

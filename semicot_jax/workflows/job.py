@@ -23,4 +23,4 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     demonstrations, arms = job.test_teacher(labeled)
     students, train = job.students(to_learn)
     tested = job.compare(demonstrations, arms | students)
-    return {"gate": gate, "train": train, **tested, **job.costs()}
+    return {"gate": gate, "train": train, **tested, **job.kept_classes(labeled), **job.costs()}

@@ -1,5 +1,6 @@
 """Shows the prompts, the data and the budget of a job or a sweep. It needs no weights."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from semicot_jax.planning.preview.budget import Budget
 from semicot_jax.planning.preview.fit import Fit
 from semicot_jax.planning.preview.lengths import Measurer
 from semicot_jax.planning.preview.opening import Openings
+from semicot_jax.planning.preview.rehearsal import quietly
 from semicot_jax.planning.preview.speeds import Speeds, read_speeds
 from semicot_jax.planning.preview.work import Draw, Job
 from semicot_jax.runtime import omissions
@@ -69,7 +71,9 @@ def _preview(
         counted += 1
         for trial in trials:
             try:
-                work = [*(job := job_of(trial.settings())).work()]
+                # What a further trial leaves out would pass for a note on the one that is shown.
+                with quietly() if jobs else contextlib.nullcontext():
+                    work = [*(job := job_of(trial.settings())).work()]
             except UserError as error:
                 failed.append((trial, error))
                 continue
@@ -80,7 +84,7 @@ def _preview(
                     fit.check(each)
     if not jobs:
         raise failed[0][1]
-    job = jobs[shown := min(jobs, key=lambda trial: trial.number)]
+    shown, job = next(iter(jobs.items()))
     scale = len(seeds) / counted
     return {
         "trial": shown.name,

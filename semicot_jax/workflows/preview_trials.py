@@ -21,12 +21,10 @@ class Planned:
     """A job, or one trial of a sweep.
 
     Attributes:
-        number: Its place in the sweep.
         name: The trial's name, or None if there is no sweep.
         settings: Returns its settings, or raises a `UserError` if they contradict each other.
     """
 
-    number: int
     name: str | None
     settings: Callable[[], Settings]
 
@@ -35,16 +33,14 @@ def planned_trials(config: ConfigDict) -> list[list[Planned]]:
     """Returns each seed's trials in the order in which they run, which is the largest K first."""
     config = overridden(config, {"workflow": "job"})
     if not (settings := freeze(config)).sweep:
-        return [[Planned(0, None, functools.partial(with_recorded_prompt, settings))]]
-    every, index = [*enumerate(trials(config))], settings.sweep.index
+        return [[Planned(None, functools.partial(with_recorded_prompt, settings))]]
+    every, index = [*trials(config)], settings.sweep.index
     every = every if index is None else [every[index]]
-    every.sort(key=lambda pair: -pair[1].point.get("sampling.num_chains", 0))
+    every.sort(key=lambda trial: -trial.point.get("sampling.num_chains", 0))
     settings_of = Trial.settings if _has_references(config) else _from_neighbor()
     by_seed = collections.defaultdict(list)
-    for number, trial in every:
-        by_seed[trial.seed].append(
-            Planned(number, trial.name, functools.partial(settings_of, trial))
-        )
+    for trial in every:
+        by_seed[trial.seed].append(Planned(trial.name, functools.partial(settings_of, trial)))
     return [*by_seed.values()]
 
 

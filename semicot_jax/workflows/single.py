@@ -48,7 +48,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
             results = no_results() | module.run(settings, workdir)
         results["left_out"] = list(dict.fromkeys([*results.get("left_out", ()), *left_out]))
         results["cost"]["seconds"] = time.monotonic() - started
-        if (results["gate"] or results["arms"] or results["train"]) and hosts.is_leader():
+        if any(map(results.get, ("gate", "classes", "arms", "train"))) and hosts.is_leader():
             workdir.write("report.html", html.of_run(html.Run.read(workdir, results)))
         workdir.write_json(results_file, results)
         hosts.barrier("done")

@@ -9,6 +9,7 @@ from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task, task_fingerprint
 from semicot_jax.evaluation.accuracy import Arms, Outcome, compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
+from semicot_jax.evaluation.class_metrics import ClassMetrics
 from semicot_jax.evaluation.decision_files import example_row, write_decisions
 from semicot_jax.evaluation.demonstrations import Demonstrations
 from semicot_jax.evaluation.pinned_demonstrations import keep_or_choose
@@ -151,6 +152,13 @@ class Job:
         gate = write_decisions(self.workdir, pool, pool.calibration, self.data.splits.labeled)
         self.stage.refuse_to_undo_edits(gate)
         return gate
+
+    def kept_classes(self, labeled: Labeled) -> Metrics:
+        """Returns the entry `classes` for chains that were gated before, and so have no `gate`."""
+        metrics = ClassMetrics(self.data.splits.labeled, is_gated=False)
+        for decision in labeled.pool if isinstance(labeled.pool, SelectedPool) else ():
+            metrics.add(decision)
+        return metrics.result()
 
     def filter(self, labeled: Labeled, gate: Metrics | None) -> list[TrainingData]:
         """Returns what each method's student learns from."""

@@ -27,7 +27,8 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     gate = job.gate(labeled)
     untested = [dataclasses.replace(each, test=()) for each in job.filter(labeled, gate)]
     _, train = job.students(untested)
-    return job.stage.with_later_results({"gate": gate, "train": train}) | job.costs()
+    own = {"gate": gate, "train": train, **job.kept_classes(labeled)}
+    return job.stage.with_later_results(own) | job.costs()
 
 
 def check(settings: Settings) -> None:

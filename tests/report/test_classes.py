@@ -4,11 +4,13 @@ import dataclasses
 import html
 import random
 import re
+import statistics
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import semicot_jax
 from semicot_jax.answers.built_in import TASKS
 from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.evaluation.class_metrics import ClassMetrics
@@ -49,6 +51,7 @@ def test_the_table_equals_a_count_of_the_output_files(tmp_path):
         questions, gold = len({each["id"] for each in own}), [q["answer"] for q in pool].count(name)
         scored = [truth for answer, truth in accepted if answer == name and truth]
         test = stats.binomtest(scored.count(name), len(scored)) if scored else None
+        voted = [d["accepted"] for d in decisions if statistics.mode(d["answers"]) == name]
         assert row == {
             "class": name,
             "labeled": labeled.count(name),
@@ -58,6 +61,8 @@ def test_the_table_equals_a_count_of_the_output_files(tmp_path):
             "kept_questions": questions,
             "kept_question_share": questions / len({each["id"] for each in kept}),
             "accepted": [answer for answer, _ in accepted].count(name),
+            "vote_coverage": statistics.fmean(voted) if voted else None,
+            "vote_coverage_n": len(voted),
             "precision": test and test.statistic,
             "precision_ci": test and list(test.proportion_ci(method="wilson")),
             "precision_n": len(scored),
@@ -77,9 +82,29 @@ def test_a_collapse_leads_without_gold_answers_in_the_pool(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert printed.lstrip().startswith(lead)
     assert f"<h1>{lead}" in html.unescape((tmp_path / "report.html").read_text())
-    assert re.search(r"\nD +25.0% \(10\) +0.0% \(0\) +0.0% \(0\)( +-){6}\n", printed)
+    assert re.search(r"\nD +25.0% \(10\) +0.0% \(0\) +0.0% \(0\) +-\n", printed)
+    assert re.search(r"coverage by vote\nA .* 100.0% of 15\n", printed)
     assert "task.system" in printed
     assert {row[name] for row in table for name in ("precision", "coverage", "recall")} == {None}
+
+
+def test_a_collapse_in_chains_that_were_gated_before_leads_too(job, tmp_path, capsys):
+    labeled = [{"question": f"Is {n} odd?", "answer": "yes" if n % 2 else "no"} for n in range(24)]
+    labeled = [row | {"chain": f"The answer is {row['answer']}."} for row in labeled]
+    kept = [
+        {"id": n, "question": f"Is {n} big?", "answer": said, "chain": f"The answer is {said}."}
+        for n, said in [(0, "no"), *((n, "yes") for n in range(30))]
+    ]
+    fields = {"data.answer_type": "yes_no", "data.unlabeled": "", "data.test": ""}
+    fields["data.num_validation"] = 0
+    fields["data.labeled"] = write(tmp_path / "labeled.jsonl", labeled)
+    fields["data.chains"] = write(tmp_path / "selected.jsonl", kept)
+    found = semicot_jax.run("custom", tmp_path / "run", job.defaults | fields)
+    assert [row["kept_chains"] for row in found["classes"]["rows"]] == [30, 1]
+    printed = capsys.readouterr().out
+    assert printed.lstrip().startswith("The pseudo-labels have collapsed: 30 of 31 kept chains")
+    assert "coverage" not in printed
+    assert "<td>96.8% (30)</td>" in (tmp_path / "run/report.html").read_text()
 
 
 def collapse(kept, **references):
