@@ -40,6 +40,10 @@ def completed(task: Task, base: Task, own: dict[str, guard.Guarded]) -> Task:
     if "equivalent" in own and "matches_gold" not in own:
         fields["matches_gold"] = own["equivalent"]
     task = dataclasses.replace(base, **fields, own_fields=tuple(own))
+    is_typed = base.read_answer is not Task.read_answer
+    if is_typed and "read_gold" in own:
+        read_gold = functools.partial(_typed_gold, task.read_gold, base)
+        task = dataclasses.replace(task, read_gold=read_gold)
     derived: dict[str, Any] = {}
     if "read_answer" in own:
         reader = functools.partial(_read_reply, task.read_answer, task.own_part)
@@ -48,14 +52,22 @@ def completed(task: Task, base: Task, own: dict[str, guard.Guarded]) -> Task:
             "end_with_answer": functools.partial(_unless_answered, reader, task.end_with_answer),
             "other_type": None,
         }
-        derived = {**derived, **{n: own[n] for n in derived if n in own}, "read_answer": reader}
+        derived |= {name: own[name] for name in derived if name in own}
+        derived["read_answer"] = functools.partial(reader, typed=base if is_typed else None)
     return dataclasses.replace(task, **derived, read_gold=functools.partial(_checked_gold, task))
 
 
 def _read_reply(
-    read: Reader, own_part: Callable[[str, Question], str], chain: Chain, question: Question
+    read: Reader,
+    own_part: Callable[[str, Question], str],
+    chain: Chain,
+    question: Question,
+    typed: Task | None = None,
 ) -> str | None:
-    """Has a user's reader read the reply alone, so that no guess in a thought counts as a vote."""
+    """Has a user's reader read the reply alone, so that no guess in a thought counts as a vote.
+
+    With `typed`, the answer is put in the canonical form of that built-in task, as gold ones are.
+    """
     if is_unfinished_thought(chain, own_scope(chain.text, question)):
         return None
     reply = split_chain(own_part(chain.text, question)).visible
@@ -63,7 +75,16 @@ def _read_reply(
         reply = reply.rpartition("\n")[0]
     if not reply.strip():
         return None
-    return (read(dataclasses.replace(chain, text=reply.strip()), question) or "").strip() or None
+    answer = (read(dataclasses.replace(chain, text=reply.strip()), question) or "").strip()
+    if answer and typed:
+        return typed.read_answer(Chain(f"<answer>{answer}</answer>", "stop"), question)
+    return answer or None
+
+
+def _typed_gold(
+    read: Callable[[Question], str | None], typed: Task, question: Question
+) -> str | None:
+    return typed.read_gold(dataclasses.replace(question, answer=read(question)))
 
 
 def _lacks_answer(read: Reader, text: str, question: Question) -> bool:

@@ -37,6 +37,11 @@ def resolve(answer_type: str, fields: TaskFields) -> Task:
     if ":" not in answer_type:
         return worded(built_in_task(answer_type, fields.labels), fields)
     task, code = _find(answer_type)
+    if not isinstance(task.name, str):
+        raise UserError(
+            f"The task's first argument is its name, but is {reprlib.repr(task.name)}. Give each "
+            "function by keyword, as in Task(read_answer=...)."
+        )
     is_derived = task.name in get_args(AnswerType)
     if not is_derived and task.read_answer is Task.read_answer:
         raise UserError(

@@ -6,6 +6,7 @@ import functools
 import logging
 import statistics
 from collections.abc import Sequence
+from typing import get_args
 
 from semicot_jax.answers import Task
 from semicot_jax.answers.built_in import built_in_task, with_date_order
@@ -15,7 +16,7 @@ from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.formats.chains_file import read_chains
 from semicot_jax.data.formats.sources import read_questions
 from semicot_jax.errors import UserError
-from semicot_jax.records import Question
+from semicot_jax.records import AnswerType, Question
 from semicot_jax.settings import Settings
 
 _ROWS_OF_A_USUAL_CLASS = 5
@@ -23,8 +24,13 @@ _ROWS_OF_A_USUAL_CLASS = 5
 
 def load_task(settings: Settings) -> Task:
     """Returns the task of a run. Without `task.labels`, a `label` task takes those of its data."""
-    fields = settings.task
-    if not fields.labels and base_type(settings.data.answer_type) == "label":
+    fields, kind = settings.task, base_type(settings.data.answer_type)
+    if settings.gate.clustering == "entailment" and kind in set(get_args(AnswerType)) - {"text"}:
+        raise UserError(
+            f"gate.clustering=entailment is for free text, but your task builds on {kind}. Leave "
+            "gate.clustering at its default."
+        )
+    if not fields.labels and kind == "label":
         fields = dataclasses.replace(fields, labels=_labels_in_data(settings))
     return with_date_order(resolve(settings.data.answer_type, fields), fields)
 

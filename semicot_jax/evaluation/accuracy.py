@@ -23,12 +23,14 @@ class Outcome(NamedTuple):
         correct: Whether that answer is right.
         truncated: The share of its chains that were cut off.
         chains_correct: Whether each of its chains is right.
+        vetoed: Whether it has no answer because a user's verifier vetoed those that it gave.
     """
 
     answer: str | None
     correct: bool
     truncated: float
     chains_correct: tuple[bool, ...] = ()
+    vetoed: bool = False
 
 
 Arms = Mapping[str, Sequence[Outcome]]  # by the arm's name, an outcome for each test question
@@ -74,13 +76,18 @@ def pass_at_k(correct: Sequence[Sequence[bool]]) -> list[dict[str, Any]]:
 
 
 def accuracies(arms: Arms) -> dict[str, dict[str, Any]]:
-    """Returns each arm's accuracy with its 95% interval, and its unreadable and cut-off shares."""
+    """Returns each arm's accuracy with its 95% interval, and its unreadable and cut-off shares.
+
+    If a user's verifier vetoed an answer in any arm, each has its `vetoed` share too.
+    """
+    has_vetoes = any(outcome.vetoed for arm in arms.values() for outcome in arm)
     return {
         name: {
             "accuracy": (correct := sum(outcome.correct for outcome in arm)) / len(arm),
             "ci": wilson(correct, len(arm)),
             "n": len(arm),
-            "unreadable": sum(outcome.answer is None for outcome in arm) / len(arm),
+            "unreadable": sum(each.answer is None and not each.vetoed for each in arm) / len(arm),
+            **({"vetoed": sum(each.vetoed for each in arm) / len(arm)} if has_vetoes else {}),
             "truncated": sum(outcome.truncated for outcome in arm) / len(arm),
         }
         for name, arm in arms.items()
@@ -95,7 +102,7 @@ def write_predictions(workdir: Workdir, arms: Arms, test: Sequence[Question]) ->
         {"arm": name, "id": q.id, "answer": answer, "correct": correct, "fingerprint": hashed}
         | {"chains": len(chains), "chains_correct": sum(chains)}
         for name, arm in arms.items()
-        for q, hashed, (answer, correct, _, chains) in zip(test, hashes, arm, strict=True)
+        for q, hashed, (answer, correct, _, chains, _) in zip(test, hashes, arm, strict=True)
     )
     workdir.write_rows("predictions.jsonl", rows)
 

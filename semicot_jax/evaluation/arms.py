@@ -103,10 +103,11 @@ def rethink(model: Generator, test: Sequence[Question]) -> list[Sampled]:
 def _score(answered: Iterable[Sampled], task: Task) -> list[Outcome]:
     return [
         Outcome(
-            decision.majority,
-            bool(decision.is_right(decision.majority)),
-            statistics.fmean(chain.truncated for chain in decision.chains),
-            tuple(bool(decision.is_right(answer)) for answer in decision.answers),
+            answer=decision.majority,
+            correct=bool(decision.is_right(decision.majority)),
+            truncated=statistics.fmean(chain.truncated for chain in decision.chains),
+            chains_correct=tuple(bool(decision.is_right(answer)) for answer in decision.answers),
+            vetoed=decision.majority is None and bool(decision.vetoes),
         )
         for decision in decide(answered, task, PLAIN_VOTE)
     ]

@@ -160,8 +160,8 @@ def two_tasks(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     The teacher has not learned to answer directly, so in its round the vote labels both.
     """
 
-    def answer_only(example: Question) -> TrainingExample:
-        bare = context.task.with_answer_line(dataclasses.replace(example, chain=""))
+    def answer_only(example: Question, answer: str | None) -> TrainingExample:
+        bare = dataclasses.replace(example, chain=context.task.end_with_answer("", answer or ""))
         return TrainingExample(bare, answer_only=True)
 
     def groups(decision: Decision, direct: Decision | None) -> list[Group]:
@@ -169,8 +169,8 @@ def two_tasks(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
         if direct:
             reply, same = direct.majority, context.task.equivalent
             chains = chains_reaching(decision, lambda a: same(a, reply)) if reply else []
-        return _paired(chains, [answer_only(kept.question) for kept in voted[:1]])
+        return _paired(chains, [answer_only(k.question, k.question.answer) for k in voted[:1]])
 
     replies = itertools.repeat(None) if context.direct is None else context.direct
-    labeled = [*map(answer_only, context.labeled)]
+    labeled = [answer_only(each, context.task.read_gold(each)) for each in context.labeled]
     return PseudoLabels([*map(groups, decisions, replies)], labeled=labeled)

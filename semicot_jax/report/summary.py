@@ -112,14 +112,16 @@ def training(train: Mapping[str, Any]) -> Iterator[str]:
 
 def arm_rows(arms: Mapping[str, Any]) -> list[list[str]]:
     """Returns a table of test accuracy, as a header and a row for each arm."""
+    lost = ["unreadable", *["vetoed"] * any("vetoed" in arm for arm in arms.values())]
     rows = [
         [
             *(name, percent(arm["accuracy"]), interval(arm["ci"])),
-            *(percent(arm["unreadable"]), percent(arm["truncated"]), str(arm["n"])),
+            *(percent(arm.get(why, 0)) for why in lost),
+            *(percent(arm["truncated"]), str(arm["n"])),
         ]
         for name, arm in arms.items()
     ]
-    return [["arm", "accuracy", "95% interval", "unreadable", "cut", "n"], *rows]
+    return [["arm", "accuracy", "95% interval", *lost, "cut", "n"], *rows]
 
 
 def pass_at_k_rows(arms: Mapping[str, Any]) -> list[list[str]]:

@@ -1,15 +1,17 @@
 """Holds what a student learns from, and tokenizes a round's examples for the trainer."""
 
+import collections
 import dataclasses
+import functools
 import random
-import string
+import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from semicot_jax.answers import prompts
 from semicot_jax.generation.generator import Generator
-from semicot_jax.labeling.written import to_learn
+from semicot_jax.labeling.written import has_chain, to_learn
 from semicot_jax.methods import Group, PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question, TrainingExample
@@ -61,6 +63,11 @@ class Encoder:
         margins = self._margins(labels.margins, [groups[0][0] for groups in labels.groups])
         return Mixture(labeled, pseudo, labels.pool_size, margins)
 
+    @functools.cached_property
+    def _to_show(self) -> list[Question]:
+        """The labeled examples that a prompt may show. An answer alone would teach to guess."""
+        return [*filter(has_chain, self.labeled)]
+
     def _encode(
         self, questions: Sequence[Sequence[Group]], rng: random.Random | None
     ) -> list[list[ExampleGroup]]:
@@ -83,7 +90,7 @@ class Encoder:
         task, chat = self.base.task, self.base.backend.chat
         tokenizer, question = self.base.backend.model.tokenizer, chain.question.without_gold()
         question = prompts.answer_only(question) if chain.answer_only else question
-        view = self.method.augment(question, self.labeled, rng) if rng else (question, ())
+        view = self.method.augment(question, self._to_show, rng) if rng else (question, ())
         completion = prompts.completion(chain.question.chain or "", chat=chat)
         example = encode(tokenizer, task.prompt(*view, chat=chat, instruct=False), completion)
         if self.method.loss.reads_notes:
@@ -96,18 +103,44 @@ class Encoder:
     ) -> np.ndarray | None:
         """Returns a margin for each token of the vocabulary, or None if the loss needs none.
 
-        A class's margin goes to each token that begins its name: in the task's answer line, or in
-        a kept chain.
+        A class's name is taken as the task's answer line spells it, and as kept chains do.
         """
         if not (by_class and kept and self.method.loss.reads_notes):
             return None
         task, question = self.base.task, kept[0].question
-        letters = tuple(string.ascii_uppercase) if task.name == "choice" else ()
-        blank = dataclasses.replace(question, chain="", choices=letters)
-        lines = [task.with_answer_line(dataclasses.replace(blank, answer=c)) for c in by_class]
-        margins = np.zeros(self.base.backend.model.arch.vocab_size, np.float32)
+        lines = [
+            dataclasses.replace(question, answer=name, chain=task.end_with_answer("", name))
+            for name in by_class
+        ]
+        names = {}
         for chain in (*kept, *map(TrainingExample, lines)):
             tokens, start, _, notes = self._example(chain, None)
             if notes:
-                margins[tokens[start:][notes.answer][:1]] = by_class[str(chain.question.answer)]
-        return margins
+                names[tuple(tokens[start:][notes.answer].tolist())] = str(chain.question.answer)
+        return token_margins(names, by_class, self.base.backend.model.arch.vocab_size)
+
+
+def token_margins(
+    names: Mapping[tuple[int, ...], str], by_class: Mapping[str, float], vocab_size: int
+) -> np.ndarray:
+    """Returns margins for tokens, which add up along each class's name to that class's margin.
+
+    A first token gets the mean margin of the classes that begin with it. Where their names part,
+    as in `card_lost` and `card_stolen`, a token gets what its classes' mean differs by. A token
+    with several such places has one margin, that of the earliest.
+
+    Args:
+        names: For the tokens of each spelling of a class, that class.
+        by_class: The margin of each class.
+        vocab_size: The number of tokens.
+    """
+    classes = collections.defaultdict(set)
+    for tokens, name in names.items():
+        for length in range(1, len(tokens) + 1):
+            classes[tokens[:length]].add(name)
+    means = {start: statistics.fmean(by_class[c] for c in classes[start]) for start in classes}
+    margins = np.zeros(vocab_size, np.float32)
+    for start in sorted(means, key=len, reverse=True):
+        if classes[start] != classes.get(start[:-1]):
+            margins[start[-1]] = means[start] - means.get(start[:-1], 0)
+    return margins

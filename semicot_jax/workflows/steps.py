@@ -14,6 +14,7 @@ from semicot_jax.evaluation.decision_files import example_row, write_decisions
 from semicot_jax.evaluation.demonstrations import Demonstrations
 from semicot_jax.evaluation.pinned_demonstrations import keep_or_choose
 from semicot_jax.generation.generator import Generator, load_teacher
+from semicot_jax.labeling.edited_task import follow_edit
 from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.pool import Pool, label_pool
 from semicot_jax.labeling.rationales import labeled_demonstrations, worked_examples
@@ -115,6 +116,8 @@ class Job:
         needs_all = next((method.name for method in self.methods if method.needs_all_chains), None)
         if data.selected:
             return Labeled(teacher, examples, held_out, SelectedPool(teacher, data, needs_all))
+        if not data.imported:
+            follow_edit(teacher, self.pins)
         pool = label_pool(teacher, data, held_out.calibration, needs_all, held_out.shortage)
         return Labeled(teacher, examples, held_out, with_stored_threshold(pool))
 

@@ -14,8 +14,11 @@ from semicot_jax import Chain, Question, Task, UserError
 from semicot_jax.answers import TASKS
 from semicot_jax.answers.resolve import named, resolve
 from semicot_jax.answers.votes import read_vote
+from semicot_jax.config import load_settings
 from semicot_jax.consensus import decision as deciding
 from semicot_jax.consensus.early_stop import Stopper
+from semicot_jax.data.load import load_data
+from semicot_jax.data.task import load_task
 from semicot_jax.methods import Context, contrastive, filters
 from semicot_jax.methods.method import methods_to_train
 from semicot_jax.presets import FILTERS, PRESETS
@@ -109,6 +112,46 @@ def test_an_answer_format_works_with_a_reader_that_expects_the_whole_format(name
     found = semicot_jax.gate(lines, task, answer_format="=> {answer}", max_entropy=1)
     assert (found.decisions[0].answers, found.decisions[0].failures) == (["3", "3", None], {})
     assert "=> YOUR_ANSWER" in found.kept[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "answers"),
+    [
+        ("number", ["1,200", "$1200", "many"], ["1200", "1200", None]),
+        ("label", ["Log In", "log_in", "other"], ["log_in", "log_in", None]),
+        ("text", ["Paris", "paris", "Rome"], ["paris", "paris", "rome"]),
+        ("date", ["March 3, 2020", "2020-03-03", "soon"], ["2020-03-03", "2020-03-03", None]),
+    ],
+)
+def test_a_built_in_type_gives_its_form_to_what_a_users_functions_read(name, written, answers):
+    task = Task(name, lambda text: text.split("=>")[1], lambda q: q.answer.split("#")[1])
+    lines = [{"question": "Q", "chains": [f"=> {a}" for a in written], "answer": f"#{written[0]}"}]
+    labels = ["log_in", "spam"] if name == "label" else []
+    found = semicot_jax.gate(lines, task, max_entropy=1, labels=labels)
+    assert (found.decisions[0].answers, found.figures["precision"]) == (answers, 1)
+
+
+def test_a_users_gold_reader_is_not_given_a_pseudo_label():
+    task = resolved(Task("number", read_gold=lambda question: question.answer.split("#")[1]))
+    pool = [Sampled(QUESTION, (Chain("1 + 2 = 3. The answer is 3."),) * 2)]
+    context = Context(PRESETS["semicot"], task, labeled=[Question(2, "B?", answer="So #5")])
+    labels = contrastive.two_tasks.select(deciding.decide(pool, task, Gate()), context)
+    bare = labels.groups[0][0][1], labels.labeled[0]
+    assert [each.question.chain for each in bare] == ["The answer is 3.", "The answer is 5."]
+
+
+def test_a_source_and_entailment_go_by_the_type_that_a_task_builds_on():
+    def loaded(task, fields):
+        with named(task) as name:
+            settings = load_settings("quickstart", {"data.answer_type": name, **fields})
+            return load_data(settings, found := load_task(settings)) and found
+
+    text, entailment = Task("text", verify=ODD.verify), {"gate.clustering": "entailment"}
+    assert loaded(ODD, {}).veto
+    with pytest.raises(UserError, match=r"entailment is for free text, .* builds on number"):
+        loaded(ODD, entailment)
+    with pytest.raises(UserError, match="generated needs number"):
+        loaded(text, entailment)
 
 
 def test_the_step_audit_stays_beside_a_verifier():
@@ -266,6 +309,7 @@ def test_an_error_on_a_pair_costs_the_later_answer_and_one_in_scoring_costs_no_v
         ),
         (Task("number", veto=lambda *_: False), "with its verifier as verify="),
         (last_word, "must be a semicot_jax.Task"),
+        (Task(last_word), "first argument is its name"),
     ],
 )
 def test_a_mistake_in_a_task_is_one_message(task, message):
