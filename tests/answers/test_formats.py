@@ -205,8 +205,9 @@ def test_a_format_that_cannot_work_is_refused(answer_format, problem):
 def test_a_users_reader_gets_what_it_can_read(reader, name):
     with named(Task(name, read_answer=lambda chain, question: reader(chain.text))) as answer_type:
         own = resolve(answer_type, TaskFields(answer_format="CODE: {answer}"))
+    expected = own.read_gold(Question(1, "", answer="A-1"))
     with noting() as failures:
-        assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == "A-1"
+        assert own.read_answer(Chain("Checked.\nCODE: a-1", "stop"), QUESTION) == expected
     assert not failures
 
 
