@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -43,10 +43,8 @@ def run(config: ConfigDict, workdir: Workdir) -> dict[str, Any]:
     return results
 
 
-def _preview(
-    seeds: Sequence[Sequence[Planned]], workdir: Workdir, speeds: Speeds | None
-) -> dict[str, Any]:
-    """Describes the first trial that can run, and adds up the work of all."""
+def planner(workdir: Workdir) -> Callable[[Settings], Job]:
+    """Returns a function that plans a trial, and reuses what it has measured for earlier ones."""
     openings, measurer = Openings(functools.partial(stored_demonstrations, workdir)), Measurer()
     asks = functools.cache(lambda opening: Asks(opening, measurer))
 
@@ -54,6 +52,7 @@ def _preview(
         opening = openings.of(settings)
         has_test = bool(opening.data.splits.test)
         methods = methods_to_train(settings.train, opening.teacher.task, with_controls=has_test)
+        methods = methods if opening.has_pool else []
         return Job(
             settings=settings,
             opening=opening,
@@ -63,6 +62,14 @@ def _preview(
             measurer=measurer,
         )
 
+    return job_of
+
+
+def _preview(
+    seeds: Sequence[Sequence[Planned]], workdir: Workdir, speeds: Speeds | None
+) -> dict[str, Any]:
+    """Describes the first trial that can run, and adds up the work of all."""
+    job_of = planner(workdir)
     budget, fit, failed, counted = Budget(speeds), Fit(), [], 0
     jobs: dict[Planned, Job] = {}
     for trials in seeds[:_MOST_SEEDS]:

@@ -30,8 +30,14 @@ class Planned:
 
 
 def planned_trials(config: ConfigDict) -> list[list[Planned]]:
-    """Returns each seed's trials in the order in which they run, which is the largest K first."""
-    config = overridden(config, {"workflow": "job"})
+    """Returns each seed's trials in the order in which they run, which is the largest K first.
+
+    Test questions without a pool can only be meant for `workflow=evaluate`.
+    """
+    data, swept = config.data, dict(config.sweep.grid)
+    has_pool = data.unlabeled or data.chains or {"data.unlabeled", "data.chains"} & swept.keys()
+    only_tests = data.source == "files" and data.test and not has_pool
+    config = overridden(config, {"workflow": "evaluate" if only_tests else "job"})
     if not (settings := freeze(config)).sweep:
         return [[Planned(None, functools.partial(with_recorded_prompt, settings))]]
     every, index = [*trials(config)], settings.sweep.index

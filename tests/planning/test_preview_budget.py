@@ -100,11 +100,14 @@ def test_it_finds_what_is_too_long_in_a_sampled_pool(preview, tmp_path, monkeypa
 
 
 def test_imported_chains_need_no_teacher(preview, teacher, tmp_path):
-    chains = rows(tmp_path / "chains.jsonl", {"question": "Six?", "chains": ["It is 6."] * 2})
+    sampled = ["The answer is 6.", "So the answer is 6."]
+    chains = rows(tmp_path / "chains.jsonl", {"question": "Six?", "chains": sampled})
     fields = {"data.chains": chains, "data.unlabeled": "", "evaluation.arms": "", "train.steps": 4}
     found = preview(fields | {"model.name": tmp_path / "absent", "train.student": teacher})[0]
     assert [*found["budget"]["steps"]] == ["validation", "arms", "student"]
     assert [*found["prompts"]] == ["student", "follow_up"]
+    found = preview(fields | {"data.labeled": "", "data.num_validation": 0})[0]
+    assert found["training_example"]["learned"]["text"].partition("<|")[0] in sampled
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,15 @@ def test_a_sweep_counts_what_its_trials_share_once(job, tmp_path):
     assert budget["total"]["prompt_tokens"] == pytest.approx(cost["prompt_tokens"], rel=0.05)
 
 
+def test_without_a_pool_it_previews_evaluate(job, tmp_path):
+    changes = {"data.unlabeled": "", "evaluation.arms": "semicot_demos", "train.steps": 4}
+    found = preview(job, tmp_path, changes)
+    total, cost = found["budget"]["total"], run(job, tmp_path, changes | {"workflow": "evaluate"})
+    assert total["chains"] == cost["cost"]["chains"] and not total["training_steps"]
+    assert total["prompt_tokens"] == cost["cost"]["prompt_tokens"]
+    assert [*found["prompts"]] == ["zero_shot", "follow_up"]
+
+
 def test_chains_that_the_teacher_writes_are_marked_and_bounded(job, tmp_path):
     bare = [{"answer": "3"}] * 5
     labeled = write_questions(tmp_path / "labeled.jsonl", generate(5, 1, "bare"), bare)

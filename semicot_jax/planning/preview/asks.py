@@ -81,7 +81,10 @@ class Asks:
         teacher = dataclasses.replace(self._opening.teacher, calls=[])
         with quietly():
             test = self._opening.data.splits.test
-            arms.evaluate_prompts(teacher, dataclasses.replace(teacher), test)
+            if self._opening.has_pool:
+                arms.evaluate_prompts(teacher, dataclasses.replace(teacher), test)
+            else:
+                arms.evaluate_alone(teacher, test)
         asks, strategy = [], teacher.settings.demonstrations.strategy
         for call in teacher.calls:
             ask = self._ask(call)

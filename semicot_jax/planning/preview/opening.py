@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from semicot_jax.answers import Task, prompts
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task
+from semicot_jax.evaluation.arms import UNDEMONSTRATED
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.rationales import report_unshown_classes, to_show, worked_examples
@@ -53,6 +54,11 @@ class Opening:
     writing: Sequence[Call]
     rewriting: Sequence[Call]
     is_stored: bool
+
+    @property
+    def has_pool(self) -> bool:
+        """Whether there is a pool. Without one, the run only tests the teacher."""
+        return bool(self.data.splits.unlabeled)
 
     @functools.cached_property
     def written(self) -> list[Question]:
@@ -101,7 +107,8 @@ class Openings:
 
     def held_out(self, settings: Settings, methods: Sequence[Method]) -> HeldOut:
         """Returns the questions that a trial sets aside for calibration and validation."""
-        opening = self.of(settings)
+        if not (opening := self.of(settings)).has_pool:
+            return HeldOut(calibration=(), later_calibration=(), validation=(), shortage="")
         later = max((method.calibrated_rounds for method in methods), default=0)
         if (key := (opening, settings.gate.target, later)) not in self._held_out:
             shown = opening.teacher.demonstrations
@@ -111,7 +118,9 @@ class Openings:
     def _prepare(self, settings: Settings, task: Task, data: JobData) -> Opening:
         model, labeled = settings.model, data.splits.labeled
         backend = WeightlessBackend(settings, model.name, model.revision, opener=self._open)
-        teacher = Rehearsal(settings, task, backend)
+        teacher, arms = Rehearsal(settings, task, backend), set(settings.evaluation.arms)
+        if not data.splits.unlabeled and arms <= {*UNDEMONSTRATED, "semicot_demos"}:
+            labeled = ()  # no prompt shows them
         examples = [
             task.with_answer_line(q) if q.chain else with_placeholder(q, task) for q in labeled
         ]

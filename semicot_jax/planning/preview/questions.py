@@ -23,7 +23,7 @@ def splits(job: Job) -> dict[str, Any]:
     found = opening.data.splits
     return {
         "sizes": {name: len(getattr(found, name)) for name in _SPLITS},
-        "without_chain": sum(not question.chain for question in found.labeled),
+        "without_chain": sum(not q.chain for q in found.labeled) if opening.examples else 0,
         "demonstrations": len(opening.teacher.demonstrations),
         "unwritten": sum(map(is_unwritten, opening.teacher.demonstrations)),
         "calibration": len(held_out.calibration),
@@ -37,6 +37,9 @@ def splits(job: Job) -> dict[str, Any]:
 def _certificate(job: Job) -> dict[str, Any]:
     settings, count = job.settings, len(job.held_out.calibration)
     gate, is_imported = settings.gate, bool(job.opening.data.imported)
+    if not job.opening.has_pool:
+        no_pool = "There is no pool, so this is a preview of workflow=evaluate."
+        return {"can_certify": False, "certificate": no_pool}
     if job.opening.data.selected:
         return {"can_certify": False, "certificate": "The chains of data.chains are already gated."}
     if settings.sampling.greedy and not is_imported:
@@ -92,7 +95,8 @@ def _classes(job: Job, read: dict[str, list[tuple[Question, str]]]) -> dict[str,
     counts = {name: collections.Counter(gold for _, gold in read[name]) for name in read}
     counts["demonstrations"] = collections.Counter(str(task.read_gold(each)) for each in shown)
     assert task.classes
-    possible = task.classes(job.opening.data.splits.unlabeled[0])
+    found = job.opening.data.splits
+    possible = task.classes((found.unlabeled or found.test)[0])
     names = dict.fromkeys([*possible, *(gold for each in counts.values() for gold in each)])
     return {gold: {name: each[gold] for name, each in counts.items() if each} for gold in names}
 

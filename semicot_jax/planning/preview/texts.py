@@ -1,9 +1,11 @@
 """The prompts and a training example of one job, token for token as its models will get them."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.arms import UNDEMONSTRATED
 from semicot_jax.generation.generator import Generator
@@ -26,11 +28,12 @@ def prompts(job: Job) -> dict[str, Any]:
     for name, calls in (("labeled", opening.writing), ("hinted", opening.rewriting)):
         if calls:
             shown[name] = calls[-1].model, calls[-1].questions[0]
-    if not opening.data.imported:
+    arms = set(settings.evaluation.arms if splits.test else ())
+    if opening.has_pool and not opening.data.imported:
         shown["pool"] = teacher, splits.unlabeled[0]
-    elif splits.test and set(settings.evaluation.arms) - set(UNDEMONSTRATED):
+    elif teacher.demonstrations and arms - set(UNDEMONSTRATED):
         shown["few_shot"] = teacher, tested
-    if not opening.data.imported or (splits.test and settings.evaluation.arms):
+    if not opening.data.imported or arms:
         shown["zero_shot"] = teacher.with_demonstrations(()), tested
     if job.methods:
         shown["student"] = opening.trained, tested
@@ -65,15 +68,21 @@ def _text(model: Generator, tokens: Sequence[int]) -> dict[str, Any]:
 
 def training_example(job: Job) -> dict[str, Any] | None:
     """Returns an example's prompt and its learned tokens. It prefers one whose chain is known."""
+    if not job.methods:
+        return None
     opening = job.opening
+    labeled = [*opening.written[:8], *opening.examples[:8]]
+    first = itertools.islice(opening.data.imported_chains, 0 if labeled else 8)
+    with quietly():
+        decisions = [*decide(first, opening.teacher.task, PLAIN_VOTE)]
+    kept = [chain.question for decision in decisions for chain in decision.kept[:1]]
     blind = opening.data.splits.unlabeled[0].without_gold()
-    kept = dataclasses.replace(blind, chain=UNWRITTEN)
-    for example in [*opening.written[:8], *opening.examples[:8], kept] if job.methods else ():
+    for example in [*labeled, *kept, dataclasses.replace(blind, chain=UNWRITTEN)]:
         for encoded in _encoded(job, [example]):
             tokens, start = encoded.tokens.tolist(), encoded.prompt_length
             return {
                 "question": example.origin or f"question {example.id}",
-                "is_labeled": example is not kept,
+                "is_labeled": example in labeled,
                 "is_written": not is_unwritten(example),
                 "masked": _text(opening.student, tokens[:start]),
                 "learned": _text(opening.student, tokens[start:]),

@@ -1,7 +1,8 @@
 """Lists what one trial samples and trains, each with a key that says which trials share it.
 
 A draw is one model's chains for one list of questions under one prompt. The keys follow those of
-the cache, in `Generator._store` and `student/cache_key.py`.
+the cache, in `Generator._store` and `student/cache_key.py`, which need the weights and the kept
+chains. tests/planning/test_preview_keys.py compares the two, field by field.
 """
 
 import dataclasses
@@ -101,7 +102,7 @@ class Job:
             return self._draw(step, ask, (teacher, written if ask.unwritten else (), depends))
 
         pool: Hashable = data
-        if not self.opening.data.imported:
+        if self.opening.has_pool and not self.opening.data.imported:
             may_stop = not any(method.needs_all_chains for method in self.methods)
             unlabeled = self.opening.data.splits.unlabeled
             *calibration, ask = self._labeling(held_out.calibration, unlabeled, may_stop, False)
