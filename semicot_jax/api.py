@@ -10,7 +10,6 @@ from typing import Any
 from semicot_jax import config
 from semicot_jax.answers import TASKS, Task
 from semicot_jax.answers import resolve as tasks
-from semicot_jax.answers.built_in import with_date_order
 from semicot_jax.answers.readers.label import labels_of
 from semicot_jax.consensus.answer_type import checking_answer_type
 from semicot_jax.consensus.calibration import calibrate_imported
@@ -260,7 +259,7 @@ def _task(settings: Settings, labeled: Sequence[Question], argument: str) -> Tas
                 f"labels=[...], or {argument} whose answers cover them."
             )
         fields = dataclasses.replace(fields, labels=labels_of(labeled))
-    return with_date_order(tasks.resolve(answer_type, fields), fields)
+    return tasks.resolve(answer_type, fields)
 
 
 def _rows(lines: Lines, name: str, columns: Mapping[str, str], encoding: str) -> list[files.Row]:

@@ -1,20 +1,17 @@
 """The tasks that come with the package."""
 
-import dataclasses
 import functools
 import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from semicot_jax.answers import compare, extract, extract_label, gold, prompts, units
-from semicot_jax.answers.parsing.dates import named_orders
 from semicot_jax.answers.parsing.label_set import LabelSet, label_set
 from semicot_jax.answers.parsing.scope import own_part
 from semicot_jax.answers.readers import date, label
 from semicot_jax.answers.task import Task
 from semicot_jax.errors import UserError
-from semicot_jax.records import AnswerType, Chain, Question
-from semicot_jax.settings import TaskFields
+from semicot_jax.records import AnswerType, Question
 
 
 def built_in_task(name: str, labels: Sequence[str] = ()) -> Task:
@@ -29,31 +26,6 @@ def built_in_task(name: str, labels: Sequence[str] = ()) -> Task:
     return TASKS[name]
 
 
-def with_date_order(task: Task, fields: TaskFields) -> Task:
-    """Returns a `date` task that reads 03/04/2026 in the order that its prompts ask for, if any."""
-    orders = named_orders(f"{fields.system} {fields.instruction} {fields.answer_format}".lower())
-    if task.name != "date" or len(orders) != 1:
-        return task
-    order = f"\n{orders.pop()}/YYYY"
-    return dataclasses.replace(
-        task,
-        read_answer=functools.partial(_read_in_order, task.read_answer, order),
-        read_gold=functools.partial(_read_gold_in_order, task.read_gold, order),
-    )
-
-
-def _read_in_order(
-    read: Callable[[Chain, Question], str | None], order: str, chain: Chain, question: Question
-) -> str | None:
-    return read(chain, dataclasses.replace(question, text=question.text + order))
-
-
-def _read_gold_in_order(
-    read: Callable[[Question], str | None], order: str, question: Question
-) -> str | None:
-    return read(dataclasses.replace(question, text=question.text + order))
-
-
 def _label_task(labels: LabelSet) -> Task:
     return Task(
         name="label",
@@ -61,6 +33,7 @@ def _label_task(labels: LabelSet) -> Task:
         read_gold=functools.partial(gold.read_gold_label, labels=labels),
         own_part=functools.partial(extract_label.own_part, labels=labels),
         needs_follow_up=functools.partial(extract_label.needs_follow_up, labels=labels),
+        end_with_answer=functools.partial(extract_label.end_with_answer, labels=labels),
         classes=functools.partial(_labels, labels=labels),
         allows_choices=False,
         depends_on=labels.labels,

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from semicot_jax.answers import prompts
 from semicot_jax.answers.extract import FOLLOW_UP
 from semicot_jax.answers.parsing import retractions
+from semicot_jax.answers.parsing.json_reply import is_json
 from semicot_jax.answers.parsing.label_set import LabelSet, label_key
 from semicot_jax.answers.parsing.markers import (
     REMARK,
@@ -41,12 +43,12 @@ _MARKERS = with_nouns(
 )
 _PLAINLY = re.compile(
     r"(?:\A|[\n.,:;!{(]|\b(?:the|my|so|its|final|correct|right|best|predicted|appropriate|likely"
-    r"""|suitable|fitting|overall|therefore|thus))[\s*_#>"'`-]*\Z""",
+    r"""|suitable|fitting|overall|corrected|revised|therefore|thus))[\s*_#>"'`-]*\Z""",
     re.IGNORECASE,
 )
 _OF_ANOTHER = re.compile(
     r"\b(?:sub|second\w*|alternat\w+|possible|potential|candidate|other|another|original|initial"
-    r"|given|example|confidence|rejected|not(?: the)?)[\s*_-]*\Z",
+    r"|given|example|confidence|rejected|not(?: the)?|\w+n['’]t (?:use|pick|choose))[\s*_-]*\Z",
     re.IGNORECASE,
 )
 _THEREFORE = re.compile(r"\b(?:so|therefore|thus|hence),? (?:\w+ ){0,2}\Z", re.IGNORECASE)
@@ -118,6 +120,15 @@ def needs_follow_up(text: str, question: Question, labels: LabelSet) -> bool:
         return False
     sentences = closing_sentences(scope.reply)
     return bool(sentences) and not REFUSAL.search(sentences[-1])
+
+
+def end_with_answer(chain: str, answer: str, labels: LabelSet) -> str:
+    """Appends "The answer is X.", unless the chain already ends with that label."""
+    if read_answer(Chain(chain, "stop"), Question("", ""), labels) != answer:
+        return f"{chain}\n{prompts.end_with_answer('', answer)}".lstrip()
+    is_stated = prompts.without_closing_value(chain, answer) != chain
+    is_ended = is_stated or is_json(split_chain(chain).reply)
+    return chain if is_ended else prompts.end_with_answer(chain, answer)
 
 
 def _is_value(claim: _Claim) -> bool:

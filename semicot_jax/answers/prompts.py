@@ -5,12 +5,14 @@ import re
 import string
 from collections.abc import Sequence
 
+from semicot_jax.answers.parsing.label_set import label_key
 from semicot_jax.records import Prompt, Question
 
 _CHAT_INSTRUCTION = '\nThink step by step, and end with "The answer is" and your answer.'
 _PLAIN_INSTRUCTION = " Let's think step by step."
 ANSWER_ONLY = "Give only the answer."
 _ENDS_WITH_ANSWER = re.compile(r"answer is[^\n]{1,200}\Z", re.IGNORECASE)
+_HEADING = re.compile(r"[\s*#]*[^\W\d]+(?: [^\W\d]+)?\**:")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -52,6 +54,17 @@ def messages(example: Question) -> list[dict[str, str]]:
 def end_with_answer(chain: str, answer: str, line: str = "The answer is {}.") -> str:
     """Appends `line` with the answer in it, unless the chain already ends by stating one."""
     return chain if _ENDS_WITH_ANSWER.search(chain) else f"{chain}\n{line.format(answer)}".lstrip()
+
+
+def without_closing_value(chain: str, answer: str) -> str:
+    """Removes a last line that is only the answer, with at most a heading such as "Label:"."""
+    before, _, line = chain.rstrip().rpartition("\n")
+    heading = _HEADING.match(line)
+    values = line, line[heading.end() if heading else 0 :]
+    is_answer = label_key(answer) in (
+        label_key(value.strip(" *`\"'").rstrip(".*")) for value in values
+    )
+    return before if is_answer else chain
 
 
 def planned(question: Question) -> Question:

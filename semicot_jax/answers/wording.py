@@ -9,9 +9,10 @@ from semicot_jax.answers import prompts
 from semicot_jax.answers.formats.format import PLACEHOLDER, AnswerFormat, split_thought
 from semicot_jax.answers.formats.formatted import SHOWN_PLACEHOLDER, formatted
 from semicot_jax.answers.formats.parse import parse_format
+from semicot_jax.answers.parsing.dates import named_orders
 from semicot_jax.answers.parsing.json_reply import is_json, unpack_json
 from semicot_jax.answers.task import Task
-from semicot_jax.records import Prompt, Question
+from semicot_jax.records import Chain, Prompt, Question
 from semicot_jax.settings import TaskFields
 
 _TYPED_LINE_BREAK = re.compile(
@@ -30,10 +31,11 @@ def worded(task: Task, fields: TaskFields) -> Task:
         _as_meant, (fields.system, fields.instruction, fields.answer_format)
     )
     answer_format = parse_format(template) if template else None
-    names_date_form = "yy" in f"{system} {instruction} {template}".lower()
+    own_words = f"{system} {instruction} {template}".lower()
+    task = _with_date_order(task, own_words)
     rules = (
         _list_of_labels(fields.labels),
-        _DATE_FORM if task.name == "date" and not names_date_form else "",
+        _DATE_FORM if task.name == "date" and "yy" not in own_words else "",
         _format_rule(answer_format) if answer_format else "",
     )
     wording = system, "\n".join(filter(None, rules)), instruction
@@ -64,9 +66,36 @@ def _list_of_labels(labels: Sequence[str]) -> str:
 
 def _format_rule(answer_format: AnswerFormat) -> str:
     shown = answer_format.template.replace(PLACEHOLDER, SHOWN_PLACEHOLDER)
+    if answer_format.template == PLACEHOLDER:
+        return "End your reply with your answer alone on the last line."
     if answer_format.holds_reasoning:
         return f'Reply in this format, with your reasoning in place of "...":\n{shown}'
     return f"End your reply with your answer in this format:\n{shown}"
+
+
+def _with_date_order(task: Task, wording: str) -> Task:
+    """Returns a `date` task that reads 03/04/2026 in the order that its prompts ask for, if any."""
+    orders = named_orders(wording)
+    if task.name != "date" or len(orders) != 1:
+        return task
+    order = f"\n{orders.pop()}/YYYY"
+    return dataclasses.replace(
+        task,
+        read_answer=functools.partial(_read_in_order, task.read_answer, order),
+        read_gold=functools.partial(_read_gold_in_order, task.read_gold, order),
+    )
+
+
+def _read_in_order(
+    read: Callable[[Chain, Question], str | None], order: str, chain: Chain, question: Question
+) -> str | None:
+    return read(chain, dataclasses.replace(question, text=question.text + order))
+
+
+def _read_gold_in_order(
+    read: Callable[[Question], str | None], order: str, question: Question
+) -> str | None:
+    return read(dataclasses.replace(question, text=question.text + order))
 
 
 def _end_unless_json(end_with_answer: Callable[[str, str], str], chain: str, answer: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from semicot_jax.answers import Task
-from semicot_jax.answers.built_in import built_in_task, with_date_order
+from semicot_jax.answers.built_in import built_in_task
 from semicot_jax.answers.readers.label import LIST_THEM, labels_of
 from semicot_jax.answers.resolve import base_type, resolve
 from semicot_jax.data.fingerprints import fingerprint
@@ -32,7 +32,7 @@ def load_task(settings: Settings) -> Task:
         )
     if not fields.labels and kind == "label":
         fields = dataclasses.replace(fields, labels=_labels_in_data(settings))
-    return with_date_order(resolve(settings.data.answer_type, fields), fields)
+    return resolve(settings.data.answer_type, fields)
 
 
 def _labels_in_data(settings: Settings) -> tuple[str, ...]:

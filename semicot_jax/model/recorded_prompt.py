@@ -50,11 +50,6 @@ class PromptRecord:
         return (json.dumps(record, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
 
 
-def prompt_record(settings: Settings, task: Task) -> PromptRecord:
-    """Returns the record of the prompt with which a run trains and tests its students."""
-    return PromptRecord(settings, task)
-
-
 class _Command(NamedTuple):
     """A run's workdir, the fields that its user named, and the records that it has read."""
 

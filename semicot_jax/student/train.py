@@ -13,7 +13,7 @@ from semicot_jax.labeling.pool import Pool
 from semicot_jax.labeling.selected import SelectedPool
 from semicot_jax.methods import Context, PseudoLabels
 from semicot_jax.methods.method import Method
-from semicot_jax.model.recorded_prompt import prompt_record
+from semicot_jax.model.recorded_prompt import PromptRecord
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.omissions import left_out
@@ -123,7 +123,7 @@ def train_students(
         else:
             break
         if not is_control and (may_train or not _is_exported(metrics[name], workdir, earlier)):
-            record = prompt_record(base.settings, base.task)
+            record = PromptRecord(base.settings, base.task)
             export(workdir.path / "export", base.backend.model, student.backend.sampler, record)
         if data.test:
             outcomes[name] = evaluate(student, name, data.test)

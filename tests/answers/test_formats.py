@@ -15,6 +15,7 @@ from semicot_jax.answers.resolve import named, resolve
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question
 from semicot_jax.settings import TaskFields
+from tests.answers.test_labels import REPLIES
 from tests.outputs import rows
 from tests.selecting import select
 
@@ -102,6 +103,29 @@ def test_one_format_ends_examples_and_follow_ups_and_is_read_back(answer_format,
         (FIELD, "label", '```json\n{\n "LABEL": "say \\"hi\\""\n}\n```', 'say "hi"'),
         (BOX, "number", r"A guess is \boxed{36}. In fact it is \boxed{", None),
         ("Answer: {answer}", "number", "Answer: 3\nWe check our answer: 7 * 3 = 21 is odd.", "3"),
+        (LINE, "label", "LABEL: billing\nIf it crashed, I would say LABEL: bug_report", "billing"),
+        (LINE, "label", 'LABEL: billing\nIt says "print LABEL: bug_report".', "billing"),
+        (LINE, "label", "LABEL: billing\nCorrected label: bug_report", "bug_report"),
+        (LINE, "label", "Candidate label: billing\nThe answer is bug_report.", "bug_report"),
+        (LINE, "label", "Card - LABEL: billing\nApp - LABEL: bug_report", None),
+        (LINE, "label", "It is not LABEL: billing.", None),
+        (LINE, "label", "LABEL: billing\nCategory: urgent", "billing"),
+        ("Team: {answer}", "label", "Team: billing\nBackup team: bug_report", "billing"),
+        ("RESULT: {answer}", "number", "Step 1 result: 4\nThen 4 * 3 = 12.", "12"),
+        ("Answer: {answer}", "number", "Answer:\n1. Multiply.\n2. The answer is 12.", "12"),
+        ("Answer: {answer}", "number", "Answer: To find it, we must multiply.\n3 * 4 = 12", "12"),
+        (LINE, "number", "The answer is 12.\nLABEL: unknown", None),
+        (LINE, "number", "LABEL:\n$$\n12\n$$", "12"),
+        (LINE, "number", "Das sind 2,5 mal 500, und das ist die Summe.\nLABEL: 1.250", "1250"),
+        (BOX, "math", r"The roots are $\boxed{2}$ and $\boxed{3}$.", "2, 3"),
+        (TAGS, "text", "<out>Paris</out> or <out>Rome</out>", None),
+        (TAGS, "text", "I use <out> tags.\n<out>Rome</out>", "rome"),
+        (FIELD, "label", '{"label": "billing", "others": [{"label": "bug_report"}]}', "billing"),
+        (FIELD, "label", '[{"label": "billing", "p": 0.9}, {"label": "bug_report"}]', None),
+        (OBJECT, "number", "Let us see, answer: 4 is a step. The answer is 12.", "12"),
+        (LINE, "date", "That is April 3, 2026.\nLABEL: 03/04/2026", "2026-04-03"),
+        (LINE, "date", "LABEL: 11 Sept. 2026", "2026-09-11"),
+        ("{answer}", "text", "It lies on the Seine.\nParis", "paris"),
         (LINE, "date", "LABEL: May 4, 2021", "2021-05-04"),
         (FIELD, "label", "{'label': 'billing'}", "billing"),
         (FIELD, "label", '{"label": "billing", "answer": "bug_report"}', "billing"),
@@ -112,6 +136,13 @@ def test_one_format_ends_examples_and_follow_ups_and_is_read_back(answer_format,
 )
 def test_the_last_value_in_the_reply_decides(answer_format, answer_type, text, expected):
     assert task(answer_format, answer_type).read_answer(Chain(text, "stop"), QUESTION) == expected
+
+
+@pytest.mark.parametrize("answer_format", [LINE, FIELD, "{answer}"])
+def test_a_format_changes_no_reading_of_the_label_reader(answer_format):
+    for labels, replies in REPLIES.items():
+        read = resolve("label", TaskFields(answer_format=answer_format, labels=labels)).read_answer
+        assert [(text, read(Chain(text, "stop"), QUESTION)) for text, _ in replies] == replies
 
 
 @pytest.mark.parametrize(
@@ -139,6 +170,13 @@ def test_a_chain_that_was_cut_off_needs_a_complete_value(answer_format, text, ex
         (LINE, "LABEL: billing\nIt is about money.", "It is about money.\nLABEL: billing"),
         (LINE, "The answer is clear since it is money.", "{}\nLABEL: billing"),
         (LINE, '{"reasoning": "Money.", "answer": "billing"}', "Money.\nLABEL: billing"),
+        (LINE, "Money.\nCategory: Billing", "Money.\nLABEL: billing"),
+        ("{answer}", "", "billing"),
+        ("{answer}", "About money", "{}\nbilling"),
+        ("{answer}", "Money.\nBilling", None),
+        ("", "Money.\nLABEL: billing", None),
+        ("", "billing", None),
+        ("", "The answer is not obvious.", "{}\nThe answer is billing."),
         (FIELD, '{"label": "billing", "sure": true}', None),
         (
             OBJECT,
@@ -154,8 +192,8 @@ def test_an_example_states_its_answer_once(answer_format, rationale, expected):
 
 @given(st.text("ab \"'\\{}\n:,é").map(str.strip), st.text("ab\"'\\{}:,é", min_size=1))
 def test_json_stays_valid_whatever_is_in_it(reasoning, answer):
-    example = task(OBJECT, "text").end_with_answer(f"So {reasoning}.", answer)
-    assert json.loads(example) == {"reasoning": f"So {reasoning}.", "answer": answer}
+    example = task(OBJECT, "text").end_with_answer(f"So {reasoning} it is.", answer)
+    assert json.loads(example) == {"reasoning": f"So {reasoning} it is.", "answer": answer}
 
 
 @pytest.mark.parametrize(
@@ -165,6 +203,12 @@ def test_json_stays_valid_whatever_is_in_it(reasoning, answer):
         (FIELD, 'Hm.\n{"label": "5", "why": "She', 'Hm.\n{"label": "5"}'),
         (OBJECT, r'{"reasoning": "\(x\)", "answer": 5}', r'{"reasoning": "\\(x\\)", "answer": 5}'),
         (LINE, "2 + 3 = 5. The answer is 5.", "2 + 3 = 5.\nLABEL: 5"),
+        (LINE, "Hm.\nLABEL: YOUR_ANSWER: 5", "Hm.\nLABEL: 5"),
+        (LINE, "Hm.\nLABEL: YOUR_ANSWER\nLABEL: 5", "Hm.\nLABEL: 5"),
+        (FIELD, "2 + 3 = 5.\nAnswer: 5", '2 + 3 = 5.\n{"label": "5"}'),
+        (OBJECT, "{'reasoning': 'So 5', 'answer': 5}", '{"reasoning": "So 5", "answer": 5}'),
+        (OBJECT, '{"reasoning": "A "b"!", "answer": 5}', r'{"reasoning": "A \"b\"!", "answer": 5}'),
+        ("{answer}", "2 + 3 = 5.\nTherefore, the answer is 5", "2 + 3 = 5.\n5"),
         (LINE, "LABEL: 5\nShe had 2 and 3.", None),
         (LINE, "So 2 + 3 = 5 and then 5 + 1 = 6", None),
     ],
@@ -176,7 +220,6 @@ def test_a_kept_chain_shows_the_whole_format(answer_format, text, kept):
 @pytest.mark.parametrize(
     ("answer_format", "problem"),
     [
-        ("{answer}", "no text before"),
         ("**{answer}** is the label", "no text before"),
         ("LABEL: {answer}\nREASON: ...", "must come first"),
         ('{"label": "{answer}", "confidence": <0 to 1>}', "not valid JSON"),

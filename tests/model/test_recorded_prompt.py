@@ -18,8 +18,8 @@ from semicot_jax.methods.method import methods_to_train
 from semicot_jax.model.pretrained import open_model
 from semicot_jax.model.recorded_prompt import (
     RECORD,
+    PromptRecord,
     for_command,
-    prompt_record,
     with_recorded_prompt,
 )
 from semicot_jax.records import Question
@@ -47,7 +47,7 @@ def recorded(source, folder, fields):
     """Copies a model, and gives it the record of a run with these fields."""
     shutil.copytree(source, folder, dirs_exist_ok=True)
     trained = settings(fields | {"model.name": source})
-    record = prompt_record(trained, load_task(trained))
+    record = PromptRecord(trained, load_task(trained))
     (folder / RECORD).write_bytes(record.content(open_model(str(source)).tokenizer))
     return trained
 
@@ -128,7 +128,7 @@ def test_the_hub_is_asked_only_by_a_run_that_uses_the_model(student, monkeypatch
         assert with_recorded_prompt(idle) == idle
     assert not asked
     assert with_recorded_prompt(settings({"model.name": "some/student"})).task.system
-    assert asked == [[RECORD]]
+    assert asked == [[RECORD, "config.json"]]
 
 
 def test_no_code_that_a_record_names_is_imported(student):

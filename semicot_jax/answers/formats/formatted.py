@@ -7,12 +7,15 @@ import string
 from typing import get_args
 
 from semicot_jax.answers import guard
-from semicot_jax.answers.formats.format import AnswerFormat, Occurrence, split_thought
+from semicot_jax.answers.formats.format import PLACEHOLDER, AnswerFormat, Occurrence, split_thought
+from semicot_jax.answers.formats.json_object import JsonFormat
 from semicot_jax.answers.parsing.json_reply import is_json, unpack_json
-from semicot_jax.answers.parsing.markers import find_statements
-from semicot_jax.answers.parsing.retractions import retraction_end
+from semicot_jax.answers.parsing.markers import Statement, find_statements
+from semicot_jax.answers.parsing.prose import UNUSABLE
+from semicot_jax.answers.parsing.retractions import goes_on, retraction_end
 from semicot_jax.answers.parsing.scope import is_unfinished_thought, own_scope
 from semicot_jax.answers.parsing.structure import split_chain
+from semicot_jax.answers.prompts import without_closing_value
 from semicot_jax.answers.task import Task
 from semicot_jax.records import AnswerType, Chain, Question
 
@@ -23,6 +26,8 @@ _ECHO = re.compile(
       | (?:[<{\[]{1,2}|\$)(?:final[ _])?(?:answer|label|category|class)[>}\]]{0,2}(?:\W.*)?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ECHO_BEFORE_VALUE = re.compile(rf"{SHOWN_PLACEHOLDER}(?: ?[:=] *(?=\S)| (?=\d))")
+_JOINT = re.compile(r"(?:[\s$*,]|\\[()]|or|and){0,12}")
 _NEXT_QUESTION = re.compile(r"\n[ \t#*]{0,8}(?:Q|Question|User|Human)\*{0,2}:")
 # A last sentence that only states the answer. One with a calculation or a reason says more.
 _ANSWER_SENTENCE = re.compile(
@@ -34,6 +39,8 @@ _ANSWER_SENTENCE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _MAX_VALUES = 8  # so that a chain that repeats the marker takes no longer to read
+_MAX_WORDS = 4  # of a value that is no sentence
+_STATED = "<answer>x</answer>"
 _WORD = re.compile(r"\w")
 _FINISHED = re.compile(r"[.!?。][\"'”*)]*\Z")
 
@@ -57,11 +64,20 @@ def _find(answer_format: AnswerFormat, chain: str) -> tuple[Occurrence, ...]:
     return tuple(answer_format.find(split_chain(chain).visible))
 
 
+def _statement() -> Statement:
+    return next(find_statements(_STATED))
+
+
 def _after_retraction(rest: str) -> str | None:
     """If the text after an answer calls that answer wrong, returns what follows those words."""
-    stated = "<answer>x</answer>"
-    end = retraction_end(stated + rest, next(find_statements(stated)))
-    return None if end is None else rest[end - len(stated) :]
+    end = retraction_end(_STATED + rest, _statement())
+    return None if end is None else rest[end - len(_STATED) :]
+
+
+def _may_be_prose(text: str, found: Occurrence) -> bool:
+    """Returns whether a marker may be there by chance, or may head the working."""
+    is_heading = len(found.value.split()) > _MAX_WORDS and _WORD.search(text, found.end)
+    return found.in_sentence or bool(is_heading)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +88,7 @@ class _Formatted:
     format: AnswerFormat
 
     def read_answer(self, chain: Chain, question: Question) -> str | None:
+        chain = dataclasses.replace(chain, text=_ECHO_BEFORE_VALUE.sub("", chain.text))
         text, found = self._own(chain.text, question)
         if not found or self._is_withheld(text):
             return self.task.read_answer(self._without_echoes(chain), question)
@@ -84,18 +101,18 @@ class _Formatted:
                 return None
         if (rest := _after_retraction(split_chain(text).visible[found[-1].end :])) is not None:
             return self.task.read_answer(dataclasses.replace(chain, text=rest), question)
-        for each in reversed(found[-_MAX_VALUES:]):
-            answer = self._read(each.value, question)
-            if answer is not None or not each.in_sentence:
+        for end in range(len(found), max(0, len(found) - _MAX_VALUES), -1):
+            answer = self._vote(dataclasses.replace(chain, text=text), found[:end], question)
+            if answer is not None or not _may_be_prose(text, found[end - 1]):
                 break
-        # Prose may use the marker's words by chance, and a user's reader may need the whole chain.
-        if answer is None and (each.in_sentence or not self._is_built_in):
+        # A user's reader may need the whole chain.
+        if answer is None and (_may_be_prose(text, found[end - 1]) or not self._is_built_in):
             return self.task.read_answer(self._without_echoes(chain), question)
-        return answer
+        return answer or None
 
     def needs_follow_up(self, text: str, question: Question) -> bool:
-        chain, found = Chain(text), self._own(text, question)[1]
-        if found and (not found[-1].in_sentence or self.read_answer(chain, question) is not None):
+        chain, (own, found) = Chain(text), self._own(text, question)
+        if found and not (_may_be_prose(own, found[-1]) and not self.read_answer(chain, question)):
             return False
         return self.task.needs_follow_up(self._without_echoes(chain).text, question)
 
@@ -116,20 +133,25 @@ class _Formatted:
         own = own.rstrip()
         if found and _after_retraction(own[found[-1].end :]) is not None:
             return own
-        if found and self._read(found[-1].value, question) is not None:
-            return self._completed(own, found[-1])
         # Without its finish reason, a chain that ends within a sentence may have been cut off.
-        chain = Chain(own, None if _FINISHED.search(own) else "length")
-        answer = self.read_answer(dataclasses.replace(chain, text=f"{own}\n"), question)
+        chain = Chain(f"{own}\n", None if _FINISHED.search(own) else "length")
+        answer = self.read_answer(chain, question)
+        if answer is None and (found or self.task.classes):
+            answer = self.read_answer(Chain(own, "stop"), question)
         if answer is None:
             return own
-        completed = self.end_with_answer(own, answer)
+        cleaned, found = self._own(self._without_echoes(Chain(own)).text.strip(), question)
+        if found and self._read(found[-1].value, question, cleaned, found[-1]) == answer:
+            return self._completed(cleaned, found[-1])
+        completed = self._rendered(cleaned, None, answer)
         # A user's reader may need the words that the format would replace.
         return completed if self.read_answer(Chain(completed, "stop"), question) == answer else own
 
     def end_with_answer(self, chain: str, answer: str) -> str:
         found = self._last(chain)
         if found and not self._is_same(found.value, answer):
+            if self.format.template == PLACEHOLDER:  # it is reasoning
+                return self._rendered(chain, None, answer)
             start, end = found.span
             chain = chain[:start] + self.format.written(answer) + chain[end:]
             found = self._last(chain)
@@ -145,13 +167,11 @@ class _Formatted:
     @property
     def _is_built_in(self) -> bool:
         """Whether the reader is one of ours, which all know an `<answer>` element."""
-        wrapped = getattr(self.task.read_answer, "args", ())
-        is_own = any(isinstance(each, guard.Guarded) for each in wrapped)
-        return self.task.name in get_args(AnswerType) and not is_own
+        return self.task.name in get_args(AnswerType) and "read_answer" not in self.task.own_fields
 
     def _own(self, text: str, question: Question) -> tuple[str, list[Occurrence]]:
         """Returns a chain's own part, and where its reply gives a value in the format."""
-        own = split_chain(self.task.own_part(text, question)).text
+        own = split_chain(self.task.own_part(_ECHO_BEFORE_VALUE.sub("", text), question)).text
         found = self._occurrences(own)
         if found and (later := _NEXT_QUESTION.search(own, found[0].end)):
             own = own[: later.start() + 1]
@@ -170,8 +190,8 @@ class _Formatted:
     def _last(self, chain: str) -> Occurrence | None:
         """Returns the last occurrence, unless it is only a phrase in the middle of the prose."""
         for found in self._occurrences(chain)[-1:]:
-            is_final = not _WORD.search(chain, found.end) and len(found.value.split()) <= 4
-            if is_final or not found.in_sentence:
+            is_final = not _WORD.search(chain, found.end) and len(found.value.split()) <= _MAX_WORDS
+            if is_final or not _may_be_prose(chain, found):
                 return found
         return None
 
@@ -180,18 +200,52 @@ class _Formatted:
         text = original = split_chain(chain.text).text
         for found in reversed(_find(self.format, chain.text)):
             if _ECHO.fullmatch(found.value):
-                text = text[: found.start] + text[found.end :]
+                before = text[: found.start].rstrip("*")
+                text = before + text[found.end :].removeprefix("\n" * before.endswith("\n"))
         if chain.followed_up:
             text = text.removesuffix(self.format.cue.rstrip())
         return chain if text == original else dataclasses.replace(chain, text=text)
 
-    def _read(self, value: str, question: Question) -> str | None:
-        """Returns the canonical form of a value, by showing it to the task's reader as a chain."""
+    def _vote(self, chain: Chain, found: list[Occurrence], question: Question) -> str | None:
+        """Reads the last value, or what the reply goes on to give in its place.
+
+        It is None if the value cannot be read, and `UNUSABLE` if the reply hedges or undoes it.
+        """
+        last, reply = found[-1], split_chain(chain.text).visible
+        answer = self._read(last.value, question, chain.text, last)
+        if answer is None or not self._is_built_in:
+            return answer
+        for first in found[-2:-1]:
+            is_listed = _JOINT.fullmatch(reply, first.end, last.start) and first.complete
+            if is_listed and self._read(first.value, question) not in (None, answer):
+                roots = f"{first.value}, {last.value}"  # for any other type, that is a hedge
+                return self._read(roots, question) if self.task.name == "math" else UNUSABLE
+        rest = reply[last.end :]
+        if not _WORD.search(rest) or isinstance(self.format, JsonFormat):
+            return answer
+        stated = dataclasses.replace(chain, text=f"<answer>{last.value}</answer>{rest}")
+        later = self.task.read_answer(stated, question)
+        is_contradicted = later is None and ":" not in rest  # other fields of a reply do not count
+        is_left = is_contradicted or goes_on(_STATED + rest, _statement())
+        is_changed = is_left and later != self._read(last.value, question)
+        return (later or UNUSABLE) if is_changed else answer
+
+    def _read(
+        self, value: str, question: Question, chain: str = "", found: Occurrence | None = None
+    ) -> str | None:
+        """Returns the canonical form of a value, by showing it to the task's reader as a chain.
+
+        The `chain` in which it was `found` tells what 1.250 and 03/04/2026 stand for.
+        """
         if self._is_built_in:
             sentence = [*find_statements(f"The answer is {value}")][-1:]
             values = [each.text for each in sentence if "\n" not in value and each.text != value]
-            values.insert(0 if self.task.classes else len(values), value)
-            texts = [f"<answer>{each}</answer>" for each in values]
+            values.insert(
+                0 if self.task.classes or self.task.name == "date" else len(values), value
+            )
+            needs_working = self.task.name in ("number", "math", "date")
+            working = split_thought(self.format.reasoning(chain, found))[1] if needs_working else ""
+            texts = [f"{working}\n<answer>{each}</answer>" for each in values]
         else:  # a user's reader may take a bare value, or look for the format or its own ending
             texts = [value, self.format.render("", value), self.task.end_with_answer("", value)]
         with guard.noting() as failures:
@@ -223,4 +277,6 @@ class _Formatted:
             reasoning = unpack_json(reasoning).strip()
         if stated := _ANSWER_SENTENCE.search(reasoning, max(0, len(reasoning) - 300)):
             reasoning = reasoning[: stated.start()]
-        return self.format.render((thought + reasoning).strip(), value)
+        return self.format.render(
+            (thought + without_closing_value(reasoning, value)).strip(), value
+        )

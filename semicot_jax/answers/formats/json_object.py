@@ -25,6 +25,8 @@ _LOOSE_VALUE = re.compile(
     r"""'(?P<single>[^'\n]*)'|"(?P<open>[^"\n]*)|(?P<bare>(?:[^,}\n]|(?<=\d),(?=\d))*)"""
 )
 _OBJECT_END = re.compile(r"\s*\}[\s}]*(?:```)?")
+_NEXT_ITEM = re.compile(r"\}\s*,\s*\{")
+_FIELD_END = re.compile(r"\s*(?:[,}]\s*(?:[\"'{}]|\Z)|\}|\Z)")
 _MAX_FIELDS = 24  # so that the time stays linear in the reply's length
 
 
@@ -100,8 +102,16 @@ class JsonFormat:
         return f'\n{{"{self.key}":' + ' "' * self.is_quoted
 
     def find(self, reply: str) -> list[Occurrence]:
-        fields = [*_field(self.key).finditer(reply)][-_MAX_FIELDS:]
-        return [self._occurrence(reply, field) for field in fields]
+        """Returns the answer's fields, without those of inner objects, and none for a list."""
+        fields = _field(self.key).finditer(reply, max(0, reply.find("{")))
+        found: list[Occurrence] = []
+        for field in [*fields][-_MAX_FIELDS:] if "{" in reply else []:
+            each = self._occurrence(reply, field)
+            if not (found and self._is_inside(reply, found[-1], each)):
+                found.append(each)
+        if len(found) > 1 and found[-2].value != found[-1].value:
+            return [] if _NEXT_ITEM.search(reply, found[-2].span[1], found[-1].span[0]) else found
+        return found
 
     def is_whole(self, chain: str, found: Occurrence) -> bool:
         start, end = self._valid_object(chain, found) or (0, 0)
@@ -111,7 +121,12 @@ class JsonFormat:
     def reasoning(self, chain: str, found: Occurrence | None) -> str:
         thought, _ = split_thought(chain)
         field = self.reasoning_key and _field(self.reasoning_key).search(chain, len(thought))
-        if field and (value := leading_value(chain[field.end() :])):
+        value = field and leading_value(chain[field.end() :])
+        if field and found and field.end() < found.start:
+            is_valid = value and _FIELD_END.match(chain, field.end() + value[1])
+            if not is_valid:  # it has single quotes, or quotes in it that are not escaped
+                return thought + chain[field.end() : found.start].strip().strip("\"'")
+        if value:
             return thought + value[0]
         if not found:
             return chain
@@ -146,6 +161,12 @@ class JsonFormat:
         closed = _OBJECT_END.match(reply, start + length)
         end = closed.end() if closed else start + length
         return Occurrence(field.start(), end, (start, start + length), value, complete)
+
+    def _is_inside(self, reply: str, outer: Occurrence, inner: Occurrence) -> bool:
+        """Returns whether a field belongs to an object within that of an earlier field."""
+        between = reply[outer.span[1] : inner.span[0]]
+        is_deeper = between.count("{") > between.count("}")
+        return is_deeper and (self._valid_object(reply, outer) or (0, 0))[1] > inner.start
 
     def _valid_object(self, chain: str, found: Occurrence) -> tuple[int, int] | None:
         """Returns the positions of the outermost valid object around an occurrence."""

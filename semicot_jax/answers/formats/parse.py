@@ -4,6 +4,7 @@ import re
 
 from semicot_jax.answers.formats.format import PLACEHOLDER, AnswerFormat, refusal
 from semicot_jax.answers.formats.json_object import OBJECT_START, JsonFormat
+from semicot_jax.answers.formats.last_line import LastLineFormat
 from semicot_jax.answers.formats.text import TextFormat
 from semicot_jax.answers.parsing.structure import split_chain
 from semicot_jax.answers.prompts import new_question_marks
@@ -22,6 +23,8 @@ def parse_format(template: str) -> AnswerFormat:
             r"which has a control character. In Python, use a raw string: r'\boxed{{answer}}'.",
         )
     template = _with_single_braces(template)
+    if template == PLACEHOLDER:
+        return LastLineFormat()
     kind = JsonFormat if OBJECT_START.search(template.partition(PLACEHOLDER)[0]) else TextFormat
     parsed = kind.parse(template)
     example = parsed.render("Why.", "x")

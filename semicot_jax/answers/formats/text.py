@@ -12,6 +12,7 @@ from semicot_jax.answers.formats.format import (
     refusal,
     split_thought,
 )
+from semicot_jax.answers.parsing.prose import SENTENCE_END
 
 # The ways in which people mark the place of the reasoning.
 _REASONING = re.compile(
@@ -22,12 +23,21 @@ _REASONING = re.compile(
 _LAST_LINE = re.compile(r"(?s:.*(?:\n|</\w+>))?[ \t]*(?=\S)")
 _TOKEN = re.compile(r"```|[^\W_]+|[^\s*_`]")  # spaces and Markdown's emphasis are no tokens
 _GAP = r"[ \t*_`]{0,8}"
-_LEAD_IN = re.compile(r"(?:[*_`]{1,3}(?=\s|\Z))?\s*")
+_LEAD_IN = re.compile(r"(?:[*_`]{1,3}(?=\s|\Z))?\s*(?:(?:\$\$|\\\[) ?\n\s*)?")
 _EMPHASIZED = re.compile(r"(\*{1,3}|`)([^*`]+)\1[.!]?")
-_OPENS_WORKING = re.compile(r"let(?:['’]s| us| me)\b|step \d|.*:\**\Z", re.IGNORECASE)
+_OPENS_WORKING = re.compile(r"let(?:['’]s| us| me)\b|step \d|1[.)] \D|.*:\**\Z", re.IGNORECASE)
+# These three are matched against the words that come before a marker in its sentence.
+_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence)\W*(?:the |my )?\Z", re.IGNORECASE)
+_DISOWNS = re.compile(
+    r"\b(?:if|unless|whether|otherwise|example)\b|(?:\bnot|n['’]t)\b[^,;]*\Z", re.IGNORECASE
+)
+_PRESENTS = re.compile(
+    r"""(?: [,:;] | \b(?:is|final|correct(?:ed)?|revised|updated|overall|predicted)
+          | (?:\A|[,:;])\W*(?:the|my) )[\s*_`]*\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _BRACKETS = {"}": "{", ")": "(", "]": "["}
 _MAX_CLOSERS = 200  # so that the time stays linear in the reply's length
-_MAX_WORDS = 4  # of a value in the middle of a sentence
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _DIGIT = re.compile(r"\d")
 
@@ -84,7 +94,7 @@ class TextFormat:
             raise refusal(
                 template,
                 "which has no text before {answer} by which to find the answer. Put some there, "
-                "as in 'Answer: {answer}'. To ask for a bare answer, use task.instruction instead.",
+                "as in 'Answer: {answer}', or make {answer} the whole format.",
             )
         return cls(opening, line[0], before[line.end() :], after)
 
@@ -103,16 +113,30 @@ class TextFormat:
         return "\n" + (self.middle * (not self.holds_reasoning) + self.marker).rstrip(" ")
 
     def find(self, reply: str) -> list[Occurrence]:
-        marker, found = _pattern(self.marker), []
+        """Returns the occurrences that present an answer, as "Backup team: sales" does not.
+
+        One after other words of its sentence counts only if it is spelled as the format is, and
+        the reply gives no other value.
+        """
+        marker, presented, others = _pattern(self.marker), [], []
         assert marker, "parse refuses such a format"
         match = marker.search(reply)
         while match:
-            following = marker.search(reply, match.end())
-            occurrence = self._occurrence(reply, match, following)
-            if not (self._is_heading(reply, occurrence) or self._is_prose(match[0], occurrence)):
-                found.append(occurrence)
-            match = marker.search(reply, occurrence.end)
-        return found
+            found = self._occurrence(reply, match, marker.search(reply, match.end()))
+            lead = SENTENCE_END.split(_line_before(reply, match))[-1]
+            is_enclosed = self._closer and not self.marker[0].isalnum()
+            if self._is_heading(reply, found):
+                pass
+            elif is_enclosed or not _WORD.search(lead) or _CONCLUDES.search(lead):
+                presented.append(found)
+            elif _DISOWNS.search(lead):
+                pass
+            elif _PRESENTS.search(lead):
+                presented.append(found)
+            elif _TOKEN.findall(match[0]) == _TOKEN.findall(self.marker):
+                others.append(found)
+            match = marker.search(reply, found.end)
+        return presented or (others if len({each.value for each in others}) == 1 else [])
 
     def is_whole(self, chain: str, found: Occurrence) -> bool:
         earlier = [part for part in (self.opening or "", self.middle) if _pattern(part)]
@@ -154,7 +178,7 @@ class TextFormat:
     ) -> Occurrence:
         lead_in = _LEAD_IN.match(reply, marker.end())
         start = lead_in.end() if lead_in else marker.end()
-        line = reply[max(0, marker.start() - 80) : marker.start()].rpartition("\n")[2]
+        line = _line_before(reply, marker)
         at = functools.partial(Occurrence, marker.start(), in_sentence=bool(_WORD.search(line)))
         # The closing text may look like a marker, as the two ends of a code fence do.
         limit = min(following.end() if following else len(reply), start + MAX_VALUE_LENGTH)
@@ -184,11 +208,6 @@ class TextFormat:
                 return closer
         return None
 
-    def _is_prose(self, marker: str, found: Occurrence) -> bool:
-        """Returns whether a sentence has the marker's words, as "check our answer: ..." does."""
-        is_respelled = _TOKEN.findall(marker) != _TOKEN.findall(self.marker)
-        return found.in_sentence and is_respelled and len(found.value.split()) > _MAX_WORDS
-
     def _is_heading(self, reply: str, found: Occurrence) -> bool:
         """Returns whether the marker heads more working, as `#### Step 1` and `Answer:` may."""
         rest = reply[found.end : found.end + 300]
@@ -198,6 +217,10 @@ class TextFormat:
         is_calculation = words > 2 and _DIGIT.search(found.value) and _DIGIT.search(rest)
         is_title = words and not self.marker.strip("# ")
         return bool(is_calculation or is_title or _OPENS_WORKING.match(found.value))
+
+
+def _line_before(reply: str, marker: re.Match[str]) -> str:
+    return reply[max(0, marker.start() - 120) : marker.start()].rpartition("\n")[2]
 
 
 def _bare(value: str) -> str:
