@@ -103,9 +103,10 @@ class JsonFormat:
 
     def find(self, reply: str) -> list[Occurrence]:
         """Returns the answer's fields, without those of inner objects, and none for a list."""
-        fields = _field(self.key).finditer(reply, max(0, reply.find("{")))
+        fields = [*_field(self.key).finditer(reply, reply.find("{"))] if "{" in reply else []
+        quoted = [field for field in fields if '"' in field[0]]  # the others may be in a string
         found: list[Occurrence] = []
-        for field in [*fields][-_MAX_FIELDS:] if "{" in reply else []:
+        for field in (quoted or fields)[-_MAX_FIELDS:]:
             each = self._occurrence(reply, field)
             if not (found and self._is_inside(reply, found[-1], each)):
                 found.append(each)
