@@ -1,11 +1,18 @@
 """Groups the rows of a `selected.jsonl` by question, so that a student can learn them ungated."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from semicot_jax.answers import Task, prompts
-from semicot_jax.data.formats.selected_file import Kept, is_kept, read_kept, with_choices
+from semicot_jax.data.formats.selected_file import (
+    TELLING_ROWS,
+    Kept,
+    is_kept,
+    read_kept,
+    with_choices,
+)
 from semicot_jax.data.formats.sources import file_rows
 from semicot_jax.data.splits import normalized
 from semicot_jax.errors import UserError
@@ -27,10 +34,10 @@ def read_selected(source: str, data: Data, task: Task) -> list[Selected]:
     """Returns the questions of a source of kept chains, in order, or none for any other source."""
     for column in ("question", "messages"):  # a table's header has one of them
         try:
-            first = next(file_rows(source, column, data.encoding))
+            first = list(itertools.islice(file_rows(source, column, data.encoding), TELLING_ROWS))
         except UserError:  # if it is a chains file, reading it as one says what is wrong
             continue
-        if not is_kept(first, data.columns.given):
+        if not (first and is_kept(first, data.columns.given)):
             return []
         rows = read_kept(file_rows(source, column, data.encoding))
         return _grouped(rows, task, data.first_chains)

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from semicot_jax.answers import Task, prompts
+from semicot_jax.config import changed
 from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.evaluation.accuracy import Outcome
 from semicot_jax.generation.generator import Generator
@@ -13,6 +14,7 @@ from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
 
 UNDEMONSTRATED = ("zero_shot", "plan_and_solve")  # the arms whose prompts have no examples
+AS_TRAINED = ("zero_shot", "self_consistency")  # the arms that give an export its own prompt
 _ST_COT_CHAINS, ST_COT_ROUNDS = 3, 3
 
 
@@ -51,10 +53,19 @@ def evaluate_prompts(
     return arms
 
 
-def evaluate_alone(model: Generator, test: Sequence[Question]) -> dict[str, list[Outcome]]:
-    """Tests a model that has no pool. If no arm can run, `zero_shot` does."""
-    arms = evaluate_prompts(model, None, test, "no pool has been gated in this workdir")
-    return arms or {"zero_shot": _evaluate_arm("zero_shot", model, model, test)}
+def evaluate_alone(
+    model: Generator, test: Sequence[Question], is_export: bool
+) -> dict[str, list[Outcome]]:
+    """Tests a model that has no pool. `zero_shot` runs for an export, or if no other arm can."""
+    names, why_not = model.settings.evaluation.arms, "no pool has been gated in this workdir"
+    if not is_export:
+        arms = evaluate_prompts(model, None, test, why_not)
+        return arms or {"zero_shot": _evaluate_arm("zero_shot", model, model, test)}
+    bare = model.with_demonstrations(())
+    own = [name for name in AS_TRAINED if name in ("zero_shot", *names)]
+    others = changed(model.settings, {"evaluation.arms": [n for n in names if n not in own]})
+    arms = {name: _evaluate_arm(name, bare, bare, test) for name in own}
+    return arms | evaluate_prompts(dataclasses.replace(model, settings=others), None, test, why_not)
 
 
 def _evaluate_arm(

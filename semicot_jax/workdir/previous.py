@@ -13,11 +13,12 @@ from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.workdir import files
+from semicot_jax.workdir.edits import CHECKSUM, SELECTED
 from semicot_jax.workdir.replaced import EarlierRun, bring_back_export, remove_older_weights
 from semicot_jax.workdir.workdir import PREVIOUS, Workdir
 
 # The results move last, so the folder that has them has all the others after a kill.
-_DECISIONS = ("decisions.jsonl", "selected.jsonl")
+_DECISIONS = ("decisions.jsonl", SELECTED, CHECKSUM)
 _RESULTS = (
     *("samples.jsonl", "demonstrations.jsonl", "predictions.jsonl", "report.html", "results.json"),
 )
@@ -62,6 +63,8 @@ def restored_on_error(workdir: Workdir) -> Iterator[None]:
 def _move_outputs(source: epath.Path, target: epath.Path, keep_selected: bool = False) -> None:
     # The config is copied, since it marks the workdir as a run's own.
     Workdir(target).write("config.json", (source / "config.json").read_bytes())
+    if not keep_selected and (source / SELECTED).exists():
+        Workdir(target).remove(CHECKSUM)  # it is another file's, and this one may have none
     for name in _RESULTS if keep_selected else (*_DECISIONS, *_RESULTS):
         if (source / name).exists():
             files.check_lock()

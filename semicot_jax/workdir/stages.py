@@ -6,16 +6,12 @@ then keeps that stage's settings too.
 """
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from etils import epath
-
 from semicot_jax.config import first_defaults, flatten
 from semicot_jax.data.fingerprints import fingerprint
-from semicot_jax.errors import UserError
 from semicot_jax.runtime import hosts
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.replaced import EarlierRun, same_students, set_aside_export
@@ -118,28 +114,6 @@ class Stage:
             "or name its export in model.name and use another workdir.",
         )
 
-    def refuse_to_undo_edits(self, gate: Mapping[str, Any]) -> None:
-        """Stops a run whose gate has rewritten a `selected.jsonl` that the user had edited.
-
-        The error puts the last finished run's files back, and so the edited one.
-        """
-        earlier, path = self.earlier, self.workdir.path / "selected.jsonl"
-        before = self.workdir.path / PREVIOUS / path.name
-        is_edited = (
-            earlier.results
-            and earlier.config.get("code") == self.record["code"]
-            and not self._changes(earlier.config, of_students=False)
-            and fingerprint(earlier.results["gate"]) == fingerprint(gate)
-            and before.exists()
-            and _digest(before) != _digest(path)
-        )
-        if hosts.total(bool(is_edited))[0]:
-            raise UserError(
-                f"{path} has been edited, and this run would write it anew. To train on it as it "
-                f"is, add --config.data.unlabeled= --config.data.chains={path}. Otherwise move it "
-                "elsewhere, or delete it."
-            )
-
     @property
     def _has_student(self) -> bool:
         return self.earlier.has_export or bool((self.earlier.results or {}).get("train"))
@@ -192,11 +166,3 @@ class Stage:
         }
         kept = ("data", "user_code", "model_revision", "student_revision")
         return {**self.record, **{n: other[n] for n in kept if other.get(n)}, "config": config}
-
-
-def _digest(path: epath.Path) -> bytes:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            digest.update(block)
-    return digest.digest()

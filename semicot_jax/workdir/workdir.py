@@ -34,7 +34,7 @@ _OUTPUTS = (
     *("preflight.json", "preview.json", "kernels.json", "hardware_check.md", "hardware_check_job"),
     *("samples.jsonl", "demonstrations.jsonl", "report.html", "sweep.csv", "sweep.md"),
     *("comparisons.csv", "trials", "throughput.svg", "chains", "checkpoints", "export", "metrics"),
-    *("pinned", "figures", REPLACED, PREVIOUS),
+    *("pinned", REPLACED, PREVIOUS),
 )
 # Only a run leaves all the files of a group, so they identify a workdir that has lost its config.
 _MARKS = (
@@ -123,6 +123,8 @@ class Workdir:
             visits = owner and settings.workflow in READ_ONLY_WORKFLOWS
             follows = owner == kind or (owner in _STAGES and kind in _STAGES)
             if owner is None:
+                if kind == "sweep" and settings.workflow not in READ_ONLY_WORKFLOWS:
+                    self._refuse_foreign_figures()
                 self.write_config(settings)
             elif not (visits or follows) and self._outputs():
                 raise UserError(
@@ -256,6 +258,13 @@ class Workdir:
             return None
         return "sweep" if sweep.get("grid") or sweep.get("seeds") else workflow
 
+    def _refuse_foreign_figures(self) -> None:
+        if any(self.path.glob("figures/*.svg")) and not self._has_marks():
+            raise UserError(
+                f"{self.path / 'figures'} holds figures that no run wrote, and a sweep saves its "
+                "own there. Use another workdir."
+            )
+
     def _refuse_to_replace_inputs(self, settings: Settings) -> None:
         if _real(settings.data.chains) == _real(self.path) and self._outputs():
             raise UserError(
@@ -267,11 +276,6 @@ class Workdir:
         inputs |= {"model.name": settings.model.name, "train.student": settings.train.student}
         if self.holds_selected(settings):
             del inputs["data.chains"]
-        elif settings.workflow in _STAGES and self._learned_from_selected():
-            raise UserError(
-                f"The last run learned from {self.path / 'selected.jsonl'}, which may hold your "
-                "edits, and this run would write it anew. Move it elsewhere, or delete it."
-            )
         for field, path in inputs.items():
             if _real(path) in outputs or _real(path).startswith(
                 _real(self.path / REPLACED) + os.sep
@@ -284,9 +288,3 @@ class Workdir:
                 raise UserError(
                     f"{field} is {path}, which this run would replace. Use another workdir."
                 )
-
-    def _learned_from_selected(self) -> bool:
-        selected = self.path / "selected.jsonl"
-        if not (selected.exists() and (record := self.read_json("config.json"))):
-            return False
-        return _real(record["config"]["data"]["chains"]) == _real(selected)

@@ -15,6 +15,7 @@ from semicot_jax.records import Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
+from semicot_jax.workdir.edits import protect_edits, writing_selected
 from semicot_jax.workdir.workdir import Workdir
 
 
@@ -23,6 +24,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     data, task = settings.data, load_task(settings)
     if not data.chains:
         raise UserError("data.chains is empty. Add --config.data.chains=FILE.")
+    protect_edits(workdir, settings)
     if not hosts.is_leader():
         return {}
     labeled = calibration_chains(settings, task)
@@ -39,7 +41,8 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         )
         return gate, str(digest), bool(first.question.text)
 
-    gate, digest, has_questions = pool_chains(data, task).stream_to(gate_all)
+    with writing_selected(workdir):
+        gate, digest, has_questions = pool_chains(data, task).stream_to(gate_all)
     if not has_questions:
         say(
             "The chains come without their questions, so selected.jsonl has no messages to train "

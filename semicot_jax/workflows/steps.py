@@ -28,6 +28,7 @@ from semicot_jax.settings import Settings
 from semicot_jax.student.dataset import TrainingData
 from semicot_jax.student.train import load_student, train_students, training_data
 from semicot_jax.tuning.choice import recorded
+from semicot_jax.workdir.edits import protect_edits, writing_selected
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.previous import set_aside_results
 from semicot_jax.workdir.replaced import EarlierRun, remove_other_metrics, set_aside_export
@@ -77,6 +78,7 @@ class Job:
     @classmethod
     def open(cls, settings: Settings, workdir: Workdir, with_student: bool = True) -> "Job":
         """Reads the data and finds the models. It loads no weights, and replaces no output."""
+        protect_edits(workdir, settings)
         teacher = load_teacher(settings, load_task(settings), workdir)
         data = load_data(settings, teacher.task)
         methods = _methods(teacher, data)
@@ -152,9 +154,8 @@ class Job:
         """Reads the answers and writes the decisions. Chains that were gated before have none."""
         if isinstance(pool := labeled.pool, SelectedPool):
             return None
-        gate = write_decisions(self.workdir, pool, pool.calibration, self.data.splits.labeled)
-        self.stage.refuse_to_undo_edits(gate)
-        return gate
+        with writing_selected(self.workdir):
+            return write_decisions(self.workdir, pool, pool.calibration, self.data.splits.labeled)
 
     def kept_classes(self, labeled: Labeled) -> Metrics:
         """Returns the entry `classes` for chains that were gated before, and so have no `gate`."""

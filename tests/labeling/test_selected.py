@@ -136,6 +136,22 @@ def test_sampled_chains_with_one_on_each_line_are_still_gated(kept, tmp_path):
         assert [question.answer for question in data.splits.unlabeled] == ["B", "A", "A"]
 
 
+@pytest.mark.parametrize(
+    "logged",
+    [
+        lambda row, at: {"chain": row["chain"], "entropy": 0.1 + at},
+        lambda row, at: {"completion": row["chain"], "messages": row["messages"]},
+    ],
+)
+def test_a_samplers_own_columns_do_not_pass_for_the_gates(kept, tmp_path, logged):
+    asked = [{name: row[name] for name in ("question", "choices", "answer")} for row in kept]
+    lines = [asked[at] | logged(row, at) for at, row in enumerate(kept)]
+    settings = settings_of(write(tmp_path / "sampled.jsonl", lines), {})
+    data = load_data(settings, load_task(settings))
+    assert not data.selected
+    assert {question.answer for question in data.splits.unlabeled} == {"A", "B"}
+
+
 def test_a_workdir_gives_its_last_pool_and_its_certified_threshold(tmp_path):
     says = [f"The answer is {answer}." for answer in "333455"]
     (tmp_path / "chains").mkdir()

@@ -30,6 +30,24 @@ def test_decisions_are_exact_and_keep_every_line(tmp_path):
     assert [row["chain"] for row in rows(tmp_path / "selected.jsonl")] == lines[0]["chains"]
 
 
+def test_an_edited_selected_file_stays_until_it_is_moved(tmp_path, capsys):
+    assert select(tmp_path, [line(7, 7)]) == 0
+    assert select(tmp_path, [line(7, 7, 7), {"question": "It has no chains."}]) == 2
+    (selected := tmp_path / "selected.jsonl").write_text("mine")
+    assert select(tmp_path, [line(8, 8)]) == 2
+    assert "may hold your edits" in capsys.readouterr().err
+    assert selected.rename(tmp_path / "mine.jsonl").read_text() == "mine"
+    assert select(tmp_path, [line(8, 8)]) == 0
+
+
+def test_only_a_sweep_minds_the_users_figures(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/accuracy.svg").write_text("mine")
+    assert select(tmp_path, [line(7, 7)], "--config.sweep.seeds=1,2") == 2
+    assert select(tmp_path, [line(7, 7)]) == 0
+    assert (tmp_path / "figures/accuracy.svg").read_text() == "mine"
+
+
 def test_a_kept_chain_ends_before_the_next_question(tmp_path):
     assert (
         select(tmp_path, [line(7, "7.\n\nQuestion: Ann has 8 pens. How many? The answer is 8")])

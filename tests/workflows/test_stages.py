@@ -152,25 +152,24 @@ def test_evaluate_replaces_no_other_runs_results(run, after, copy_of, job, tmp_p
     assert files(workdir, names) == files(after / "evaluate", names)
 
 
-def test_an_export_alone_answers_as_the_student_did(after, job, tmp_path):
-    fields = {name: job.defaults[name] for name in ("data.test", "compilation_cache")}
-    fields |= {"workflow": "evaluate", "model.name": after / "train/export"}
-    fields |= {"sampling.num_chains": 4, "sampling.batch_size": 8, "sampling.max_new_tokens": 12}
-    flags = [f"--config.{name}={value}" for name, value in fields.items()]
-    assert main(["--config=custom", f"--workdir={tmp_path}", *flags]) == 0
+def test_an_export_alone_answers_as_the_student_did(run, after, tmp_path):
+    assert run("evaluate", tmp_path, {"model.name": after / "train/export"}) == 0
     found = results(tmp_path)
-    assert (found["gate"], list(found["arms"])) == (None, ["zero_shot", "self_consistency"])
+    assert (found["gate"], *found["arms"]) == (None, "zero_shot", "self_consistency", "few_shot")
     assert found["arms"]["zero_shot"] == results(after / "evaluate")["arms"]["semicot"]
     answers = [
         [row["answer"] for row in rows(folder / "predictions.jsonl") if row["arm"] == arm]
         for folder, arm in ((tmp_path, "zero_shot"), (after / "evaluate", "semicot"))
     ]
     assert answers[0] == answers[1]
-    ours, theirs = (
+    greedy, sampled, theirs = (
         json.loads(next(folder.glob(f"chains/{arm}-{'?' * 16}/recipe.json")).read_text())["prompt"]
-        for folder, arm in ((tmp_path, "zero_shot"), (after / "evaluate", "semicot"))
+        for folder, arm in (
+            *((tmp_path, name) for name in ("zero_shot", "self_consistency")),
+            (after / "evaluate", "semicot"),
+        )
     )
-    assert ours == theirs
+    assert greedy == sampled == theirs
 
 
 def test_another_workdir_gives_the_same_student_without_its_teacher(run, after, job, tmp_path):
@@ -186,9 +185,10 @@ def test_an_edited_selected_file_is_learned_and_never_overwritten(run, copy_of, 
     kept = rows(selected := workdir / "selected.jsonl")
     fewer = [row for row in kept if row["id"] != kept[0]["id"]]
     selected.write_text(edited := "".join(json.dumps(row) + "\n" for row in fewer))
-    for workflow in ("train", "job"):
-        assert run(workflow, workdir) == 2
-        assert "has been edited" in capsys.readouterr().err
+    assert run("job", workdir) == 2
+    (workdir / "results.json").unlink()  # as after an interrupted run
+    assert run("sample", workdir, {"gate.max_entropy": 0.5}) == 2
+    assert capsys.readouterr().err.count("may hold your edits") == 2
     given = {"data.unlabeled": "", "data.chains": selected, **ONE_STUDENT}
     for stage, changes, named in [
         ("train", {"train.controls": "ungated"}, "needs the votes of all sampled chains"),

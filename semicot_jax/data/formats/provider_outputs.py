@@ -57,6 +57,12 @@ def to_chains_line(row: Row, names: Mapping[str, str]) -> Row:
     return requests.with_question(row._replace(values=values), names, optional=optional)
 
 
+def has_sampled_chains(row: Row) -> bool:
+    """Returns whether a row has a response, or a column in which samplers save their chains."""
+    is_usual = not _USUAL.isdisjoint(map(fold, row.values))
+    return is_usual or harness_logs.is_sample(row.values) or _any_replies(row) is not None
+
+
 def _from_harness(row: Row, names: Mapping[str, str]) -> Row:
     values = harness_logs.to_columns(row, names)
     if isinstance(texts := lookup(values, names["chains"]), list) and len(texts) == 1:

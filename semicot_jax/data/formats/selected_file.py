@@ -5,19 +5,20 @@ import math
 import os
 import re
 import string
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from semicot_jax.data.formats.columns import as_text, fold, lookup, missing, resolve
 from semicot_jax.data.formats.files import Row
 from semicot_jax.data.formats.joining import file_of
+from semicot_jax.data.formats.provider_outputs import has_sampled_chains
 from semicot_jax.data.formats.questions import to_question
 from semicot_jax.data.formats.replies import content_text
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
 _OWN_NAMES = resolve({})  # `data.columns` describes the user's files, and this one is ours
-_SAMPLED = {"chains", "responses", "completions", "generations", "outputs", "samples", "response"}
+TELLING_ROWS = 100  # how many of a file's rows `is_kept` is given
 _CHOICE = re.compile(r"\n\(([A-Z])\) ([^\n]*)\Z")
 
 
@@ -42,16 +43,26 @@ class Kept(NamedTuple):
     from_messages: bool
 
 
-def is_kept(row: Row, columns: Mapping[str, str]) -> bool:
-    """Returns whether a row holds a chain that a gate has kept, rather than sampled chains."""
-    if columns.get("chains", "chains") != "chains" or "chains" in row.values:
+def is_kept(rows: Sequence[Row], columns: Mapping[str, str]) -> bool:
+    """Returns whether a file that begins with `rows` holds kept chains rather than sampled ones."""
+    first, names = rows[0], {fold(name) for name in rows[0].values}
+    if columns.get("chains", "chains") != "chains" or "chains" in names:
         return False
-    if not _SAMPLED.isdisjoint(names := {fold(name) for name in row.values}):
+    turns = lookup(first.values, "messages")
+    is_answered = isinstance(turns, list) and turns and lookup(turns[-1], "role") == "assistant"
+    is_whole = is_answered and {"chain", "entropy"} <= names  # whatever columns were added
+    if not is_whole and has_sampled_chains(first):
         return False
-    if isinstance(turns := lookup(row.values, "messages"), list) and turns:
-        return lookup(turns[-1], "role") == "assistant"
-    is_named = os.path.basename(file_of(row.origin)).lower().startswith("selected")
-    return "chain" in names and (is_named or "entropy" in names)
+    is_named = os.path.basename(file_of(first.origin)).lower().startswith("selected")
+    has_entropy = "entropy" in names and _has_one_entropy_per_question(rows)
+    return bool(is_answered or ("chain" in names and (is_named or has_entropy)))
+
+
+def _has_one_entropy_per_question(rows: Iterable[Row]) -> bool:
+    """A sampler may log each chain's own entropy, which is not the entropy of the answers."""
+    cells = ([lookup(row.values, name) for name in ("id", "question", "entropy")] for row in rows)
+    found = {(str(name), str(text), _entropy(value)) for name, text, value in cells if value}
+    return len(found) == len({each[:2] for each in found})
 
 
 def refuse_selected(where: str) -> NoReturn:
