@@ -105,6 +105,20 @@ class Stage:
             "flags first. To test a model on its own, use another workdir.",
         )
 
+    def require_test_file(self) -> None:
+        """For `sample` and `train`, refuses to take in the test questions that were left out."""
+        earlier, now = self.earlier.config or {}, self.record
+        had = earlier and has_pool(self.workdir) and earlier["config"]["data"]["test"]
+        dropped = had and not now["config"]["data"]["test"]
+        hashes = earlier.get("data", now["data"])
+        splits = "labeled", "validation", "unlabeled"
+        hosts.require(
+            not dropped or all(hashes.get(name) == now["data"][name] for name in splits),
+            f"The last run in {self.workdir.path} had a test file, and without it this run has "
+            "other questions to learn from, perhaps test questions among them. Add "
+            f"--config.data.test={had or 'FILE'}, or use another workdir.",
+        )
+
     def require_student(self, train: Mapping[str, Any] | None) -> None:
         """For `evaluate`, refuses to write results that lack the workdir's finished student."""
         hosts.require(

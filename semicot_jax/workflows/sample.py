@@ -15,6 +15,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     job = Job.open(settings, workdir, with_student=False)
     if job.data.selected:
         refuse_selected(settings.data.chains)
+    job.stage.require_test_file()
     labeled = job.label()
     job.check_idle_teacher(labeled, tests=False)
 

@@ -18,6 +18,7 @@ __all__ = ["check", "provenance", "run"]
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Trains on the pool's chains, and first samples any that are missing. It tests nothing."""
     job = Job.open(settings, workdir)
+    job.stage.require_test_file()
     _announce(job)
     labeled = job.label()
     job.check_idle_teacher(labeled, tests=False)

@@ -78,6 +78,16 @@ def test_one_after_another_they_give_the_jobs_result(run, after, copy_of, tmp_pa
     assert rows(staged / "metrics/semicot.jsonl") == rows(after / "train/metrics/semicot.jsonl")
 
 
+def test_a_sweep_runs_in_stages_too(run, after, tmp_path):
+    swept = {"sweep.seeds": 0, "train.controls": "", "evaluation.arms": ""}
+    for stage in ("sample", "train", "evaluate"):
+        assert run(stage, tmp_path, swept) == 0
+    trial, names = tmp_path / "trials/seed=0", ["selected.jsonl", "export/model.safetensors"]
+    assert files(trial, names) == files(after / "evaluate", names)
+    assert results(trial)["arms"] == {"semicot": results(after / "evaluate")["arms"]["semicot"]}
+    assert "semicot" in (tmp_path / "sweep.csv").read_text()
+
+
 def test_pass_at_k_is_of_the_chains_that_voted(after, job):
     gold = {at: row["answer"] for at, row in enumerate(rows(job.defaults["data.test"]), 1)}
     drawn = chains(after / "evaluate", "self_consistency-*/*.jsonl")
@@ -152,6 +162,17 @@ def test_evaluate_replaces_no_other_runs_results(run, after, copy_of, job, tmp_p
     assert files(workdir, names) == files(after / "evaluate", names)
 
 
+def test_a_dropped_test_file_does_not_bring_its_questions_into_training(
+    run, copy_of, job, tmp_path, capsys
+):
+    workdir, leaky = copy_of("sample"), tmp_path / "leaky.jsonl"
+    leaky.write_text(job.defaults["data.unlabeled"].read_text().splitlines()[0])
+    assert run("sample", workdir, {"data.test": leaky}) == 0
+    assert run("train", workdir, {"data.test": ""}) == 2
+    assert f"--config.data.test={leaky}" in capsys.readouterr().err
+    assert not (workdir / "checkpoints").exists()
+
+
 def test_an_export_alone_answers_as_the_student_did(run, after, tmp_path):
     assert run("evaluate", tmp_path, {"model.name": after / "train/export"}) == 0
     found = results(tmp_path)
@@ -201,6 +222,7 @@ def test_an_edited_selected_file_is_learned_and_never_overwritten(run, copy_of, 
     assert (found["gate"], found["train"]["precision"]) == (None, None)
     assert found["train"]["rounds"][0]["gate"]["accepted"] == len({row["id"] for row in fewer})
     assert found["train"]["unlabeled_used"] > 0
+    assert "trained, but not tested" in (workdir / "report.html").read_text()
     assert run("evaluate", workdir, given) == 0
     assert {"semicot", "semicot_demos"} < set(results(workdir)["arms"])
     assert run("sample", workdir) == 2
