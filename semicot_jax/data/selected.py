@@ -1,14 +1,13 @@
 """Groups the rows of a `selected.jsonl` by question, so that a student can learn them ungated."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from semicot_jax.answers import Task, prompts
 from semicot_jax.data.formats.selected_file import (
-    TELLING_ROWS,
     Kept,
+    first_rows,
     is_kept,
     read_kept,
     with_choices,
@@ -34,7 +33,7 @@ def read_selected(source: str, data: Data, task: Task) -> list[Selected]:
     """Returns the questions of a source of kept chains, in order, or none for any other source."""
     for column in ("question", "messages"):  # a table's header has one of them
         try:
-            first = list(itertools.islice(file_rows(source, column, data.encoding), TELLING_ROWS))
+            first = first_rows(file_rows(source, column, data.encoding))
         except UserError:  # if it is a chains file, reading it as one says what is wrong
             continue
         if not (first and is_kept(first, data.columns.given)):

@@ -17,7 +17,7 @@ from semicot_jax.data.formats.joining import (
     to_line,
 )
 from semicot_jax.data.formats.questions import parse_rows
-from semicot_jax.data.formats.selected_file import TELLING_ROWS, is_kept, refuse_selected
+from semicot_jax.data.formats.selected_file import first_rows, is_kept, refuse_selected
 from semicot_jax.data.formats.sources import file_rows
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Sampled
@@ -111,8 +111,7 @@ def parse_lines(
 def _all_chains(rows: Iterable[files.Row], names: Mapping[str, str]) -> Iterator[files.Row]:
     """Refuses a `selected.jsonl`, whose pseudo-labels would otherwise pass for gold answers."""
     for _, of_file in itertools.groupby(rows, lambda row: file_of(row.origin)):
-        first = list(itertools.islice(of_file, TELLING_ROWS))
-        if is_kept(first, names):
+        if is_kept(first := first_rows(of_file), names):
             refuse_selected(first[0].origin)
         yield from itertools.chain(first, of_file)  # noqa: B031
 

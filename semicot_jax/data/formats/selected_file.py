@@ -1,6 +1,7 @@
 """Reads the chains that a gate has kept: a run's `selected.jsonl`, perhaps edited or converted."""
 
 import dataclasses
+import itertools
 import math
 import os
 import re
@@ -18,7 +19,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
 _OWN_NAMES = resolve({})  # `data.columns` describes the user's files, and this one is ours
-TELLING_ROWS = 100  # how many of a file's rows `is_kept` is given
+_COMPARED_ROWS = 100
 _CHOICE = re.compile(r"\n\(([A-Z])\) ([^\n]*)\Z")
 
 
@@ -41,6 +42,13 @@ class Kept(NamedTuple):
     entropy: float
     turns: tuple[str, ...]
     from_messages: bool
+
+
+def first_rows(rows: Iterator[Row]) -> list[Row]:
+    """Takes from a file's rows as many as `is_kept` needs, which is mostly one."""
+    first = list(itertools.islice(rows, 1))
+    is_unclear = first and {"chain", "entropy"} <= set(map(fold, first[0].values))
+    return first + list(itertools.islice(rows, _COMPARED_ROWS if is_unclear else 0))
 
 
 def is_kept(rows: Sequence[Row], columns: Mapping[str, str]) -> bool:
