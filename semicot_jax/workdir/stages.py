@@ -107,7 +107,8 @@ class Stage:
 
     def require_test_file(self) -> None:
         """For `sample` and `train`, refuses to take in the test questions that were left out."""
-        earlier, now = self.earlier.config or {}, self.record
+        earlier: Record = self.earlier.config or {}
+        now = self.record
         had = earlier and has_pool(self.workdir) and earlier["config"]["data"]["test"]
         dropped = had and not now["config"]["data"]["test"]
         hashes = earlier.get("data", now["data"])
