@@ -12,11 +12,17 @@ from scipy import stats
 
 import semicot_jax
 from semicot_jax.answers.built_in import TASKS
+from semicot_jax.config import load_settings
 from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.evaluation.class_metrics import ClassMetrics
 from semicot_jax.evaluation.collapse import find_collapse
+from semicot_jax.generation.local import LocalBackend
+from semicot_jax.methods import Context
+from semicot_jax.methods.method import methods_to_train
+from semicot_jax.planning.preview.rehearsal import Rehearsal
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.report.summary import summary
+from semicot_jax.student.rounds import relabel
 from tests.outputs import results, rows
 from tests.report.stages import page, stage_results
 from tests.selecting import select, write
@@ -156,6 +162,19 @@ def test_letters_are_expected_to_be_even_only_if_the_options_differ():
 
     assert found(lambda n: (f"a{n}", f"b{n}", f"c{n}"))["dominant"] == {"A": 1 / 3}
     assert found(lambda _: ("spam", "news", "other")) is None
+
+
+def test_a_later_round_is_compared_with_the_labeled_questions_too():
+    settings, task = load_settings("custom"), TASKS["yes_no"]
+    chains = Chain("The answer is yes."), Chain("So the answer is yes.")
+    student = Rehearsal(settings, task, LocalBackend(settings, "student"), reply=lambda _: chains)
+    method = methods_to_train(settings.train, task, with_controls=False)[0]
+    labeled = [Question(n, f"{n}?", answer="no" if n % 4 else "yes") for n in range(20)]
+    pool = [Question(n, f"Is {n}?") for n in range(20)]
+    context = Context(method.config, task, 0, labeled)
+    found = relabel(student, method, 1, pool, (), context, False).metrics["gate"]["classes"]
+    assert [row["labeled_share"] for row in found["rows"]] == [0.25, 0.75]
+    assert found["collapse"]["dominant"] == {"yes": 0.25}
 
 
 def test_hundreds_of_classes_stay_readable_and_their_names_stay_text(tmp_path):
