@@ -34,8 +34,8 @@ _MEANINGS = {
     "precision n": "The number of accepted questions with a gold answer in one trial.",
     "cut": "The share of the pool's chains that hit the length limit. They are never kept.",
     "collapsed": "In how many of the finished trials the kept chains' classes have collapsed.",
-    "used": "The share of the pool in the student's last pseudo-labels.",
-    "right": "The precision of those pseudo-labels.",
+    "used": "The share of the pool that the student trained on in its last round.",
+    "right": "The precision of that round's pseudo-labels.",
     "chains": "The chains that one trial needs, whichever trial sampled them first. For select, "
     "they are the chains that it reads.",
     "tokens": "The tokens that the model wrote in those chains, without prompts and follow-ups.",

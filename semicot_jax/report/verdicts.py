@@ -92,8 +92,8 @@ def chosen_weights(train: Metrics) -> Iterator[str]:
     name = train["method"]
     if train["chosen_step"]:
         yield (
-            f"The {name} student is from step {train['chosen_step']} of {train['steps']}, and its "
-            f"last labels covered {train['unlabeled_used']:.1%} of the unlabeled questions."
+            f"The {name} student is from step {train['chosen_step']} of {train['steps']}. Its "
+            f"last round trained on {train['unlabeled_used']:.1%} of the unlabeled questions."
         )
     else:
         yield (
