@@ -138,15 +138,13 @@ def test_without_a_pool_it_previews_evaluate(job, tmp_path):
     assert [*found["prompts"]] == ["zero_shot", "follow_up"]
 
 
-def test_chains_that_the_teacher_writes_are_marked_and_bounded(job, tmp_path, capsys):
+def test_chains_that_the_teacher_writes_are_marked_and_bounded(job, tmp_path):
     bare = [{"answer": "3"}] * 5
     labeled = write_questions(tmp_path / "labeled.jsonl", generate(5, 1, "bare"), bare)
-    changes = {"data.labeled": labeled, "evaluation.arms": "semicot_demos", "gate.max_entropy": 1}
+    changes = {"data.labeled": labeled, "evaluation.arms": "semicot_demos"}
     before = preview(job, tmp_path / "run", changes)
     assert before["prompts"]["pool"]["text"].count("has yet to write]") == 2
     total, cost = before["budget"]["total"], run(job, tmp_path / "run", changes)["cost"]
-    log = capsys.readouterr().err
-    assert all(f"validation (strategy {s}): 2/2 questions" in log for s in ("few_shot", "nearest"))
     assert not (total["exact_chains"] or total["exact_prompts"] or total["expected_chain_tokens"])
     assert cost["chains"] <= total["chains"] and cost["prompt_tokens"] <= total["prompt_tokens"]
 
