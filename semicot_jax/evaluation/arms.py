@@ -9,9 +9,12 @@ from semicot_jax.config import changed
 from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.evaluation.accuracy import Outcome
 from semicot_jax.generation.generator import Generator
+from semicot_jax.model import pretrained
+from semicot_jax.model.recorded_prompt import RECORD
 from semicot_jax.records import Question, Sampled
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Model
 
 UNDEMONSTRATED = ("zero_shot", "plan_and_solve")  # the arms whose prompts have no examples
 AS_TRAINED = ("zero_shot", "self_consistency")  # the arms that give an export its own prompt
@@ -51,6 +54,16 @@ def evaluate_prompts(
         else:
             arms[name] = _evaluate_arm(name, teacher, enriched or teacher, test)
     return arms
+
+
+def is_an_export(model: Model) -> bool:
+    """Returns whether a model is a student that has recorded its prompt."""
+    return pretrained.read_file(model.name, model.revision, RECORD) is not None
+
+
+def shows_examples(arms: Sequence[str], is_export: bool) -> bool:
+    """Returns whether `evaluate_alone` prompts any of these arms with labeled examples."""
+    return not set(arms) <= {*(AS_TRAINED if is_export else ()), *UNDEMONSTRATED, "semicot_demos"}
 
 
 def evaluate_alone(

@@ -1,13 +1,10 @@
 """The job's last stage: test any model, or what the earlier stages made. It never trains."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from semicot_jax.errors import UserError
-from semicot_jax.evaluation.arms import AS_TRAINED, UNDEMONSTRATED, evaluate_alone
+from semicot_jax.evaluation.arms import evaluate_alone, is_an_export, shows_examples
 from semicot_jax.evaluation.demonstrations import Demonstrations
-from semicot_jax.model import pretrained
-from semicot_jax.model.recorded_prompt import RECORD
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.settings import Settings
@@ -46,7 +43,7 @@ def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
 
 def _alone(job: Job) -> dict[str, Any]:
     teacher, splits, model = job.teacher, job.data.splits, job.teacher.settings.model
-    is_export = pretrained.read_file(model.name, model.revision, RECORD) is not None
+    is_export = is_an_export(model)
     if is_export and splits.removed:
         left_out(
             f"{splits.removed:,} copies of test questions are among the labeled or unlabeled ones. "
@@ -55,15 +52,11 @@ def _alone(job: Job) -> dict[str, Any]:
         )
     if splits.unlabeled and job.methods and not is_export:
         left_out("No student is tested, since none was trained in this workdir.")
-    if _shows_examples(teacher.settings.evaluation.arms, is_export):
+    if shows_examples(teacher.settings.evaluation.arms, is_export):
         teacher, _ = job.prompt_teacher()
     arms = evaluate_alone(teacher, splits.test, is_export)
     job.begin_outputs()
     return job.compare(Demonstrations(None, teacher.demonstrations, None), arms)
-
-
-def _shows_examples(arms: Sequence[str], is_export: bool) -> bool:
-    return not set(arms) <= {*(AS_TRAINED if is_export else ()), *UNDEMONSTRATED, "semicot_demos"}
 
 
 def check(settings: Settings) -> None:

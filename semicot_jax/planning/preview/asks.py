@@ -84,7 +84,7 @@ class Asks:
             if self._opening.has_pool:
                 arms.evaluate_prompts(teacher, dataclasses.replace(teacher), test)
             else:
-                arms.evaluate_alone(teacher, test)
+                arms.evaluate_alone(teacher, test, arms.is_an_export(teacher.settings.model))
         asks, strategy = [], teacher.settings.demonstrations.strategy
         for call in teacher.calls:
             ask = self._ask(call)
@@ -102,7 +102,7 @@ class Asks:
         again = [prompts.rethought(q, UNWRITTEN) for q in first.questions]
         call = Call("", first.model, again * first.changes["num_chains"], {"num_chains": 1})
         ask = self._ask(call)._replace(unwritten_each=1, is_certain=False)
-        return [ask._replace(name=f"st_cot, round {n + 1}") for n in range(1, arms.ST_COT_ROUNDS)]
+        return [ask._replace(name=f"st_cot (round {n + 1})") for n in range(1, arms.ST_COT_ROUNDS)]
 
     def _with_kept(self, plain: Ask, strategy: str) -> Ask:
         """Adds kept chains to the teacher's prompt, and takes the pool's longest questions."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from semicot_jax.answers import Task, prompts
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task
-from semicot_jax.evaluation.arms import UNDEMONSTRATED
+from semicot_jax.evaluation.arms import is_an_export, shows_examples
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.rationales import report_unshown_classes, to_show, worked_examples
@@ -118,8 +118,8 @@ class Openings:
     def _prepare(self, settings: Settings, task: Task, data: JobData) -> Opening:
         model, labeled = settings.model, data.splits.labeled
         backend = WeightlessBackend(settings, model.name, model.revision, opener=self._open)
-        teacher, arms = Rehearsal(settings, task, backend), set(settings.evaluation.arms)
-        if not data.splits.unlabeled and arms <= {*UNDEMONSTRATED, "semicot_demos"}:
+        teacher, arms = Rehearsal(settings, task, backend), settings.evaluation.arms
+        if not (data.splits.unlabeled or shows_examples(arms, is_an_export(model))):
             labeled = ()  # no prompt shows them
         examples = [
             task.with_answer_line(q) if q.chain else with_placeholder(q, task) for q in labeled
