@@ -16,7 +16,7 @@ def lines(budget: Mapping[str, Any]) -> Iterator[str]:
     rows = {name: _row(figures) for name, figures in (budget["steps"] | {"total": total}).items()}
     yield from table([["step", *rows["total"]], *([name, *rows[name].values()] for name in rows)])
     yield "A draw is one model's chains for one set of prompts, whose shared prefix counts once."
-    if not (total["exact_chains"] and total["exact_prompts"]):
+    if total["chains"]:
         yield "<= marks an upper limit, where the work depends on chains that do not exist yet."
     if total["prompts_sampled"]:
         yield "~ marks prompt tokens that were scaled up from a sample of the questions."
