@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import stats
 
-_LEVEL = 0.01  # of each test, after Bonferroni's correction for the number of classes
+from semicot_jax.evaluation.statistics import LEVEL
+
 _GAIN = 0.3  # a class dominates if its share has grown by this much
 _REMAINDER = 0.2  # a class has vanished if at most this part of its share is left
 _LOST_SHARE = 0.25  # classes that are too rare to judge alone must have had this share together
@@ -44,7 +45,7 @@ def find_collapse(
     shares = np.array([table / table.sum() for table in tables.values()])
     grown = found / found.sum() >= shares.max(0) + _GAIN
     shrunk = found / found.sum() < shares.min(0) * _REMAINDER
-    level = _LEVEL / len(names)
+    level = LEVEL / len(names)  # Bonferroni's correction
     for (against, table), expected in zip(tables.items(), shares, strict=True):
         margins = found.sum() + table.sum(), found + table, found.sum()
         dominant = grown & (stats.hypergeom.sf(found - 1, *margins) < level)

@@ -47,7 +47,7 @@ def _student(results: Metrics) -> Iterator[str]:
         return
     pairs = {pair["baseline"]: pair for pair in results["comparisons"] if pair["arm"] == name}
     relations = [
-        f"{_RELATIONS[verdict(pairs[baseline])]} {words} ({difference(pairs[baseline])})"
+        f"{_RELATIONS[verdict(pairs[baseline])]} {words} ({_figures(pairs[baseline])})"
         for baseline, words in _BASELINES.items()
         if baseline in pairs
     ]
@@ -56,6 +56,13 @@ def _student(results: Metrics) -> Iterator[str]:
     yield f"{scores}: {', and '.join(relations)}." if relations else f"{scores}."
     if is_trained and "supervised" not in (name, *pairs):
         yield "No labeled-only control shows whether the pseudo-labels helped it."
+
+
+def _figures(pair: Metrics) -> str:
+    """Returns a difference, with its p-value if the interval alone suggests another verdict."""
+    low, high = pair["ci"]
+    disagrees = verdict(pair) == UNCLEAR and low * high > 0
+    return difference(pair) + f", but p={pair['p_value']:.2g}" * disagrees
 
 
 def _scores(arms: Metrics) -> str:
@@ -90,4 +97,4 @@ def _as_demonstrations(results: Metrics) -> Iterator[str]:
         return
     for pair in results.get("comparisons", ()):
         if pair["arm"] == "semicot_demos":
-            yield f"As demonstrations they {_EFFECTS[verdict(pair)]} ({difference(pair)})."
+            yield f"As demonstrations they {_EFFECTS[verdict(pair)]} ({_figures(pair)})."

@@ -126,6 +126,7 @@ def collapse(kept, **references):
         ([11, 11, 10, 0], {"labeled": [10] * 4}, ([], [3])),
         ([333, 333, 333, 1], {"labeled": [10] * 4}, ([], [3])),
         ([25] * 20 + [0] * 57, {"labeled": [2] * 77}, ([], list(range(20, 77)))),
+        ([0, 0, 0, 5], {"labeled": [5, 14, 10, 11], "gold": [13, 8, 8, 11]}, ([3], [])),
         ([3, 0, 0, 0], {"labeled": [10] * 4}, None),  # too few to tell
         ([30, 2, 0, 0], {"labeled": [36, 2, 1, 1]}, None),  # the task is imbalanced
         ([30, 2], {"labeled": [20, 20], "gold": [55, 5]}, None),  # and so is this pool

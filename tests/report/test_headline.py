@@ -43,6 +43,9 @@ def test_the_headline_states_a_null_result_as_one(stages):
     same = {"arm": "semicot", "baseline": "supervised", **paired([1, 0], [1, 0])}
     tied = summary(stages["job"] | {"comparisons": [same]})
     assert "from the labeled-only control (both get the same questions right)." in tied
+    few = same | paired([0] * 7 + [1] * 5, [1] * 6 + [0] + [1] * 4 + [0])
+    assert few["ci"][1] < 0 < 0.05 < few["p_value"]
+    assert ", but p=0.12)." in summary(stages["job"] | {"comparisons": [few]})
     alone = stages["job"] | {"comparisons": stages["job"]["comparisons"][:1]}
     assert "No labeled-only control shows" in summary(alone)
     assert "No labeled-only control shows" not in summary(stages["job"])
