@@ -102,19 +102,9 @@ def download_weights(model: PretrainedModel) -> epath.Path:
 
 
 def read_file(name: str, revision: str, file: str) -> bytes | None:
-    """Returns the content of one of a model's files, or None if it has no such file.
-
-    A model that cannot be reached at all has none, and opening it says why.
-    """
-    try:
-        # The hub's client warns unless some file matches.
-        path = _folder(name, revision, (file, "config.json")) / file
-    except UserError:
-        try:
-            read_config(name, revision)
-        except UserError:
-            return None
-        raise
+    """Returns the content of one of a model's files, or None if it has no such file."""
+    # The hub's client warns unless some file matches.
+    path = _folder(name, revision, (file, "config.json")) / file
     return path.read_bytes() if path.exists() else None
 
 
