@@ -71,6 +71,8 @@ class Model:
         kernels: `auto` uses a fused attention kernel where it matches the plain attention and is
             faster on your device. `interpret_gpu` and `interpret_tpu` run those kernels slowly on
             a CPU, as a check.
+        server: The base URL of an OpenAI-compatible server that serves `model.name`, such as
+            `http://localhost:8000/v1`. If it is empty, the teacher runs on this job's devices.
     """
 
     name: str = "Qwen/Qwen2.5-7B-Instruct"
@@ -78,6 +80,22 @@ class Model:
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     chat: bool = True
     kernels: Literal["auto", "off", "interpret_gpu", "interpret_tpu"] = "auto"
+    server: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    """How requests are sent to `model.server`.
+
+    Attributes:
+        concurrency: The largest number of requests that are in flight at once.
+        timeout: The number of seconds after which a request counts as failed.
+        retries: The number of times that a failed request is sent again.
+    """
+
+    concurrency: int = field(64, (lambda x: 0 < x <= 1024, "1 to 1024"))
+    timeout: float = field(1800.0, POSITIVE)
+    retries: int = field(8, NOT_NEGATIVE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -555,6 +573,7 @@ class Settings:
     seed: int = field(0, (lambda x: 0 <= x < 2**31, "0 to 2^31"))
     compilation_cache: str = "~/.cache/semicot_jax"
     model: Model = Model()
+    server: Server = Server()
     mesh: Mesh = Mesh()
     data: Data = Data()
     task: TaskFields = TaskFields()
