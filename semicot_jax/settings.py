@@ -68,6 +68,8 @@ class Model:
         revision: The teacher's branch, tag or commit on the hub.
         dtype: The precision of the computation. `auto` is float32 on a CPU and bfloat16 elsewhere.
         chat: Use the model's chat template, if it has one.
+        thinking: Whether the teacher and the student think before they reply. `auto` follows each
+            model's own default, and `on` or `off` overrides it.
         kernels: `auto` uses a fused attention kernel where it matches the plain attention and is
             faster on your device. `interpret_gpu` and `interpret_tpu` run those kernels slowly on
             a CPU, as a check.
@@ -79,6 +81,7 @@ class Model:
     revision: str = "main"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     chat: bool = True
+    thinking: Literal["auto", "on", "off"] = "auto"
     kernels: Literal["auto", "off", "interpret_gpu", "interpret_tpu"] = "auto"
     server: str = ""
 
