@@ -22,13 +22,14 @@ from semicot_jax.data.imported import ImportedChains, check_calibration
 from semicot_jax.errors import UserError
 from semicot_jax.evaluation.decision_files import selected_rows
 from semicot_jax.evaluation.gate_metrics import GateMetrics
-from semicot_jax.model.recorded_prompt import for_command, with_recorded_prompt
+from semicot_jax.model.recorded_prompt import for_command
 from semicot_jax.records import Question, Sampled
 from semicot_jax.report import summary
 from semicot_jax.runtime import compilation_cache, heartbeat, pipes
 from semicot_jax.runtime.platforms import matmul_precision
 from semicot_jax.runtime.progress import say
 from semicot_jax.settings import Settings
+from semicot_jax.workflows.served import with_recorded_prompt
 
 Lines = str | os.PathLike[str] | Iterable[Any]  # a file, dicts, a table or `Sampled`
 Questions = Iterable[str | Mapping[str, Any] | Question]
@@ -120,8 +121,10 @@ def gate(
 class Model:
     """A model whose weights stay on this host's devices for as long as the object lives.
 
+    With the field `model.server`, it is a model on that server instead.
+
     Args:
-        name: The model's name on the Hugging Face hub, or its folder.
+        name: The model's name on the Hugging Face hub or on the server, or its folder.
         fields: Config fields by dotted name, such as `{"mesh.model": 2}`. For an export, the
             fields of its prompt and its answer type default to those that it was trained with.
 

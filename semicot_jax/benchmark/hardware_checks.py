@@ -15,6 +15,7 @@ from semicot_jax.benchmark.builtin_models import QWEN3_8B, SMALL, save_without_w
 from semicot_jax.benchmark.checklist import Check, Finding, Metrics, Skipped
 from semicot_jax.benchmark.harness import Harness, hardware, points, speed_ratio
 from semicot_jax.errors import UserError
+from semicot_jax.generation.local import LocalBackend
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.planning import footprint, roofline
 from semicot_jax.planning.programs import training_program
@@ -50,6 +51,7 @@ def fitted_harness(settings: Settings, workdir: Workdir, folder: str) -> Harness
         changes["peers.repeats"] = settings.peers.repeats or (1,)
         changes["train.microbatch_tokens"] = min(settings.train.microbatch_tokens, 1024)
     harness = Harness.load(config.changed(settings, changes), workdir)
+    assert isinstance(harness.teacher.backend, LocalBackend), "the check has no server"
     harness.teacher.backend.model = save_without_weights(shapes, folder)
     return harness
 

@@ -7,8 +7,9 @@ from typing import Any
 from semicot_jax.answers import Task, prompts
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.data.fingerprints import content, fingerprint
-from semicot_jax.generation.cache import CachedChains, Follower, sample_missing
+from semicot_jax.generation.cache import Backend, CachedChains, Follower, sample_missing
 from semicot_jax.generation.local import LocalBackend
+from semicot_jax.generation.server.backend import ServerBackend
 from semicot_jax.generation.usage import counted
 from semicot_jax.records import Prompt, Question, Sampled
 from semicot_jax.runtime.mesh import make_mesh
@@ -37,7 +38,7 @@ class Generator:
 
     settings: Settings
     task: Task
-    backend: LocalBackend
+    backend: Backend
     demonstrations: tuple[Question, ...] = ()
     more_demonstrations: Callable[[Question], Sequence[Question]] | None = None
 
@@ -54,7 +55,17 @@ class Generator:
 
     def template(self) -> str:
         """Returns the rendered prompt of a placeholder question, as the cache keys hold it."""
-        return self.backend.model.tokenizer.render(self.prompt(_ANY_QUESTION))
+        backend, prompt = self.backend, self.prompt(_ANY_QUESTION)
+        if isinstance(backend, ServerBackend):
+            return backend.render(prompt)
+        return backend.model.tokenizer.render(prompt)
+
+    def revision(self) -> str:
+        """Returns what identifies the model's weights. It opens a local model to find out."""
+        backend = self.backend
+        if isinstance(backend, ServerBackend):
+            return backend.used_revision
+        return backend.model.revision
 
     def pool_key(self) -> Mapping[str, Any]:
         """Returns the cache key of the chains that this model would sample for the pool."""
@@ -125,9 +136,13 @@ class Generator:
         sampling, data = dataclasses.asdict(request.sampling), self.settings.data
         for field in ("batch_size", "num_chains", "early_stop"):  # none changes a chain's tokens
             del sampling[field]
+        if isinstance(self.backend, ServerBackend):
+            computing: dict[str, Any] = {"model.thinking": self.settings.model.thinking}
+        else:
+            computing = {"model.dtype": compute_dtype(self.settings.model)}
         key = {
-            "model": self.backend.model.revision,
-            "model.dtype": compute_dtype(self.settings.model),
+            "model": self.revision(),
+            **computing,
             "training": self.backend.training,
             "seed": request.seed,
             "round": request.round,
@@ -150,7 +165,8 @@ class Generator:
 def load_teacher(settings: Settings, task: Task, workdir: Workdir | None) -> Generator:
     """Returns the generator for `model.name`. It opens the model only once it is asked to."""
     make_mesh(settings.mesh.model, settings.mesh.fsdp)  # refuses a mesh that does not fit
-    model = settings.model
+    if (model := settings.model).server:
+        return Generator(settings, task, ServerBackend(settings, workdir))
     return Generator(settings, task, LocalBackend(settings, model.name, model.revision, workdir))
 
 

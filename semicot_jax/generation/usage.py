@@ -22,6 +22,7 @@ class Usage:
     def __init__(self) -> None:
         self._sizes: dict[tuple[str, str | int], tuple[int, int]] = {}  # by store and question
         self._students: set[str] = set()  # the names of their checkpoints' folders
+        self._has_uncounted = False  # whether some chain has no log-probabilities to count
 
     def add(self, chains: CachedChains) -> None:
         """Counts the chains of one request."""
@@ -30,7 +31,7 @@ class Usage:
             self._students.add(training.split()[0])
 
     def totals(self, cache: epath.Path) -> dict[str, int]:
-        """Returns the number of `chains`, and of the `tokens` in them.
+        """Returns the number of `chains`, and of the `tokens` in them if that is known.
 
         A student that is found finished does not ask again for the chains that validated it and
         that labeled its later rounds, so those are looked up in `cache`.
@@ -41,15 +42,16 @@ class Usage:
             if student in self._students and not is_test:
                 for shard in path.parent.glob("*.jsonl"):
                     self._count(path.parent, read_chains(str(shard)))
-        return {
-            "chains": sum(chains for chains, _ in self._sizes.values()),
-            "tokens": sum(tokens for _, tokens in self._sizes.values()),
-        }
+        totals = {"chains": sum(chains for chains, _ in self._sizes.values())}
+        if not self._has_uncounted:
+            totals["tokens"] = sum(tokens for _, tokens in self._sizes.values())
+        return totals
 
     def _count(self, folder: epath.Path, lines: Iterable[Sampled]) -> None:
         store = folder.name
         for line in lines:
             size = len(line.chains), sum(len(chain.logprobs) for chain in line.chains)
+            self._has_uncounted |= not all(chain.logprobs for chain in line.chains)
             key = store, line.question.id
             self._sizes[key] = max(size, self._sizes.get(key, size))
 

@@ -105,7 +105,7 @@ class Writer:
             )
 
         right = [chain for chain, answer in answered if task.is_right(answer, gold)]
-        for chain in sorted(right, key=lambda chain: -statistics.fmean(chain.logprobs)):
+        for chain in sorted(right, key=lambda chain: -statistics.fmean(chain.logprobs or [0])):
             if not self._rationalizes:
                 yield task.end_with_answer(chain.text.partition(task.cue)[0].strip(), gold)
                 continue

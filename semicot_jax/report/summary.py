@@ -136,7 +136,13 @@ def pass_at_k_rows(arms: Mapping[str, Any]) -> list[list[str]]:
 
 def cost(cost: Mapping[str, Any]) -> Iterator[str]:
     """Yields a sentence on the tokens that the run sampled and the time that it took."""
-    if cost.get("useful_tokens"):
+    if server := cost.get("server"):
+        yield (
+            f"The server answered {server['requests']:,} requests, and counted "
+            f"{server['prompt_tokens']:,} prompt tokens and {server['completion_tokens']:,} "
+            f"sampled ones; {cost['seconds']:,.0f} s in all."
+        )
+    elif cost.get("useful_tokens"):
         yield (
             f"Sampled {cost['useful_tokens']:,} tokens at {cost['tokens_per_second']:,.0f} tokens "
             f"per second, prefill and compilation included; {cost['seconds']:,.0f} s in all."

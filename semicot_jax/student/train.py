@@ -8,6 +8,8 @@ from semicot_jax.data.load import JobData
 from semicot_jax.evaluation.accuracy import Outcome
 from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.generation.generator import Generator
+from semicot_jax.generation.local import LocalBackend
+from semicot_jax.generation.server.backend import ServerBackend
 from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
 from semicot_jax.labeling.selected import SelectedPool
@@ -34,7 +36,11 @@ def load_student(teacher: Generator, download: bool = True) -> Generator:
     If the job trains, `download` fetches it now, so that a mistake shows before any sampling.
     """
     train, backend = teacher.settings.train, teacher.backend
-    if train.student:
+    if train.student and isinstance(backend, ServerBackend):
+        backend = LocalBackend(
+            teacher.settings, train.student, "main", backend.workdir, backend.cost
+        )
+    elif train.student and isinstance(backend, LocalBackend):
         backend = dataclasses.replace(backend, name=train.student, revision="main")
     if train.steps and download:
         backend.download()
@@ -123,6 +129,7 @@ def train_students(
         else:
             break
         if not is_control and (may_train or not _is_exported(metrics[name], workdir, earlier)):
+            assert isinstance(student.backend, LocalBackend)
             record = PromptRecord(base.settings, base.task)
             export(workdir.path / "export", base.backend.model, student.backend.sampler, record)
         if data.test:

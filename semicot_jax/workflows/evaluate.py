@@ -11,6 +11,7 @@ from semicot_jax.settings import Settings
 from semicot_jax.workdir.stages import has_pool
 from semicot_jax.workdir.workdir import Workdir
 from semicot_jax.workflows import steps
+from semicot_jax.workflows.served import has_files
 from semicot_jax.workflows.steps import Job, provenance
 
 __all__ = ["check", "provenance", "run"]
@@ -43,7 +44,7 @@ def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
 
 def _alone(job: Job) -> dict[str, Any]:
     teacher, splits, model = job.teacher, job.data.splits, job.teacher.settings.model
-    is_export = is_an_export(model)
+    is_export = has_files(model) and is_an_export(model)
     if is_export and splits.removed:
         left_out(
             f"{splits.removed:,} copies of test questions are among the labeled or unlabeled ones. "

@@ -15,6 +15,7 @@ from semicot_jax.report.summary import summary
 from semicot_jax.runtime import compilation_cache, hosts
 from semicot_jax.workdir.workdir import READ_ONLY_WORKFLOWS, Workdir
 from semicot_jax.workflows import single
+from semicot_jax.workflows.served import check_server
 
 
 def with_stored_defaults(name: str, overrides: Mapping[str, Any], folder: str) -> ConfigDict | None:
@@ -26,6 +27,7 @@ def with_stored_defaults(name: str, overrides: Mapping[str, Any], folder: str) -
 def run(config: ConfigDict, folder: str) -> dict[str, Any]:
     """Runs in the workdir `folder`, and returns `results.json`. Only host 0's is complete."""
     settings, workdir = freeze(config), Workdir.at(folder)
+    check_server(settings)
     if settings.workflow == "preview":
         from semicot_jax.workflows import preview  # late, since it loads the model's libraries
 

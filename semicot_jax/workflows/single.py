@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from semicot_jax.model.recorded_prompt import RECORD, with_recorded_prompt
+from semicot_jax.model.recorded_prompt import RECORD
 from semicot_jax.report import html
 from semicot_jax.runtime import hosts, omissions
 from semicot_jax.runtime.platforms import matmul_precision
@@ -16,6 +16,7 @@ from semicot_jax.settings import Settings
 from semicot_jax.workdir import lock
 from semicot_jax.workdir.previous import restored_on_error
 from semicot_jax.workdir.workdir import Workdir
+from semicot_jax.workflows.served import with_recorded_prompt
 
 
 def workflow(settings: Settings) -> ModuleType:

@@ -14,6 +14,7 @@ from semicot_jax.evaluation.decision_files import example_row, write_decisions
 from semicot_jax.evaluation.demonstrations import Demonstrations
 from semicot_jax.evaluation.pinned_demonstrations import keep_or_choose
 from semicot_jax.generation.generator import Generator, load_teacher
+from semicot_jax.generation.server.backend import ServerBackend, no_student
 from semicot_jax.labeling.edited_task import follow_edit
 from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.pool import Pool, label_pool
@@ -84,7 +85,7 @@ class Job:
         methods = _methods(teacher, data)
         student = load_student(teacher, download=with_student)
         if not data.imported:
-            _ = teacher.backend.model  # opens the teacher that labels the pool, for its revision
+            teacher.revision()  # opens the teacher that labels the pool, for its revision
         pins = Pins(workdir, workdir.config_record(settings, **_provenance(data, teacher, student)))
         migrate(pins, teacher, data.splits.labeled, methods)
         return cls(data, methods, teacher, student, pins, EarlierRun.read(workdir))
@@ -197,13 +198,18 @@ class Job:
     def costs(self) -> Metrics:
         """Returns the entries `kernels` and `cost` of `results.json`."""
         mesh = hosts.sampling_mesh(self.teacher.settings.mesh)
-        cost = self.teacher.backend.cost.metrics(mesh)
+        cost = (backend := self.teacher.backend).cost.metrics(mesh)
+        if isinstance(backend, ServerBackend):  # its tokens took no row of our batches
+            cost |= {"occupancy": None, "server": backend.usage}
         return {"kernels": recorded(self.workdir.cache), "cost": cost}
 
 
 def check(settings: Settings) -> None:
-    """Refuses a method whose parts do not fit together, before the workdir is created."""
-    methods_to_train(settings.train, load_task(settings), with_controls=False)
+    """Refuses a student that cannot be trained, before the workdir is created."""
+    train, trains = settings.train, settings.workflow in ("job", "train")
+    if settings.model.server and trains and train.steps and not train.student:
+        raise no_student(settings)
+    methods_to_train(train, load_task(settings), with_controls=False)
 
 
 def provenance(settings: Settings, with_teacher: bool) -> Metrics:
@@ -215,7 +221,7 @@ def provenance(settings: Settings, with_teacher: bool) -> Metrics:
     trains = settings.workflow in ("job", "train")
     data, student = load_data(settings, teacher.task), load_student(teacher, download=trains)
     if with_teacher:
-        _ = teacher.backend.model
+        teacher.revision()
     found = _provenance(data, teacher, student)
     return {name: found[name] for name in found if trains or name != "student_revision"}
 

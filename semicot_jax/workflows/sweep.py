@@ -107,6 +107,7 @@ class _StoredResults:
             config = record["config"]
             config["compilation_cache"] = config["sampling"]["batch_size"] = None
             config["mesh"].pop("lockstep", None)
+            config["server"], config["model"]["server"] = None, bool(config["model"].get("server"))
         return results if fingerprint(now) == fingerprint({k: stored.get(k) for k in now}) else None
 
     def _provenance_of(self, settings: Settings, with_teacher: bool) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from semicot_jax.config import changed, freeze, overridden
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import UserError
-from semicot_jax.model.recorded_prompt import with_recorded_prompt
 from semicot_jax.settings import Settings, Sweep
+from semicot_jax.workflows.served import with_recorded_prompt
 
 MOST_TRIALS = 10_000
 _PLAIN_NAME = re.compile(r"[\w.,=-]{1,120}", re.ASCII)

@@ -23,7 +23,7 @@ from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, EarlyStop, Sampled
 
 # This maps the finish reasons of OpenAI, vLLM, Anthropic, Gemini, Mistral and TGI to our own.
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "new_question": "new_question",
     **dict.fromkeys(("stop", "stop_sequence", "end_turn", "eos", "eos_token", "completed"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "max_new_tokens"), "length"),
@@ -175,7 +175,7 @@ def _early_stop(row: files.Row) -> EarlyStop | None:
 
 
 def _finish_reason(written: str, origin: str) -> str:
-    if reason := _FINISH_REASONS.get(written.lower()):
+    if reason := FINISH_REASONS.get(written.lower()):
         return reason
     raise UserError(
         f"{origin}: unknown finish reason {written[:40]!r}. Write 'stop' for a chain that ended by "

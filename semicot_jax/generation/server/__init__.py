@@ -1,0 +1,1 @@
+"""A teacher behind an OpenAI-compatible server. See docs/server.md."""
