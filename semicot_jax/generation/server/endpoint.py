@@ -120,8 +120,8 @@ class Endpoint:
         if isinstance(prompt, str):
             stop = {"stop": list(stop_texts)} if stop_texts else {}
             return body | {"prompt": prompt, "logprobs": 1, **stop}
-        if self.model.thinking != "auto":  # Qwen's templates read one name, DeepSeek's the other
-            names = "enable_thinking", "thinking"
+        if self.model.thinking in ("on", "off"):
+            names = "enable_thinking", "thinking"  # Qwen's templates read one, DeepSeek's the other
             body["chat_template_kwargs"] = dict.fromkeys(names, self.model.thinking == "on")
         return body | {"messages": prompt, "logprobs": True, "top_logprobs": 1}
 

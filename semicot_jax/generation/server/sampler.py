@@ -117,11 +117,17 @@ class ServerSampler:
 
     def _check_limits(self, chain: Chain, request: Request) -> None:
         """Says once what the server does not offer, or raises an error if the gate needs it."""
-        for name in self._endpoint.refused.intersection(FIXED_BY_SERVER) - self._said:
+        for name in sorted(self._endpoint.refused.intersection(FIXED_BY_SERVER) - self._said):
             self._said.add(name)
             left_out(
                 f"sampling.{name} is left out, since the server refuses it. All chains are sampled "
                 "with the server's own value, also in the arms that should decode greedily."
+            )
+        if chain.truncated and self._thinks and not texts.reply_of(chain):
+            self._say_once(
+                f"The limit of {request.sampling.max_new_tokens:,} tokens has cut a chain off in "
+                "its thought, so it has no vote. If that is common, raise sampling.max_new_tokens "
+                "or set model.thinking=off."
             )
         if chain.logprobs or chain.truncated or not chain.text:
             return
@@ -130,9 +136,14 @@ class ServerSampler:
                 f"gate.signal={signal} needs log-probabilities, and the server returns none. Set "
                 "gate.signal=entropy."
             )
-        if "logprobs" not in self._said:
-            self._said.add("logprobs")
-            say("The server returns no log-probabilities, so chains are not ranked by confidence.")
+        self._say_once(
+            "The server gives no log-probabilities, so no chain is ranked by confidence."
+        )
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            say(message)
 
     def _note_retries(self) -> None:
         connection, now = self._endpoint.connection, time.monotonic()

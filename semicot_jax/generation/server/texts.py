@@ -16,6 +16,11 @@ def has_thought(chain: Chain) -> bool:
     return bool(split_chain(chain.text).reasoning)
 
 
+def reply_of(chain: Chain) -> str:
+    """Returns what a chain has outside its thought."""
+    return split_chain(chain.text).visible.strip()
+
+
 def as_chain(written: Chain, stop_texts: tuple[str, ...], thinks: bool) -> Chain:
     """Ends a completion before any stop text, and opens a thought that the prompt had opened.
 
@@ -41,7 +46,7 @@ def follow_up_prompt(prompt: Prompt, chain: Chain, cue: str) -> Prompt:
     if isinstance(prompt, str):
         return prompt + prompts.completion(chain.text, chat=False) + cue
     ask = f"Give your final answer in one short line that begins with: {cue.strip()}"
-    said = split_chain(chain.text).visible.strip() or chain.text
+    said = reply_of(chain) or chain.text
     return [*prompt, {"role": "assistant", "content": said}, {"role": "user", "content": ask}]
 
 
@@ -59,7 +64,7 @@ def with_continuation(chain: Chain, reply: Chain, cue: str) -> Chain:
 
 def with_turn(chain: Chain, reply: Chain, request: Request, question: Question) -> Chain:
     """Returns `chain` with the answer in a chat's reply to the follow-up, if that has one."""
-    lines = split_chain(reply.text).visible.strip().splitlines()
+    lines = reply_of(reply).splitlines()
     if reply.truncated or not lines:  # the model has begun to reason again
         return chain
     cue, line = request.cue.strip(), lines[-1].strip()

@@ -228,7 +228,7 @@ def test_reasoning_goes_into_tags(server, reply):
     assert chain(server, reply).text == f"<think>\n{THOUGHT}\n</think>\nThe answer is 3."
 
 
-def test_a_cut_thought_stays_open_and_has_no_vote(server):
+def test_a_cut_thought_stays_open_and_has_no_vote(server, capsys):
     replies = iter(
         [
             completion(None, "length", reasoning=THOUGHT),
@@ -241,6 +241,7 @@ def test_a_cut_thought_stays_open_and_has_no_vote(server):
     assert [each.truncated for each in found.chains] == [True, True, False]
     assert [each.text.count("think>") for each in found.chains] == [1, 1, 2]
     assert list(api.gate([found]).decisions[0].answers) == [None, None, "3"]
+    assert capsys.readouterr().err.count("cut a chain off in its thought") == 1
 
 
 UNANSWERED = "There are 4 and then 5 more, which makes a good many of them."
