@@ -104,8 +104,8 @@ def _take(flag: str, arguments: Sequence[str]) -> tuple[str, list[str]]:
 
 def _variable(assignment: str) -> tuple[str, str]:
     name, equals, value = assignment.partition("=")
-    if name == "HF_TOKEN":
-        raise LaunchError("--env values are printed and stored. Export HF_TOKEN instead.")
+    if name in ("HF_TOKEN", "SEMICOT_API_KEY"):
+        raise LaunchError(f"--env values are printed and stored. Export {name} instead.")
     if not equals or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise LaunchError(f"--env takes NAME=VALUE, found {assignment!r}.")
     return name, value

@@ -84,6 +84,7 @@ def test_a_dry_run_prints_valid_shell_and_runs_nothing(world, launcher, expected
         ("local", "--processes=0", None, "above 0"),
         ("slurm", "--python=absent", None, "not an executable"),
         ("tpu", "--env=HF_TOKEN=hf_not", None, "Export HF_TOKEN"),
+        ("slurm", "--env=SEMICOT_API_KEY=hf_not", None, "Export SEMICOT_API_KEY"),
         ("tpu", "--env=A=b", ["--config=typo", "--workdir=gs://b"], "neither a file"),
         ("tpu", "--env=A=b", ["--config=typo:arg", "--workdir=gs://b"], "typo is neither a file"),
         ("tpu", "--env=A=b", ["--config=shipped", "--workdir=w"], "gs://"),
