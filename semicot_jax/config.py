@@ -26,6 +26,7 @@ _FIRST_DEFAULTS: dict[str, Any] = {
     "gate.top_share": 1.0,
     "demonstrations.rationalize": False,
     "demonstrations.cover_classes": False,
+    "model.thinking": "legacy",
 }
 _defaults: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("defaults")
 
@@ -189,6 +190,9 @@ def _check_together(settings: Settings) -> None:
         "sampling.early_stop counts equal votes for equal answers, so it must be auto or off "
         "with this gate.signal or gate.clustering.": (
             not gate.counts_votes and settings.sampling.early_stop not in ("auto", "off")
+        ),
+        "model.thinking is off, but task.answer_format asks for a thought in <think> tags.": (
+            settings.model.thinking == "off" and "<think>" in settings.task.answer_format
         ),
         "sweep.index needs a sweep.grid or sweep.seeds.": settings.sweep.index is not None,
     }

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 else:
     MethodName = Literal[tuple(presets.METHODS)]
 Chip = Literal["h100", "h200", "b200", "a100", "a100_40gb", "l40s", "v4", "v5e", "v5p", "v6e"]
+ThinkingMode = Literal["auto", "on", "off", "legacy"]
 Strategy = Literal["lowest_entropy", "random", "nearest", "auto_cot", "cosp"]
 Grid = tuple[tuple[str, tuple[Any, ...]], ...]  # pairs of a field's dotted name and its values
 Published = Literal[
@@ -69,7 +70,8 @@ class Model:
         dtype: The precision of the computation. `auto` is float32 on a CPU and bfloat16 elsewhere.
         chat: Use the model's chat template, if it has one.
         thinking: Whether the teacher and the student think before they reply. `auto` follows each
-            model's own default, and `on` or `off` overrides it.
+            model's own default, but turns Qwen3's thinking off if `sampling.max_new_tokens` is
+            below 2048. `legacy` keeps the prompts of workdirs from before this field.
         kernels: `auto` uses a fused attention kernel where it matches the plain attention and is
             faster on your device. `interpret_gpu` and `interpret_tpu` run those kernels slowly on
             a CPU, as a check.
@@ -81,7 +83,7 @@ class Model:
     revision: str = "main"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     chat: bool = True
-    thinking: Literal["auto", "on", "off"] = "auto"
+    thinking: ThinkingMode = "auto"
     kernels: Literal["auto", "off", "interpret_gpu", "interpret_tpu"] = "auto"
     server: str = ""
 

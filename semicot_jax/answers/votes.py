@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from semicot_jax.answers import guard
 from semicot_jax.answers.task import Task
+from semicot_jax.answers.thoughts import with_cut_thoughts_marked
 from semicot_jax.errors import UserError
 from semicot_jax.records import Chain, Question, Sampled
 
@@ -143,4 +144,4 @@ def read_votes(pool: Sequence[Sampled], task: Task, audit: Audit) -> list[Votes]
     def of_question(question: Question, chains: Sequence[Chain]) -> Votes:
         return cluster([read_vote(chain, question, task, audit) for chain in chains], task, audit)
 
-    return [of_question(sampled.question.without_gold(), sampled.chains) for sampled in pool]
+    return [of_question(s.question.without_gold(), with_cut_thoughts_marked(s)) for s in pool]

@@ -32,7 +32,7 @@ def evaluate_prompts(
     teacher: Generator,
     enriched: Generator | None,
     test: Sequence[Question],
-    why_not: str = "the gate kept no chain",
+    why_not: str = "the gate kept no chain that the prompt could show",
 ) -> dict[str, list[Outcome]]:
     """Tests the teacher under each of `evaluation.arms`.
 

@@ -1,17 +1,24 @@
 """Adds kept chains to the teacher's prompt, if the validation questions show that they help."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from semicot_jax.answers.prompts import question_text
 from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.evaluation.statistics import LEVEL, paired
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate
+from semicot_jax.model.thinking_settings import question_room
 from semicot_jax.records import Question
+from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import titled
+from semicot_jax.sampling.sampler import longest_chain
+from semicot_jax.settings import Settings
 
 FEW_SHOT = "few_shot"  # the strategy that adds no kept chain
+_BLANK = Question("", "?", chain=".")
 
 
 class Demonstrations(NamedTuple):
@@ -52,6 +59,64 @@ def choose_demonstrations(
     }
     model = _with_strategy(teacher, tested, candidates)
     return Demonstrations(model, (model if chosen == tested else teacher).demonstrations, metrics)
+
+
+def that_fit(
+    teacher: Generator, candidates: Sequence[Candidate], validation: Sequence[Question]
+) -> Sequence[Candidate]:
+    """Passes over the longest candidates, until any choice of the others fits the teacher's prompt.
+
+    The test questions have no say in the choice, so they get `question_room`. A server's context
+    length is unknown, and all candidates are returned.
+    """
+    settings = teacher.settings
+    if not (candidates and _is_prompted_here(settings, validation)):
+        return candidates
+    model, count = teacher.backend.model, settings.demonstrations.num_pseudo
+    tokenizer = dataclasses.replace(model.tokenizer, room=sys.maxsize)
+    asked = max(map(question_text, [*validation, *(each.example for each in candidates)]), key=len)
+
+    def size(*shown: Question) -> int:
+        return len(tokenizer.encode_prompt(teacher.with_demonstrations(shown).prompt(_BLANK)))
+
+    positions = model.arch.max_positions
+    positions -= longest_chain(settings.sampling, tokenizer.count(teacher.task.cue))
+    for_question = max(question_room(positions), tokenizer.count(asked))
+    room, base = positions - for_question - size(*teacher.demonstrations), size(_BLANK)
+    turn = size(_BLANK, _BLANK) - base
+    if count * (turn + max(_bytes(each.example) for each in candidates)) <= room:
+        return candidates  # no text has more tokens than bytes
+    sizes = [size(each.example) - base + turn for each in candidates]
+    order = sorted(range(len(sizes)), key=sizes.__getitem__)
+    while order and sum(sizes[at] for at in order[-count:]) > room:
+        order.pop()
+    if passed := len(candidates) - len(order):
+        left_out(
+            f"semicot_demos passes over {passed} of {len(candidates)} kept chains as too long: the "
+            f"teacher's prompt has room for {max(0, room):,} more tokens. To make room, lower "
+            "demonstrations.num_pseudo, demonstrations.num_labeled or sampling.max_new_tokens."
+        )
+    return [candidates[at] for at in sorted(order)]
+
+
+def can_never_fit(model: Generator, validation: Sequence[Question]) -> bool:
+    """Returns whether a teacher's demonstrations leave no room for any question and its chain."""
+    if not _is_prompted_here(model.settings, validation):
+        return False
+    opened = model.backend.model
+    prompt = opened.tokenizer.encode_prompt(model.prompt(_BLANK))
+    return len(prompt) + model.settings.sampling.max_new_tokens > opened.arch.max_positions
+
+
+def _is_prompted_here(settings: Settings, validation: Sequence[Question]) -> bool:
+    """Returns whether a local teacher will see kept chains. If not, it need not be opened."""
+    data, is_arm = settings.data, "semicot_demos" in settings.evaluation.arms
+    has_test = (data.test or data.source != "files") and data.num_test != 0
+    return bool(is_arm and (validation or has_test) and not settings.model.server)
+
+
+def _bytes(example: Question) -> int:
+    return len(f"{question_text(example)}{example.chain or ''}".encode(errors="replace"))
 
 
 def best_strategy(correct: Mapping[str, Sequence[bool]]) -> str:

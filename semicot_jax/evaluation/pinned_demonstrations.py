@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from semicot_jax.evaluation.decision_files import example_from_row, example_row
-from semicot_jax.evaluation.demonstrations import FEW_SHOT, Demonstrations, choose_demonstrations
+from semicot_jax.evaluation.demonstrations import (
+    FEW_SHOT,
+    Demonstrations,
+    can_never_fit,
+    choose_demonstrations,
+    that_fit,
+)
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.demonstrations import STRATEGIES, Candidate, with_classes
 from semicot_jax.records import Question
@@ -22,8 +28,12 @@ def keep_or_choose(
     def classified(some: Sequence[Candidate]) -> Sequence[Candidate]:
         return with_classes(some, teacher.task) if settings.demonstrations.cover_classes else some
 
+    if earlier and not earlier["per_question"]:
+        pinned = [*map(example_from_row, earlier["examples"]), *teacher.demonstrations]
+        if can_never_fit(teacher.with_demonstrations(pinned), validation):
+            earlier = None  # the run that chose them ended with an error
     if not (earlier and "semicot_demos" in settings.evaluation.arms):
-        candidates = classified(candidates)
+        candidates = classified(that_fit(teacher, candidates, validation))
         chosen = choose_demonstrations(teacher, candidates, validation)
         if chosen.metrics:
             pins.pin(SEMICOT_DEMOS, as_pin(chosen.metrics, candidates, count, seed))

@@ -10,6 +10,7 @@ from semicot_jax.model.architecture import from_config
 from semicot_jax.model.decoder import Decoder, Weights
 from semicot_jax.model.loader import load_weights
 from semicot_jax.model.pretrained import PretrainedModel, download_weights, open_model, read_config
+from semicot_jax.model.thinking_settings import with_thinking
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.memory import free_bytes
 from semicot_jax.runtime.platforms import compute_dtype
@@ -46,8 +47,8 @@ class LocalBackend:
 
     @functools.cached_property
     def model(self) -> PretrainedModel:
-        """The model's config, tokenizer and exact revision."""
-        return open_model(self.name, self.revision)
+        """The model's config, its exact revision, and a tokenizer that follows `model.thinking`."""
+        return with_thinking(open_model(self.name, self.revision), self.settings)
 
     @property
     def used_revision(self) -> str | None:

@@ -108,6 +108,12 @@ class Method:
             yield f"The schedule of {name} gives unlabeled questions no step. Raise train.steps."
         if self.filter.needs_logprobs and settings.data.chains:
             yield f"{name} can test a chain's certainty only where data.chains has logprobs."
+        most, limit = settings.sampling.max_new_tokens, self.train.max_length
+        if self.uses_pool and not settings.data.chains and most >= limit:
+            yield (
+                f"Chains may have {most} tokens, but training leaves out every example of more "
+                f"than {limit}. Raise train.max_length for {name} to learn the longer ones."
+            )
         if config.rounds == 1 and config.labeler in ("ema", "peer", "peer_ema"):
             yield f"In one round only the teacher labels for {name}. Raise train.rounds."
 

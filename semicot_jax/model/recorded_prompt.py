@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semicot_jax.answers import Task
+from semicot_jax.answers.thoughts import CLOSE, OPEN
 from semicot_jax.config import changed, flatten
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 RECORD = "semicot_prompt.json"
 _QUESTION = Question("", "<<question>>")
 _WORDING = tuple(f"task.{field.name}" for field in dataclasses.fields(TaskFields))
-_FIELDS = ("data.answer_type", "model.chat", "demonstrations.instruct", *_WORDING)
+_THINKING = "model.thinking"
+_FIELDS = ("data.answer_type", "model.chat", _THINKING, "demonstrations.instruct", *_WORDING)
 _PROMPTING_WORKFLOWS = ("job", "preview", "sample", "train", "evaluate")
 
 
@@ -40,6 +42,10 @@ class PromptRecord:
             labels = labels or tuple(task.classes(_QUESTION))
         fields = _values(settings) | {"demonstrations.instruct": False, "task.labels": labels}
         chat = settings.model.chat and tokenizer.has_chat_template
+        del fields[_THINKING]
+        if chat and tokenizer.mode != "legacy":
+            thinks = tokenizer.thinking(chat).thinks
+            fields |= {} if thinks is None else {_THINKING: "on" if thinks else "off"}
         prompt = task.prompt(_QUESTION, (), chat=chat, instruct=False)
         record = {
             "fields": fields,
@@ -95,6 +101,8 @@ def with_recorded_prompt(
         return settings
     now, defaults = _values(settings), _values(Settings())
     kept = {*given, *command.given, *(name for name in _FIELDS if now[name] != defaults[name])}
+    if (now[_THINKING], recorded.get(_THINKING)) == ("legacy", "on"):
+        kept -= {_THINKING}.difference(given, command.given)  # no earlier release recorded `on`
     if command.folder and not any(recorded.get(name) for name in _WORDING):
         # An export from before there were records gets one when its workdir is opened again. A
         # run that already used that export must keep its prompts, or it would sample anew.
@@ -156,8 +164,11 @@ def _recorded_fields(
 
 def _parse(content: bytes, path: str) -> dict[str, Any]:
     try:
-        written = json.loads(content)["fields"]
-        fields = {name: written[name] for name in _FIELDS if name in written}
+        record = json.loads(content)
+        fields = {name: record["fields"][name] for name in _FIELDS if name in record["fields"]}
+        if str(record.get("text")).rstrip().endswith(CLOSE):  # an earlier release has no such field
+            has_thought = OPEN in str(fields.get("task.answer_format"))  # `off` would refuse that
+            fields.setdefault(_THINKING, "legacy" if has_thought else "off")
         checked = _values(changed(Settings(), fields))
     except (ValueError, KeyError, TypeError, UserError) as error:
         raise UserError(

@@ -5,6 +5,7 @@ import datetime
 import functools
 import json
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ import transformers
 
 from semicot_jax.errors import UserError
 from semicot_jax.model.control_tokens import ControlTokens
+from semicot_jax.model.thinking import Thinking, Turns, within
 from semicot_jax.records import Prompt
+from semicot_jax.settings import ThinkingMode
 
 # Configs often list only some of the tokens that end or begin a turn.
 _TURN_TOKENS = (
@@ -34,10 +37,14 @@ class Tokenizer:
     Attributes:
         inner: The transformers tokenizer.
         declared_stops: The end-of-text tokens that the tokenizer and the model's configs name.
+        mode: The value of `model.thinking` that its prompts follow.
+        room: The most tokens for a chat's demonstrations. Beyond it, they lose their thoughts.
     """
 
     inner: Any
     declared_stops: frozenset[int]
+    mode: ThinkingMode = "legacy"
+    room: int = sys.maxsize
 
     @classmethod
     def load(cls, folder: str, config: Any) -> "Tokenizer":
@@ -62,6 +69,10 @@ class Tokenizer:
     def has_chat_template(self) -> bool:
         return bool(self.inner.chat_template)
 
+    def thinking(self, chat: bool) -> Thinking:
+        """Returns how the model thinks after a chat's turns, or else after plain text."""
+        return self._chat_thinking if chat else self._find_thinking("")
+
     @functools.cached_property
     def stop_tokens(self) -> frozenset[int]:
         """The tokens that end a chain, which are all those that end a text or delimit a turn."""
@@ -73,7 +84,7 @@ class Tokenizer:
         """Returns the token with which the model ends a chat reply, or else a plain text."""
         if chat:
             turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
-            after = self._template(turns, add_generation_prompt=False).rpartition("@@")[2]
+            after = self._apply(self.inner.get_chat_template(), turns, False).rpartition("@@")[2]
             for token in self.inner.encode(after, add_special_tokens=False):
                 if token in self.inner.added_tokens_decoder and self.decode([token], True).strip():
                     return token
@@ -84,7 +95,7 @@ class Tokenizer:
 
     def render(self, prompt: Prompt) -> str:
         """Returns a prompt as text. Chat turns go through the model's chat template."""
-        return prompt if isinstance(prompt, str) else self._template(self.supported(prompt), True)
+        return prompt if isinstance(prompt, str) else self._render_chat(self._shown(prompt))
 
     def supported(self, turns: Sequence[dict[str, str]]) -> list[dict[str, str]]:
         """Returns the turns as the chat template can take them.
@@ -108,10 +119,10 @@ class Tokenizer:
             return tokens[:-1] if tokens[-1] == self.inner.eos_token_id else tokens
         turns = [
             turn | {"content": escape(turn["content"], is_chain=turn["role"] == "assistant")}
-            for turn in prompt
+            for turn in self._shown(prompt)
         ]
         # A chat template writes its own start token; adding another would double it.
-        return encode(self.render(turns), add_special_tokens=False)
+        return encode(self._render_chat(turns), add_special_tokens=False)
 
     def encode_continuation(self, text: str) -> list[int]:
         """Returns the tokens of a chain, or of another text that follows other tokens.
@@ -143,12 +154,32 @@ class Tokenizer:
         texts = self.inner.backend_tokenizer.decode_batch(pairs, skip_special_tokens=False)
         return [text[start:] for text in texts]
 
+    def count(self, text: str) -> int:
+        """Returns the number of tokens in a chain, or in another turn's text."""
+        return len(self.encode_continuation(text))
+
+    def _shown(self, turns: Turns) -> Turns:
+        """Returns the turns with each demonstration's thought in the form that the model needs."""
+        if self.mode == "legacy":
+            return turns
+        return within(self.room, turns, self._chat_thinking, self.count)
+
+    def _render_chat(self, turns: Turns) -> str:
+        return self._chat_thinking.revealed(self._template(self.supported(turns)))
+
+    @functools.cached_property
+    def _chat_thinking(self) -> Thinking:
+        return self._find_thinking(self.inner.get_chat_template())
+
+    def _find_thinking(self, template: str) -> Thinking:
+        return Thinking.find(template, self.mode, self._controls.thinking, self._apply)
+
     @functools.cached_property
     def _has_system_role(self) -> bool:
         system, asked = {"role": "system", "content": "@@"}, {"role": "user", "content": "?"}
         chats = [system, asked], [system, asked, {"role": "assistant", "content": "!"}, asked]
         try:
-            return all("@@" in self._template(turns, True) for turns in chats)
+            return all("@@" in self._template(turns) for turns in chats)
         except UserError:
             return False
 
@@ -167,8 +198,12 @@ class Tokenizer:
         added, thinking = self.inner.added_tokens_decoder, self._controls.thinking
         return frozenset(i for i, t in added.items() if t.special and t.content not in thinking)
 
-    def _template(self, turns: Sequence[dict[str, str]], add_generation_prompt: bool) -> str:
-        template = self.inner.get_chat_template()
+    def _template(self, turns: Turns) -> str:
+        return self._apply(self._chat_thinking.template, turns)
+
+    def _apply(
+        self, template: str, turns: Turns, add_generation_prompt: bool = True, **variables: bool
+    ) -> str:
         undated = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
         try:
             return self.inner.apply_chat_template(
@@ -176,7 +211,7 @@ class Tokenizer:
                 chat_template=undated,
                 tokenize=False,
                 add_generation_prompt=add_generation_prompt,
-                enable_thinking=False,
+                **variables,
             )
         except jinja2.TemplateError as error:
             raise UserError(

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from semicot_jax.answers.thoughts import marked_if_unclosed, with_opening_tag
 from semicot_jax.errors import UserError
 from semicot_jax.model.tokenizer import Tokenizer
-from semicot_jax.records import Chain
+from semicot_jax.records import Chain, Question
 from semicot_jax.sampling.batch import Ending
 from semicot_jax.sampling.rows import Status
 
@@ -25,12 +26,14 @@ class Collector:
         cue: The tokens of the follow-up.
         is_short: Whether the cue asks for a few words, which come first in the reply. After any
             other cue, a reply that reaches its length limit cuts the chain off.
+        in_thought: Whether the prompt opens a thought, within which each chain then begins.
     """
 
     tokenizer: Tokenizer
     stop_texts: Sequence[str]
     cue: Sequence[int]
     is_short: bool = True
+    in_thought: bool = False
 
     def chain(self, ending: Ending) -> Chain:
         """Returns the chain that a row sampled, before any follow-up."""
@@ -67,3 +70,11 @@ class Collector:
         for stop in self.stop_texts:
             text = text.partition(stop)[0]
         return text
+
+
+def with_opening(
+    chain: Chain, lacks_answer: Callable[[str, Question], bool], question: Question
+) -> Chain:
+    """Returns a chain with the opening tag that was in its prompt, so that it can be read alone."""
+    chain = dataclasses.replace(chain, text=with_opening_tag(chain.text))
+    return marked_if_unclosed(chain, not chain.truncated and lacks_answer(chain.text, question))

@@ -73,7 +73,14 @@ class Sampler:
         cost.prompt_tokens += len(prefix)
         todo = (Sampled(question, ()) for question in questions) if begun is None else begun
         upcoming = sequence_groups(todo, prompter.encode, prefix, request)
-        collector = Collector(self.tokenizer, request.stop_texts, cue, request.cue == FOLLOW_UP)
+        chat = not isinstance(request.prompt(questions[0]), str)
+        collector = Collector(
+            tokenizer=self.tokenizer,
+            stop_texts=request.stop_texts,
+            cue=cue,
+            is_short=request.cue == FOLLOW_UP,
+            in_thought=self.tokenizer.thinking(chat).is_opened,
+        )
         for sampled in Scheduler(batch, request, collector, cost, upcoming).run(
             controls, interrupted
         ):

@@ -17,7 +17,7 @@ import numpy as np
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.sampling import shapes
 from semicot_jax.sampling.batch import Batch, Ending
-from semicot_jax.sampling.collect import Collector
+from semicot_jax.sampling.collect import Collector, with_opening
 from semicot_jax.sampling.decode import Controls
 from semicot_jax.sampling.prefill import Segment
 from semicot_jax.sampling.prompting import shared_length
@@ -226,6 +226,8 @@ class Scheduler:
             chain, tokens = collector.with_reply(asked, ending), len(asked.logprobs)
         else:
             chain = collector.chain(ending)
+            if collector.in_thought:
+                chain = with_opening(chain, self.request.needs_follow_up, group.question)
         if held and self.request.needs_follow_up(chain.text, group.question):
             group.asked[ending.chain], kept = chain, collector.cached_tokens(ending)
             return [functools.partial(self.batch.follow_up, ending, kept, collector.cue[0])]

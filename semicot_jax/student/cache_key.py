@@ -4,13 +4,17 @@ Stored workdirs depend on this hash. tests/workflows/test_stored.py fails if it 
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from semicot_jax import presets
+from semicot_jax.answers.thoughts import find_thought
 from semicot_jax.config import first_defaults
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.generation.generator import Generator
+from semicot_jax.generation.local import LocalBackend
 from semicot_jax.methods.method import Method
+from semicot_jax.records import Question
 from semicot_jax.runtime.platforms import compute_dtype
 from semicot_jax.student.dataset import TrainingData
 
@@ -55,8 +59,23 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
             labeling,
             *method.user_code(),
             *base.task.depends_on,
+            *_thinking(base.backend, examples),
         ]
     )
+
+
+def _thinking(backend: LocalBackend, examples: Sequence[Question]) -> list[str]:
+    """Returns whether the student thinks, unless `model.thinking=legacy` would train the same."""
+    tokenizer = backend.model.tokenizer
+    thinking = tokenizer.thinking(backend.chat)
+    if tokenizer.mode == "legacy" or thinking.thinks is None:
+        return []
+    if thinking.thinks:
+        return ["thinking on"]
+    legacy = dataclasses.replace(tokenizer, mode="legacy").thinking(backend.chat)
+    is_same = legacy.template == thinking.template
+    is_same = is_same and not any(find_thought(each.chain or "") for each in examples)
+    return [] if is_same else ["thinking off"]
 
 
 def _keyed(title: str, section: Any, *left_out: str) -> dict[str, Any]:

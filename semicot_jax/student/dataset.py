@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from semicot_jax.answers import prompts
+from semicot_jax.answers.thoughts import as_thought
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.written import has_chain, to_learn
 from semicot_jax.methods import Group, PseudoLabels
@@ -81,9 +82,16 @@ class Encoder:
             [group for group in groups if all(example.span < limit for example in group)]
             for groups in encoded
         ]
+        left = [groups for groups in fitting if groups]
         if dropped := sum(map(len, encoded)) - sum(map(len, fitting)):
-            left_out(f"Left out {dropped} chains longer than {limit} tokens (train.max_length).")
-        return [groups for groups in fitting if groups]
+            longest = max(each.span for groups in encoded for group in groups for each in group)
+            kind = "pseudo-labeled" if rng else "labeled"
+            left_out(
+                f"Left out {dropped} chains longer than {limit} tokens (train.max_length), so "
+                f"{self.method.name} learns from {len(left)} of its {len(questions)} {kind} "
+                f"questions. The longest example has {longest + 1} tokens."
+            )
+        return left
 
     def _example(self, chain: TrainingExample, rng: random.Random | None) -> Example:
         """Encodes one chain after its prompt. With `rng`, the prompt is augmented."""
@@ -91,7 +99,10 @@ class Encoder:
         tokenizer, question = self.base.backend.model.tokenizer, chain.question.without_gold()
         question = prompts.answer_only(question) if chain.answer_only else question
         view = self.method.augment(question, self._to_show, rng) if rng else (question, ())
-        completion = prompts.completion(chain.question.chain or "", chat=chat)
+        thinking, text = tokenizer.thinking(chat), chain.question.chain or ""
+        if thinking.thinks:
+            text = as_thought(chain.question, task, chain.cut).tagged()
+        completion = prompts.completion(thinking.completion(text), chat=chat)
         example = encode(tokenizer, task.prompt(*view, chat=chat, instruct=False), completion)
         if self.method.loss.reads_notes:
             weak = task.prompt(question, (), chat=chat, instruct=False)

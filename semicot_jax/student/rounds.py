@@ -55,7 +55,7 @@ def apply_filter(
     if source:
         remedy = "" if kept else f" {method.filter.remedy if any_winner else _NO_WINNER}."
         used = f"{kept} of {total} unlabeled questions ({kept / total:.1%})."
-        say(f"{method.name}, {source}: learns from {used}{remedy}")
+        say(f"{method.name}, {source}: its filter keeps {used}{remedy}")
     precision = _precision(labels, questions, context.task)
     metrics = {"kept": kept / total, "precision": precision, "statistics": dict(labels.statistics)}
     return dataclasses.replace(labels, pool_size=total, metrics=metrics)

@@ -28,6 +28,12 @@ from semicot_jax.training.step import State, sampling_weights, start
 from semicot_jax.tuning.choice import TRAINING, with_kernels
 from semicot_jax.workdir.workdir import Workdir
 
+_NO_CHAINS = (
+    "no labeled chain and no kept one. Add labeled examples, loosen its filter, or set "
+    "train.steps=0."
+)
+_TOO_LONG = "every example is too long. Raise train.max_length, if the model has the positions."
+
 
 def train_student(
     base: Generator,
@@ -156,9 +162,9 @@ def _begin_round(
         digests.append(mixtures[-1].digest())
         hosts.barrier(digests[-1])
         if not (mixtures[-1].labeled or mixtures[-1].pseudo):
+            cause = _TOO_LONG if data.labeled or labels.groups else _NO_CHAINS
             raise UserError(
-                f"{method.name} has nothing to learn from in round {round + 1}: no labeled chain "
-                "and no kept one. Add labeled examples, loosen its filter, or set train.steps=0."
+                f"{method.name} has nothing to learn from in round {round + 1}: {cause}"
             )
     return mixtures, {"gate": None, **every[0].metrics, "examples": fingerprint(digests)}
 

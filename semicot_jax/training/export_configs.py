@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from semicot_jax.model.pretrained import PretrainedModel
+from semicot_jax.model.tokenizer import Tokenizer
 
 TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
@@ -21,12 +22,28 @@ def export_configs(model: PretrainedModel, dtype: str) -> dict[str, bytes]:
     """Returns every file of an export but its weights, by name, with `config.json` last."""
     files = {name: model.files[name] for name in TOKENIZER_FILES if name in model.files}
     tokenizer = json.loads(files.get("tokenizer_config.json", "{}"))
+    template = model.tokenizer.inner.chat_template
+    if adapted := _adapted_template(model.tokenizer):
+        if "chat_template.jinja" in files:
+            files["chat_template.jinja"] = adapted.encode()
+        template = tokenizer["chat_template"] = adapted
+        files["tokenizer_config.json"] = _json(tokenizer)
     if "backend" in tokenizer:  # only transformers 5 writes this key
-        template = model.tokenizer.inner.chat_template
         files["tokenizer_config.json"] = _json(_for_version_4(tokenizer, template))
     files["generation_config.json"] = _json(_generation_config(model))
     files["config.json"] = _json(_config(model, dtype))
     return files
+
+
+def _adapted_template(tokenizer: Tokenizer) -> str | None:
+    """Returns the template that the student was trained with, if that is not the source's own.
+
+    A stored workdir's export keeps its files, since other workdirs know it by their hash.
+    """
+    if tokenizer.mode == "legacy" or not tokenizer.has_chat_template:
+        return None
+    template = tokenizer.thinking(chat=True).template
+    return None if template == tokenizer.inner.get_chat_template() else template
 
 
 def causal_lm_class(config: Any) -> str:

@@ -32,13 +32,17 @@ class Scripted(Decoder):
 def say(tiny_llama):
     real = tiny.sampler(tiny_llama[0])
     decoder, tokenizer = Scripted(**vars(real.decoder)), real.tokenizer
+    opening = dataclasses.replace(tokenizer, mode="on")  # its prompts end with <think>
 
     def encode(text):
         return tokenizer.inner.encode(text, add_special_tokens=False)
 
-    def say(chain, ending=END, reply="", max_new_tokens=100, task=answers.TASKS["number"]):
+    def say(
+        chain, ending=END, reply="", max_new_tokens=100, task=answers.TASKS["number"], thinks=False
+    ):
+        tokenizer = opening if thinks else real.tokenizer
         request = Request(
-            prompt=lambda question: prompts.prompt(question, chat=False, instruct=False),
+            prompt=lambda question: prompts.prompt(question, chat=thinks, instruct=False),
             sampling=settings.Sampling(num_chains=1, max_new_tokens=max_new_tokens),
             stop_texts=prompts.new_question_marks(chat=False),
             cue=task.cue,
@@ -51,7 +55,7 @@ def say(tiny_llama):
             at = len(start) + len(tokenizer.encode_continuation(task.cue))
             script[at : at + len(encode(reply))] = encode(reply)
         weights = {**real.weights, "script": jnp.asarray(script)}
-        sampler = dataclasses.replace(real, decoder=decoder, weights=weights)
+        sampler = dataclasses.replace(real, decoder=decoder, weights=weights, tokenizer=tokenizer)
         return next(sampler.sample(request, [QUESTION])).chains[0]
 
     return say
@@ -106,3 +110,26 @@ def test_a_format_is_the_cue_and_a_value_that_never_ends_is_no_vote(say):
 
 def test_a_refusal_is_not_pressed_for_an_answer(say):
     assert not say(" I cannot tell.").followed_up
+
+
+GUESS = "The answer is 7.\nOr 5 + 7 makes 12"
+
+
+@pytest.mark.parametrize(
+    ("text", "changes", "vote"),
+    [
+        (GUESS + " or 13" * 30, {"max_new_tokens": 40}, None),
+        (GUESS, {"ending": "\nQ:"}, None),
+        ("She has 5 and 7.", {}, None),
+        (f"{GUESS}\n</think>\n\nThe answer is 12.", {}, "12"),
+    ],
+)
+def test_a_chain_gets_the_tag_that_its_prompt_opened(say, text, changes, vote):
+    chain = say(text, thinks=True, **changes)
+    assert chain.text.startswith(f"<think>\n{text[:16]}")
+    assert not chain.followed_up
+    assert answers.read_answer(chain, QUESTION, "number") == vote
+
+
+def test_a_finished_reply_votes_although_it_never_closed_the_prompts_thought(say):
+    assert say("The answer is 12.", thinks=True).text == "The answer is 12."
