@@ -31,6 +31,7 @@ def fields(job, tmp_path_factory):
         "demonstrations.strategy": "random",
         "demonstrations.rationalize": False,  # as in the releases that these workdirs stand for
         "demonstrations.cover_classes": False,
+        "model.thinking": "legacy",
         "train.steps": 4,
         "train.controls": "supervised",
     }
