@@ -12,7 +12,6 @@ from semicot_jax.answers.thoughts import find_thought
 from semicot_jax.config import first_defaults
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.generation.generator import Generator
-from semicot_jax.generation.local import LocalBackend
 from semicot_jax.methods.method import Method
 from semicot_jax.records import Question
 from semicot_jax.runtime.platforms import compute_dtype
@@ -59,20 +58,20 @@ def cache_key(base: Generator, method: Method, data: TrainingData, in_sweep: boo
             labeling,
             *method.user_code(),
             *base.task.depends_on,
-            *_thinking(base.backend, examples),
+            *_thinking(base, examples),
         ]
     )
 
 
-def _thinking(backend: LocalBackend, examples: Sequence[Question]) -> list[str]:
+def _thinking(base: Generator, examples: Sequence[Question]) -> list[str]:
     """Returns whether the student thinks, unless `model.thinking=legacy` would train the same."""
-    tokenizer = backend.model.tokenizer
-    thinking = tokenizer.thinking(backend.chat)
+    tokenizer, chat = base.backend.model.tokenizer, base.backend.chat
+    thinking = tokenizer.thinking(chat)
     if tokenizer.mode == "legacy" or thinking.thinks is None:
         return []
     if thinking.thinks:
         return ["thinking on"]
-    legacy = dataclasses.replace(tokenizer, mode="legacy").thinking(backend.chat)
+    legacy = dataclasses.replace(tokenizer, mode="legacy").thinking(chat)
     is_same = legacy.template == thinking.template
     is_same = is_same and not any(find_thought(each.chain or "") for each in examples)
     return [] if is_same else ["thinking off"]
