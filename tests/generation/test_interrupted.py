@@ -18,8 +18,8 @@ def test_sigterm_after_the_first_question_of_every_phase(job, tmp_path, monkeypa
     assert main(job(whole, FIELDS)) == 0
     sample, finished, seen = Sampler.sample, [], set()
 
-    def signalled(sampler, request, questions, *more):
-        for each in sample(sampler, request, questions, *more):
+    def signalled(sampler, request, questions, *more, **keywords):
+        for each in sample(sampler, request, questions, *more, **keywords):
             finished.append(each)
             yield each
             # Each phase is stopped once. The folder that it samples into tells it from the others.

@@ -63,8 +63,8 @@ def test_a_running_tensorboard_follows_a_run_that_is_resumed(job, finished, tmp_
     update_at_every_chance(monkeypatch)
     sample, reload, done, seen = Sampler.sample, running_tensorboard(tmp_path / POOL), [], []
 
-    def watched(*arguments):
-        for each in sample(*arguments):
+    def watched(*arguments, **keywords):
+        for each in sample(*arguments, **keywords):
             if (tmp_path / POOL).exists():
                 seen.append(reload("gate/coverage")[-1])
             done.append(each.question.id)
