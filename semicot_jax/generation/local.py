@@ -99,6 +99,13 @@ class LocalBackend:
         """Frees the devices for the next model."""
         vars(self).pop("sampler", None)
 
+    def without_thinking(self) -> "LocalBackend":
+        """Returns the same weights with thinking off. A stored workdir keeps its prompts."""
+        if self.settings.model.thinking == "legacy":
+            return self
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return _WithoutThinking(**fields, source=self)
+
     def trained(self, weights: Weights | None, training: str) -> "LocalBackend":
         """Returns the backend of a student that has this architecture and its own `weights`.
 
@@ -109,3 +116,26 @@ class LocalBackend:
         if weights is not None:
             student.sampler = Sampler(self.decoder, weights, self.model.tokenizer, self.cost)
         return student
+
+
+@dataclasses.dataclass
+class _WithoutThinking(LocalBackend):
+    """Samples with the weights of `source`, and holds none itself."""
+
+    source: LocalBackend = dataclasses.field(kw_only=True)
+
+    @property
+    def chat(self) -> bool:
+        return self.source.chat
+
+    @functools.cached_property
+    def model(self) -> PretrainedModel:
+        model = self.source.model
+        if not model.tokenizer.thinking(self.chat).thinks:
+            return model
+        tokenizer = dataclasses.replace(model.tokenizer, mode="off")
+        return dataclasses.replace(model, tokenizer=tokenizer)
+
+    @property
+    def sampler(self) -> Sampler:  # type: ignore[override]
+        return dataclasses.replace(self.source.sampler, tokenizer=self.model.tokenizer)

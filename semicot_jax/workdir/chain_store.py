@@ -11,10 +11,11 @@ from typing import Any
 
 from etils import epath
 
+from semicot_jax.answers.thoughts import marked_if_unclosed, opens_thought
 from semicot_jax.data.fingerprints import content, fingerprint
 from semicot_jax.data.formats.chains_file import read_chains, to_row
 from semicot_jax.errors import Damaged, UserError
-from semicot_jax.records import EarlyStop, Question, Sampled
+from semicot_jax.records import Chain, EarlyStop, Question, Sampled
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.progress import say
 from semicot_jax.workdir import files
@@ -93,7 +94,7 @@ class ChainStore:
                 index.superseded.setdefault(index.shard[name] if longer else shard, set()).add(name)
             if longer:
                 index.shard[name], counts[name] = shard, len(stored.chains)
-                if used := usable(Sampled(question, stored.chains[: self.num_chains])):
+                if used := usable(Sampled(question, self._marked(stored.chains, self.num_chains))):
                     index.complete[name] = len(used.chains), used.early_stop
         return index
 
@@ -110,10 +111,16 @@ class ChainStore:
             }
             for question in window:
                 count, stop = index.complete.get(question.id, (self.num_chains, None))
-                chains = found.get(question.id, ())[:count]
+                chains = self._marked(found.get(question.id, ()), count)
                 if question.id in index.complete and len(chains) < count:
                     raise _gone(index.shard[question.id])
                 yield Sampled(question, chains, stop)
+
+    def _marked(self, chains: Sequence[Chain], count: int) -> tuple[Chain, ...]:
+        """Returns the first chains. Releases up to 0.7.0 left out a `<think>` of the prompt."""
+        if not opens_thought(self.key.get("prompt", "")):
+            return tuple(chains[:count])
+        return tuple(marked_if_unclosed(chain, chain.followed_up) for chain in chains[:count])
 
     def write_key(self) -> None:
         files.write_json(self.folder / _KEY_FILE, self.key)

@@ -5,6 +5,7 @@ import json
 
 import pytest
 import transformers
+from etils import epath
 
 from semicot_jax import config
 from semicot_jax.answers import TASKS, own_part, prompts
@@ -13,17 +14,21 @@ from semicot_jax.errors import UserError
 from semicot_jax.evaluation.demonstrations import can_never_fit, that_fit
 from semicot_jax.generation.generator import load_teacher
 from semicot_jax.labeling.demonstrations import Candidate
+from semicot_jax.labeling.entailment import judge_of
 from semicot_jax.methods import PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.model.recorded_prompt import RECORD, PromptRecord, with_recorded_prompt
-from semicot_jax.records import Chain, Question, TrainingExample
+from semicot_jax.planning.preview.rehearsal import WeightlessBackend
+from semicot_jax.records import Chain, Question, Sampled, TrainingExample
 from semicot_jax.runtime import omissions
 from semicot_jax.sampling.prompting import Prompter
+from semicot_jax.sampling.sampler import Sampler
 from semicot_jax.settings import Settings, Train
 from semicot_jax.student.cache_key import cache_key
 from semicot_jax.student.dataset import Encoder, TrainingData
 from semicot_jax.student.train import load_student
 from semicot_jax.training.export_configs import export_configs
+from semicot_jax.workdir.chain_store import ChainStore
 from tests.model import thinkers
 from tests.model.thinkers import THINKERS, folders  # noqa: F401
 
@@ -243,3 +248,38 @@ def test_the_log_says_how_many_questions_are_left_after_the_length_limit(model):
         assert len(Encoder(student, method, []).mixture(labels, (), "").pseudo) == 1
     assert "semicot learns from 1 of its 2 pseudo-labeled questions" in said[0]
     assert "Raise train.max_length" in next(method.warnings(student.settings))
+
+
+@pytest.mark.parametrize("mode", ["auto", "on", "off"])
+def test_a_preview_shows_the_jobs_prompt(model, mode):
+    job = model("qwen3", mode)
+    preview = dataclasses.replace(job, backend=WeightlessBackend(job.settings, job.backend.name))
+    assert preview.template() == job.template()
+
+
+@every_thinker
+def test_the_judge_of_entailment_does_not_think(model, name):
+    teacher = model(name, "on", gate__clustering="entailment", data__answer_type="text")
+    teacher.backend.sampler = Sampler(None, weights := {}, teacher.backend.model.tokenizer)
+    judge = judge_of(teacher).args[0]
+    assert judge.template().endswith(NO_THOUGHT)
+    assert judge.backend.sampler.weights is weights
+    assert judge.backend.sampler.tokenizer.render(ASKED).endswith(NO_THOUGHT)
+    assert not teacher.template().endswith(NO_THOUGHT)
+
+
+@pytest.mark.parametrize(("name", "guess"), [("deepseek_r1_distill", None), ("qwen3", "7")])
+def test_a_stored_chain_that_was_cut_in_its_prompts_thought_has_no_vote(
+    model, name, guess, tmp_path
+):
+    chains = (
+        Chain("The answer is 7.\nIf we add the", "length"),
+        Chain("It is 3 + 4.\nTherefore, the answer is 7.", "stop", followed_up=True),
+        Chain(SOURCES["r1"], "stop"),
+        Chain(REPLY, "stop"),
+    )
+    store = ChainStore(epath.Path(tmp_path), {"prompt": model(name, "legacy").template()}, 4)
+    store.write([Sampled(QUESTION, chains)])
+    [stored] = store.read([QUESTION], store.index([QUESTION], lambda sampled: sampled))
+    votes = [TASKS["number"].read_answer(chain, QUESTION) for chain in stored.chains]
+    assert votes == [guess, guess, "48", "48"]

@@ -14,6 +14,7 @@ from semicot_jax.labeling.rationales import report_unshown_classes, to_show, wor
 from semicot_jax.labeling.writer import Writer
 from semicot_jax.labeling.written import has_chain
 from semicot_jax.methods.method import Method
+from semicot_jax.model.thinking_settings import ROOM_TO_THINK
 from semicot_jax.planning.preview.lengths import SAMPLE, evenly
 from semicot_jax.planning.preview.rehearsal import (
     Call,
@@ -95,7 +96,8 @@ class Openings:
         is_calibrated = bool(settings.data.calibration and settings.gate.target)
         source = settings.data, settings.task, settings.seed, is_calibrated, retrieved
         student = Train(student=train.student)
-        key = source, dataclasses.replace(settings, sampling=Sampling(), gate=Gate(), train=student)
+        prompting = dataclasses.replace(settings, sampling=Sampling(), gate=Gate(), train=student)
+        key = source, prompting, settings.sampling.max_new_tokens >= ROOM_TO_THINK
         if source not in self._data:
             task = load_task(settings)
             self._data[source] = task, load_data(settings, task)

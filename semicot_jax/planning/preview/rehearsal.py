@@ -15,6 +15,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.generation.local import LocalBackend
 from semicot_jax.labeling.written import Source, written
 from semicot_jax.model.pretrained import PretrainedModel, open_model, read_config
+from semicot_jax.model.thinking_settings import with_thinking
 from semicot_jax.records import Chain, Question, Sampled
 from semicot_jax.runtime import heartbeat, omissions
 
@@ -49,7 +50,7 @@ class WeightlessBackend(LocalBackend):
 
     @functools.cached_property
     def model(self) -> PretrainedModel:
-        return self.opener(self.name, self.revision)
+        return with_thinking(self.opener(self.name, self.revision), self.settings)
 
     def download(self) -> None:
         """Downloads nothing."""
