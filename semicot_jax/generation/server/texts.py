@@ -5,6 +5,7 @@ import re
 
 from semicot_jax.answers import FOLLOW_UP, prompts
 from semicot_jax.answers.parsing.structure import split_chain
+from semicot_jax.answers.thoughts import marked_if_unclosed, with_opening_tag
 from semicot_jax.records import Chain, Prompt, Question
 from semicot_jax.sampling.request import Request
 
@@ -31,11 +32,10 @@ def as_chain(written: Chain, stop_texts: tuple[str, ...], thinks: bool) -> Chain
         if stop in text:
             text, reason = text.partition(stop)[0], "new_question"
     text = text.strip()
-    before, closing, _ = text.partition("</think>")
-    is_cut_thought = thinks and reason == "length" and not has_thought(written)
-    if text and "<think>" not in before and (closing or is_cut_thought):
-        text = f"<think>\n{text}"
-    return dataclasses.replace(written, text=text, finish_reason=reason)
+    chain = dataclasses.replace(written, text=with_opening_tag(text), finish_reason=reason)
+    if thinks and text and chain.truncated and not has_thought(chain):
+        return marked_if_unclosed(chain, lacks_answer=True)
+    return chain
 
 
 def follow_up_prompt(prompt: Prompt, chain: Chain, cue: str) -> Prompt:
