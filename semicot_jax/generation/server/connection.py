@@ -22,7 +22,7 @@ Parsed = TypeVar("Parsed")
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0  # the seconds before a retry, which double each time
 _LONGEST_RETRY_AFTER = 900.0  # a longer wait is a quota that has run out, and ends the run
 _CONNECT_SECONDS = 10.0
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # servers print the last as their address
 _RESUMES = "The finished chains are saved, and the same command resumes."
 _QUOTED = 300  # the most characters of a server's text in a message
 
@@ -63,12 +63,7 @@ class Connection:
             api_key="unused",
             max_retries=0,
             timeout=httpx2.Timeout(settings.timeout, connect=_CONNECT_SECONDS),
-            http_client=httpx2.Client(
-                follow_redirects=False,
-                trust_env=httpx2.URL(address).host not in _LOOPBACK,  # no proxy could reach those
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-                event_hooks={"request": [self._replace_headers]},
-            ),
+            http_client=self._http_client(),
         )
 
     @property
@@ -152,6 +147,24 @@ class Connection:
         text = text.replace(self._key, "[key]") if self._key else text
         words = "".join(c if c.isprintable() else " " for c in text[: 10 * _QUOTED]).split()
         return " ".join(words)[:_QUOTED].rstrip(".")
+
+    def _http_client(self) -> httpx2.Client:
+        try:
+            host = httpx2.URL(self.address).host
+        except httpx2.InvalidURL as error:
+            raise UserError(f"model.server is not a valid URL ({error}).") from None
+        try:
+            return httpx2.Client(
+                follow_redirects=False,
+                trust_env=host not in _LOOPBACK,  # no proxy could reach those
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+                event_hooks={"request": [self._replace_headers]},
+            )
+        except (ImportError, ValueError, httpx2.InvalidURL):  # its text may have a proxy's password
+            raise UserError(
+                "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. Unset it, or "
+                "give an http:// URL. A socks5:// URL needs `pip install socksio`."
+            ) from None
 
     def _replace_headers(self, request: httpx2.Request) -> None:
         """Drops all that the client takes from the `OPENAI_` variables, and adds our own key."""

@@ -24,15 +24,20 @@ _OPTIONAL = {
 }
 # Some APIs' reasoning models have only their own values of these.
 FIXED_BY_SERVER = ("temperature", "top_p")
+_TOO_LONG = "context|too long|too large|maximum"
 _REMEDIES = {
     "chat_template_kwargs": "Set model.thinking=auto",
     "top_k": "Set sampling.top_k=0",
     "chat template": "Set model.chat=false",
-    "context|too long|too large|maximum": (
+    _TOO_LONG: (
         "Shorten the question, or lower sampling.max_new_tokens or the number of demonstrations"
     ),
 }
 _LEAST_LOGPROB = -9999.0  # as OpenAI's API writes it, since JSON has no infinity
+
+
+class TooLong(UserError):
+    """A prompt and the tokens that were asked for do not fit the server's context."""
 
 
 class Completion(NamedTuple):
@@ -96,7 +101,11 @@ class Endpoint:
                 )
             except Refused as refusal:
                 if not (fields := _to_leave_out(refusal, body)):
-                    raise UserError(self._explain(refusal, path, about)) from None
+                    is_long = refusal.status in (400, 413, 422) and re.search(
+                        _TOO_LONG, refusal.reason
+                    )
+                    error = TooLong if is_long else UserError
+                    raise error(self._explain(refusal, path, about)) from None
                 refused |= fields
             else:
                 self.refused |= refused  # only a success proves that these were at fault
@@ -166,7 +175,8 @@ def _to_leave_out(refusal: Refused, body: dict[str, Any]) -> set[str]:
         return set()
     reason = refusal.reason.lower()
     named = {name for word, names in _OPTIONAL.items() if word in reason for name in names}
-    if "max_completion_tokens" in reason:
+    # A limit that is too large is refused under both names, and the other name may be ignored.
+    if "max_completion_tokens" in reason and not re.search(_TOO_LONG, reason):
         named.add("max_tokens")
     if "top_k" in reason and "generation_config" in body:  # which has it too
         named.add("top_k")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from semicot_jax.errors import UserError
 from semicot_jax.generation.server import texts
-from semicot_jax.generation.server.endpoint import FIXED_BY_SERVER, Completion, Endpoint
+from semicot_jax.generation.server.endpoint import FIXED_BY_SERVER, Completion, Endpoint, TooLong
 from semicot_jax.generation.server.schedule import Ask, Scheduler
 from semicot_jax.generation.server.variety import Variety
 from semicot_jax.records import Chain, Prompt, Question, Sampled
@@ -20,6 +20,7 @@ from semicot_jax.workdir.journal import Entry, Journal
 
 _TURN_TOKENS = 2 * REPLY_TOKENS  # a chat's reply to the follow-up repeats the cue
 _RETRY_NOTE_SECONDS = 60.0
+_NO_ROOM = Completion(Chain("", "length"), 0, 0, False)  # for a follow-up that does not fit
 
 
 class ServerSampler:
@@ -86,10 +87,21 @@ class ServerSampler:
         seed = int(key[0]) >> 1  # some servers take only a signed 32-bit number
         about = question.origin or f"Question {question.id}"
         stop_texts = _stop_texts(prompt, request)
-        return self._endpoint.complete(prompt, sampling, seed, stop_texts, about, stopping)
+        try:
+            return self._endpoint.complete(prompt, sampling, seed, stop_texts, about, stopping)
+        except TooLong:
+            if not ask.unanswered:
+                raise
+            return _NO_ROOM  # a lower limit would be another store, and cost every chain again
 
     def _receive(self, ask: Ask, completion: Completion, request: Request) -> Entry:
         """Counts a completion's tokens, and returns the chain that it begins or ends."""
+        if ask.unanswered and completion is _NO_ROOM:
+            self._say_once(
+                "A follow-up does not fit the server's context, so its chain stays as it is. If "
+                "that is common, give the server a longer context."
+            )
+            return Entry(ask.question, ask.number, ask.unanswered, False)
         self._count(completion)
         self._cost.chains += not ask.unanswered
         question, is_chat, written = ask.question, not isinstance(ask.prompt, str), completion.chain

@@ -281,3 +281,31 @@ def test_a_model_that_agrees_with_itself_is_told_from_a_server_that_copies(serve
     server.reply = lambda body: sure
     with pytest.raises(UserError, match="pass for agreement"):
         sample(server, num_chains=2)
+
+
+TOO_LARGE = error(400, "'max_tokens' or 'max_completion_tokens' is too large: 512.")
+
+
+def test_a_limit_that_is_too_large_is_not_sent_under_a_name_that_the_server_ignores(server):
+    server.reply = lambda body: TOO_LARGE if "max_tokens" in body else plain("Let us", "length")
+    with pytest.raises(UserError, match=r"lower sampling\.max_new_tokens"):
+        sample(server, {"model.chat": False})
+
+
+def test_a_follow_up_that_does_not_fit_leaves_its_chain_as_it_is(server, capsys):
+    server.reply = lambda body: TOO_LARGE if UNANSWERED in str(body) else completion(UNANSWERED)
+    (found,) = sample(server)[0].chains
+    assert (found.text, found.finish_reason, found.followed_up) == (UNANSWERED, "stop", False)
+    assert "follow-up does not fit" in capsys.readouterr().err
+
+
+def test_a_proxy_is_not_for_this_host_and_a_bad_one_is_named(monkeypatch):
+    """A `Connection` opens no socket until it is asked something."""
+    monkeypatch.setenv("all_proxy", "socks://user:secret@127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "none.invalid")
+    Connection("http://0.0.0.0:8000/v1", Server())
+    with pytest.raises(UserError, match="ALL_PROXY") as raised:
+        Connection("http://teacher.invalid/v1", Server())
+    assert "secret" not in "".join(traceback.format_exception(raised.value))
+    with pytest.raises(UserError, match="not a valid URL"):
+        Connection("http://127.0.0.256/v1", Server())
