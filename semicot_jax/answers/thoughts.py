@@ -56,7 +56,7 @@ def find_thought(chain: str) -> Thought | None:
         return Thought(parts.reasoning, re.sub(r" {7,}", " ", parts.visible).strip())
     if CLOSE in text:
         reasoning, _, reply = text.rpartition(CLOSE)
-        return Thought(_without_tags(reasoning), reply.strip())
+        return Thought(_without_tags(reasoning), reply.partition(OPEN)[0].strip())
     return Thought(_without_tags(text), None) if OPEN in text else None
 
 
@@ -91,16 +91,15 @@ def with_cut_thoughts_marked(sampled: Sampled) -> tuple[Chain, ...]:
     """Returns a question's chains, with `<think>` before those that were cut off in a thought.
 
     One chain that only closes a thought shows that the prompt opened it for all of them. An early
-    stop has judged the chains one by one, so they then stay as they are.
+    stop has judged the chains one by one, so they then stay as they are. A chain that ends at a new
+    question is not cut off, since that is how a model ends a chain in plain text.
     """
     chains = sampled.chains
-    is_cut = [chain.finish_reason in ("length", "new_question") for chain in chains]
-    if sampled.early_stop or not any(is_cut):
+    if sampled.early_stop or not any(chain.truncated for chain in chains):
         return chains
     if all(with_opening_tag(chain.text) == chain.text for chain in chains):
         return chains
-    pairs = zip(chains, is_cut, strict=True)
-    return tuple(marked_if_unclosed(chain, True) if cut else chain for chain, cut in pairs)
+    return tuple(marked_if_unclosed(each, True) if each.truncated else each for each in chains)
 
 
 def as_thought(example: Question, task: Task, is_cut: bool = False) -> Thought:
@@ -111,6 +110,8 @@ def as_thought(example: Question, task: Task, is_cut: bool = False) -> Thought:
     """
     chain, answer = (example.chain or "").strip(), example.answer
     if thought := find_thought(chain):
+        if answer and not (thought.reply or is_cut):  # a labeled example that ends in its thought
+            return Thought(thought.reasoning, task.end_with_answer("", answer))
         return thought
     if is_cut:
         return Thought(chain, None)

@@ -4,6 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterator, Sequence
 
+from semicot_jax.answers.thoughts import CLOSE
 from semicot_jax.answers.votes import Audit, read_vote
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling import hints
@@ -107,7 +108,7 @@ class Writer:
         right = [chain for chain, answer in answered if task.is_right(answer, gold)]
         for chain in sorted(right, key=lambda chain: -statistics.fmean(chain.logprobs or [0])):
             if not self._rationalizes:
-                yield task.end_with_answer(chain.text.partition(task.cue)[0].strip(), gold)
+                yield task.end_with_answer(self._before_cue(chain.text).strip(), gold)
                 continue
             before_cue = chain.text.rpartition(task.cue)[0] if chain.followed_up else ""
             body = task.own_part(before_cue or chain.text, question.without_gold()).strip()
@@ -116,6 +117,12 @@ class Writer:
             text = next(filter(reads_right, endings), None)
             if text and not self._is_borrowed(text, gold, precedents):
                 yield text
+
+    def _before_cue(self, text: str) -> str:
+        """Returns a chain up to the first cue of its reply. A thought may have the same words."""
+        is_stored = self._teacher.settings.model.thinking == "legacy"  # its prompts must stay
+        thought, tag, reply = ("", "", text) if is_stored else text.rpartition(CLOSE)
+        return thought + tag + reply.partition(self._task.cue)[0]
 
     def _is_borrowed(self, text: str, gold: str, precedents: _Precedents) -> bool:
         """Returns whether a chain's reasoning, word for word, has only led to other answers."""

@@ -45,7 +45,8 @@ class PromptRecord:
         del fields[_THINKING]
         if chat and tokenizer.mode != "legacy":
             thinks = tokenizer.thinking(chat).thinks
-            fields |= {} if thinks is None else {_THINKING: "on" if thinks else "off"}
+            if thinks or (thinks is False and OPEN not in settings.task.answer_format):
+                fields[_THINKING] = "on" if thinks else "off"  # `off` would refuse such a format
         prompt = task.prompt(_QUESTION, (), chat=chat, instruct=False)
         record = {
             "fields": fields,

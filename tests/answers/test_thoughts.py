@@ -20,6 +20,7 @@ from semicot_jax.settings import TaskFields
         ("<think>Why.</think> Or? </think>4", ("Why. Or?", "4")),
         ("<think>\n\n</think>\n\n4", ("", "4")),
         ("<think>Why", ("Why", None)),
+        ("<think>Why.</think>4<think>Or", ("Why.", "4")),
         ("It is 4.<think>Why.</think>", ("Why.", "It is 4.")),
     ],
 )
@@ -34,6 +35,7 @@ def test_a_thought_is_found(chain, thought):
         ("", "Bo has 2. So 2 + 2 = 4\nThe answer is 4.", ("Bo has 2. So 2 + 2 = 4", None)),
         ("", "So \\boxed{4}.\nGood luck!", ("So \\boxed{4}.\nGood luck!", None)),
         ("", "The answer is 4.", ("", None)),
+        ("", "<think>Add. The answer is 4.", ("Add. The answer is 4.", None)),
         ("SUM: {answer}", "Add. Then check.\nSUM: 4", ("Add. Then check.", "SUM: 4")),
         ("WHY: ...\nSUM: {answer}", "WHY: Add.\nSUM: 4", ("", "WHY: Add.\nSUM: 4")),
         ('{"why": "...", "sum": {answer}}', *['{"why": "Add.", "sum": 4}'] * 2),
@@ -63,10 +65,12 @@ def test_a_selected_chain_has_one_opening_tag():
 
 
 def test_a_chain_that_only_closes_its_thought_shows_that_a_cut_one_was_still_thinking():
-    def answers(finished):
-        chains = Chain(finished, "stop"), Chain("The answer is 7.\nIf we add the", "length")
+    def answers(finished, other="The answer is 7.\nIf we add the", ending="length"):
+        chains = Chain(finished, "stop"), Chain(other, ending)
         pool = [Sampled(Question(1, "How many?"), chains)]
         return next(iter(decide(pool, TASKS["number"], PLAIN_VOTE))).answers
 
     assert list(answers("So.</think>The answer is 4.")) == ["4", None]
     assert list(answers("So. The answer is 4.")) == ["4", "7"]
+    stray = answers("So.</think>The answer is 4.", "The answer is 7.", "new_question")
+    assert list(stray) == ["4", "7"]

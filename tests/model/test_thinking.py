@@ -15,6 +15,7 @@ from semicot_jax.evaluation.demonstrations import can_never_fit, that_fit
 from semicot_jax.generation.generator import load_teacher
 from semicot_jax.labeling.demonstrations import Candidate
 from semicot_jax.labeling.entailment import judge_of
+from semicot_jax.labeling.writer import Writer
 from semicot_jax.methods import PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.model.recorded_prompt import RECORD, PromptRecord, with_recorded_prompt
@@ -138,6 +139,29 @@ def test_an_earlier_export_of_qwen3_keeps_its_thinking_off(model, tmp_path):
     for mode, wanted in (("auto", "off"), ("legacy", "legacy")):
         settings = config.changed(Settings(), {"model.name": tmp_path, "model.thinking": mode})
         assert with_recorded_prompt(settings).model.thinking == wanted
+
+
+def test_an_export_without_thinking_whose_format_has_a_thought_can_be_used(model, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    for folder in (first, second):
+        folder.mkdir()
+    exported(model("qwen3", "off"), first)
+    answer_format = "<think>...</think><answer>{answer}</answer>"
+    student = model("qwen3", "auto", model__name=str(first), task__answer_format=answer_format)
+    exported(student, second)
+    later = with_recorded_prompt(config.changed(Settings(), {"model.name": second}))
+    assert load_teacher(later, load_task(later), None).template() == student.template()
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_written_example_keeps_a_thought_that_has_the_words_of_the_cue(model, mode, monkeypatch):
+    teacher = model("deepseek_r1_distill", mode, demonstrations__rationalize=False)
+    chain = Chain(THOUGHT.replace(WHY, f"6 * 8.{teacher.task.cue} 48."), "stop")
+    monkeypatch.setattr(
+        type(teacher), "generate", lambda *_, **__: [Sampled(worked(None), (chain,))]
+    )
+    [example] = Writer(teacher).write([worked(None)], [])
+    assert example.chain == (chain.text if mode == "auto" else f"<think>\n6 * 8.\n{REPLY}")
 
 
 def test_a_short_limit_turns_a_switch_off_or_else_warns(model, capsys):
