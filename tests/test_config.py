@@ -122,7 +122,7 @@ def test_a_reference_follows_the_overrides(derived, overrides, every):
 
 def test_a_reference_follows_a_sweeps_grid(derived):
     every = trials(config.load(derived, {"sweep.grid.train.steps": "40,80"}))
-    assert [trial.settings().train.checkpoint_every for trial in every] == [10, 20]
+    assert [trial.configured().train.checkpoint_every for trial in every] == [10, 20]
 
 
 @pytest.mark.parametrize(

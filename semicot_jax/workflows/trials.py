@@ -32,11 +32,15 @@ class Trial:
         name = ",".join(f"{field}={value}" for field, value in parts)
         return name if _PLAIN_NAME.fullmatch(name) else f"{fingerprint(name)},seed={self.seed}"
 
-    def settings(self) -> Settings:
-        """Returns the trial's settings, or raises a `UserError` if its values contradict."""
+    def configured(self) -> Settings:
+        """Returns what the config sets, or raises a `UserError` if the values contradict."""
         config = overridden(self.config, {**self.point, "seed": self.seed})
         config.sweep = dataclasses.asdict(Sweep())
-        settings = with_recorded_prompt(freeze(config), self.point, self.name)
+        return freeze(config)
+
+    def settings(self) -> Settings:
+        """Returns the settings that the trial runs with. It reads the teacher's recorded prompt."""
+        settings = with_recorded_prompt(self.configured(), self.point, self.name)
         if settings.sampling.early_stop != "auto":
             return settings
         # Another trial may well accept what this one rejects.

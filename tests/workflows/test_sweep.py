@@ -89,7 +89,9 @@ def test_an_index_runs_one_trial_and_changed_data_runs_it_again(tmp_path, capsys
 @pytest.mark.parametrize("name", [name for name in shipped_configs() if name.startswith("sweeps/")])
 def test_every_trial_of_a_shipped_sweep_is_valid_and_its_own(name):
     every = trials(load(name))
-    assert len({trial.settings() for trial in every}) == len({t.name for t in every}) == len(every)
+    assert (
+        len({trial.configured() for trial in every}) == len({t.name for t in every}) == len(every)
+    )
     assert len({trial.seed for trial in every}) >= 3
 
 
