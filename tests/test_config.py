@@ -60,7 +60,8 @@ def test_overrides_take_the_fields_type():
     ],
 )
 def test_a_mistake_fails_before_any_work(arguments, message, tmp_path, capsys):
-    assert main(["--config=quickstart", f"--workdir={tmp_path / 'run'}", *arguments]) == 2
+    offline = f"--config.model.name={tmp_path}"
+    assert main(["--config=quickstart", f"--workdir={tmp_path / 'run'}", offline, *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
 

@@ -133,9 +133,10 @@ def test_trials_share_pools_and_controls(preview, grid, pools, students, control
 
 
 @pytest.mark.parametrize("has_reference", [False, True])
-def test_trials_have_the_settings_of_the_sweep(has_reference):
+def test_trials_have_the_settings_of_the_sweep(has_reference, tmp_path):
     grid = {"train.steps": "8,16", "sampling.early_stop": "auto,esc", "data.difficulty": "1,2"}
     loaded = config.load("quickstart", {f"sweep.grid.{name}": grid[name] for name in grid})
+    loaded.model.name = str(tmp_path)  # a hub model would be asked for its recorded prompt
     if has_reference:
         loaded.train.checkpoint_every = loaded.train.get_ref("steps") // 4
     planned = {trial.name: trial.settings() for trial in planned_trials(loaded)[0]}
