@@ -80,11 +80,11 @@ from semicot_jax.workflows.run import run
 
 sample, phase = Sampler.sample, "apart"
 
-def noted(self, request, questions, *begun):
+def noted(self, request, questions, *begun, **keywords):
     shape = self.plan(request, questions)[1] if questions else None
     work = (phase, self.decoder.mesh.size, request.sampling.max_new_tokens, shape)
     print("host", jax.process_index(), "samples", *work, flush=True)
-    return sample(self, request, questions, *begun)
+    return sample(self, request, questions, *begun, **keywords)
 
 Sampler.sample = noted
 values, fields = parse_flags(sys.argv[1:])
