@@ -20,6 +20,7 @@ from jaxtyping import Array, Bool, Float, Int
 from semicot_jax.model import delta_rule
 from semicot_jax.model.architecture import Architecture, LayerKind
 from semicot_jax.model.attention import KV
+from semicot_jax.model.bits import all_but_weights, as_bits, from_bits
 from semicot_jax.model.decoder_layer import Layer
 from semicot_jax.model.experts import USAGE, Usage
 from semicot_jax.model.kernels import Kernels, masked
@@ -34,7 +35,8 @@ from semicot_jax.runtime.mesh import BATCH, constrain
 def rotation(positions: Int[Array, "B L"], frequencies: Any) -> Rotation:
     """Returns the cosines and sines of the rotary position embedding at `positions`."""
     angles = positions[..., None] * jnp.asarray(frequencies, jnp.float32)
-    return jnp.cos(angles), jnp.sin(angles)
+    # Without the barrier, XLA computes them again for every head.
+    return jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))
 
 
 def as_cache(keys: Float[Array, "B L N H"], values: Float[Array, "B L N H"]) -> KV:
@@ -49,7 +51,7 @@ class Decoder:
     Attributes:
         arch: The model's sizes and features.
         mesh: The devices that it runs on.
-        dtype: The type of the activations and of the KV cache.
+        dtype: The type of the weights, and of the factors of their products.
         platform: The platform whose layouts and sizes it uses. By default, it is that of the mesh.
         kernels: Which steps use fused attention.
     """
@@ -67,6 +69,16 @@ class Decoder:
     def cache_heads(self) -> int:
         """The number of heads in the KV cache on this mesh."""
         return self.arch.cache_heads(self.mesh.shape["model"])
+
+    @property
+    def activation_dtype(self) -> str:
+        """The type of the activations and of the KV cache."""
+        return "float32" if self.platform.float32_activations else self.dtype
+
+    @property
+    def moves_bits(self) -> bool:
+        """Whether bfloat16 weights are sliced as integers, which XLA:CPU does not convert."""
+        return self.dtype != self.activation_dtype
 
     @property
     def head(self) -> str:
@@ -100,7 +112,9 @@ class Decoder:
         return weights
 
     def embed(self, weights: Weights, tokens: Int[Array, "B L"]) -> Float[Array, "B L D"]:
-        x = weights["embed_tokens"]["weight"][tokens].astype(self.dtype)
+        table = weights["embed_tokens"]["weight"]
+        x = from_bits((as_bits(table) if self.moves_bits else table)[tokens])
+        x = x.astype(self.activation_dtype)
         return (
             x * jnp.asarray(self.arch.width**0.5, self.dtype) if self.arch.scaled_embeddings else x
         )
@@ -184,6 +198,7 @@ class Decoder:
         arch, kinds = self.arch, period(self.arch.kinds)
 
         def run_layer(place: int, x: Array, own: Weights, inputs: Any) -> tuple[Array, Any]:
+            own = from_bits(own)
             # Sliced outside of this function, all the weights would be copied for the gradient.
             params = unstack_layers({"layers": own}, kinds)["layers"][place] if kinds[1:] else own
             kind, (window, frequencies, key) = kinds[place], (array[place] for array in inputs)
@@ -203,13 +218,19 @@ class Decoder:
             )
             return x, left[USAGE]["mlp"]["router"] if kind.sparse else None
 
-        # Without `prevent_cse`, a period's layers could all be recomputed before any is used.
-        recomputed = jax.checkpoint(run_layer, prevent_cse=len(kinds) > 1, static_argnums=(0,))
+        run: Any = run_layer
+        if remat:
+            # Without `prevent_cse`, a period's layers could all be recomputed before any is used.
+            run = jax.checkpoint(run, prevent_cse=len(kinds) > 1, static_argnums=(0,))
+        elif self.moves_bits:
+            run = jax.checkpoint(
+                run, prevent_cse=False, static_argnums=(0,), policy=all_but_weights
+            )
 
         def run_period(x: Array, each: tuple[Weights, Any]) -> tuple[Array, list[Usage]]:
             usages = []
             for place, kind in enumerate(kinds):
-                x, usage = (recomputed if remat else run_layer)(place, x, *each)
+                x, usage = run(place, x, *each)
                 usages += [usage] * kind.sparse
             return x, usages
 
@@ -217,6 +238,7 @@ class Decoder:
         inputs = jnp.array(arch.windows), jnp.array(arch.rope_frequencies), keys
         periods = arch.num_layers // len(kinds)
         stacks = in_periods(weights["layers"], periods) if kinds[1:] else weights["layers"]
+        stacks = as_bits(stacks) if self.moves_bits else stacks
         x, usages = jax.lax.scan(run_period, embeddings, (stacks, in_periods(inputs, periods)))
         return x, jax.tree.map(lambda *x: jnp.concatenate(x).sum(0), *usages) if usages else None
 

@@ -18,8 +18,16 @@ _barrier = jax.lax.optimization_barrier
 def multiply(
     x: Float[Array, "*B I"], matrix: Float[Array, "O I"], platform: Platform, dtype: Any = None
 ) -> Float[Array, "*B O"]:
-    """Returns x Wᵀ, where W is `matrix`."""
-    matrix, flat = matrix.astype(x.dtype), x.reshape(-1, x.shape[-1])
+    """Returns x Wᵀ, where W is `matrix`.
+
+    With `platform.float32_activations`, a bfloat16 matrix multiplies x rounded to bfloat16.
+    """
+    flat = x.reshape(-1, x.shape[-1])
+    if platform.float32_activations and matrix.dtype == jnp.bfloat16:
+        # If x had further axes, XLA:CPU would make a transposed copy of the matrix.
+        y = product(flat, matrix, platform, transposed=True, dtype=dtype or x.dtype)
+        return y.reshape(*x.shape[:-1], -1)
+    matrix = matrix.astype(x.dtype)
     if len(flat) <= platform.few_tokens:
         y = _barrier(jnp.dot(matrix, _barrier(flat.T), preferred_element_type=dtype)).T
         return y.reshape(*x.shape[:-1], -1)
@@ -43,7 +51,7 @@ def product(
 def _dot(x: Array, y: Array, transposed: bool, dtype: Any) -> Array:
     batch = tuple(range(y.ndim - 2))
     axes = ((x.ndim - 1,), (y.ndim - 2 + transposed,)), (batch, batch)
-    return jax.lax.dot_general(x, y, axes, preferred_element_type=dtype)
+    return jax.lax.dot_general(x.astype(y.dtype), y, axes, preferred_element_type=dtype)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
@@ -63,7 +71,7 @@ def _backward(
     pair = [
         jax.lax.collapse(each, y.ndim - 2, -1) for each in ((out, x) if transposed else (x, out))
     ]
-    return _dot(out, y, not transposed, None), _transposed_product(*pair)
+    return _dot(out, y, not transposed, x.dtype), _transposed_product(*pair).astype(y.dtype)
 
 
 def _transposed_product(a: Float[Array, "*B M I"], b: Float[Array, "*B M J"]) -> Array:

@@ -20,6 +20,7 @@ from semicot_jax.model.attention import KV, attend, join, prefix_mask, visible
 from semicot_jax.model.kernels import masked
 from semicot_jax.runtime.platforms import Platform
 
+COMMON = 2**31 - 1  # the segment of tokens with which all sequences of their row begin
 _STRIPES = 4  # the number of stripes that a row's whole blocks are divided into, at most
 _FUSED_BLOCK = 1024  # the most queries that a fused kernel takes at once
 
@@ -29,7 +30,7 @@ class Mask(NamedTuple):
 
     Attributes:
         positions: Each token's position in its sequence, or -1 for padding.
-        segments: Which of the row's packed sequences each token belongs to.
+        segments: Which of the row's packed sequences each token belongs to, or `COMMON`.
         shared: How many tokens of the prefix come before the token's segment.
         window: The layer's attention window, in tokens.
     """
@@ -45,7 +46,8 @@ class Mask(NamedTuple):
             jax.lax.dynamic_slice_in_dim(each, start, size, axis=1) for each in self[:3]
         )
         own = visible(positions, self.positions[:, :end], self.window)
-        own &= segments[:, :, None] == self.segments[:, None, :end]
+        seen = self.segments[:, None, :end]
+        own &= (segments[:, :, None] == seen) | (seen == COMMON)
         return jnp.concatenate([prefix_mask(positions, shared, prefix, self.window), own], -1)
 
 

@@ -42,6 +42,8 @@ class Platform:
         smallest_tile: The fewest rows that one expert of a mixture multiplies at once.
         slow_loops: Whether a turn of a loop costs more than a small product, so that the experts'
             first rows should be multiplied all together.
+        float32_activations: Whether `model.dtype=bfloat16` applies only to the weights and their
+            products. XLA:CPU converts a whole bfloat16 array to float32 for any other operation.
     """
 
     name: str
@@ -63,6 +65,7 @@ class Platform:
     copies_transposes: bool = False
     smallest_tile: int = 8
     slow_loops: bool = True
+    float32_activations: bool = False
 
 
 CPU = Platform(
@@ -83,6 +86,7 @@ CPU = Platform(
     search_bits=1,
     copies_transposes=True,
     slow_loops=False,
+    float32_activations=True,
 )
 GPU = Platform(
     name="gpu",

@@ -28,7 +28,13 @@ _USUAL_SHARE, _LEAST_SHARE = 1 / 4, 1 / 8
 def token_bytes(decoder: Decoder) -> int:
     """Returns the bytes of one token's keys and values on one device."""
     arch, heads = decoder.arch, decoder.cache_heads // decoder.mesh.shape["model"]
-    return 2 * arch.attention_layers * heads * arch.head_size * np.dtype(decoder.dtype).itemsize
+    return (
+        2
+        * arch.attention_layers
+        * heads
+        * arch.head_size
+        * np.dtype(decoder.activation_dtype).itemsize
+    )
 
 
 @functools.cache
@@ -70,7 +76,7 @@ def _layer_bytes(decoder: Decoder, tokens: int, scores: int) -> int:
 
     The attention holds `scores` scores per head, and their softmax weights.
     """
-    arch, size = decoder.arch, np.dtype(decoder.dtype).itemsize
+    arch, size = decoder.arch, np.dtype(decoder.activation_dtype).itemsize
     attention = arch.num_heads * scores * (FLOAT32_BYTES + size)
     split = max(attention, 2 * tokens * arch.mlp_width * size) // decoder.mesh.shape["model"]
     # Each of a token's choices of an expert has its own input, hidden values and output.

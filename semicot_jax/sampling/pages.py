@@ -26,7 +26,7 @@ NO_OWNER = -1
 def abstract_layers(decoder: Decoder, shape: tuple[int, ...], *spec: Any) -> list[KV]:
     """Returns each attention layer's abstract keys and values, with this shape and partition."""
     sharding = NamedSharding(decoder.mesh, PartitionSpec(*spec))
-    array: Any = jax.ShapeDtypeStruct(shape, decoder.dtype, sharding=sharding)
+    array: Any = jax.ShapeDtypeStruct(shape, decoder.activation_dtype, sharding=sharding)
     return [KV(array, array)] * decoder.arch.attention_layers
 
 

@@ -37,7 +37,7 @@ def abstract_states(decoder: Decoder, count: int) -> list[State]:
     size = num_replicas(decoder.mesh) * count
     state = jax.tree.map(
         lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
-        jax.eval_shape(lambda: delta_rule.empty_state(rule, decoder.dtype, size)),
+        jax.eval_shape(lambda: delta_rule.empty_state(rule, decoder.activation_dtype, size)),
         shardings(decoder),
     )
     return [state] * decoder.arch.recurrent_layers
