@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from semicot_jax.model.sequences import COMMON
 from semicot_jax.training.examples import Example
 
 ExampleGroup = tuple[Example, ...]  # chains that a loss compares, and that therefore share a row
@@ -62,7 +63,8 @@ class Microbatches(NamedTuple):
         targets: The next token (int32) at each position.
         positions: Each token's position (int32) within its example.
         segments: The number (int32), from 1, of each token's example, or 0 at padding. A token
-            attends only within its segment.
+            attends only within its segment. Under the default loss alone, a row may hold once the
+            tokens with which all its examples begin. They have the segment `COMMON`, which all see.
         weights: Each target's weight (float32) in the step's loss, or 0 at prompts and padding. The
             weights are normalized over the step, so the microbatches' losses simply add up.
         notes: The `TokenAnnotations`, or None unless `Loss.reads_notes` is set.
@@ -195,8 +197,19 @@ def empty(shape: tuple[int, ...], with_notes: bool) -> Microbatches:
     return batch._replace(notes=TokenAnnotations(*notes)) if with_notes else batch
 
 
+def common_start(groups: Sequence[WeightedGroup]) -> int:
+    """Returns the number of tokens with which all prompts begin, such as a system prompt's.
+
+    A prompt's last token never counts, because it predicts the first token of its own chain.
+    """
+    examples = [example for each in groups for example in each.group]
+    most = min(example.prompt_length for example in examples) - 1
+    starts = np.stack([example.tokens[:most] for example in examples])
+    return int(np.cumprod((starts == starts[0]).all(0)).sum())
+
+
 def pack(
-    groups: Sequence[WeightedGroup], shapes: Sequence[tuple[int, int]]
+    groups: Sequence[WeightedGroup], shapes: Sequence[tuple[int, int]], common: int = 0
 ) -> list[tuple[Microbatches, int]]:
     """Packs groups into rows, the longest first, each in the first row that has room.
 
@@ -206,6 +219,8 @@ def pack(
     Args:
         groups: The groups of one step.
         shapes: The rows and the tokens per row of each kind of microbatch, the shortest rows first.
+        common: The number of first tokens that a row holds only once, at most `common_start`.
+            Examples with notes allow none.
 
     Returns:
         For each shape, microbatches [M, rows, length] and how many of the M are in use. M allows
@@ -215,29 +230,37 @@ def pack(
     waiting = dict(enumerate(sorted(groups, key=lambda each: -_span(each.group)), 1))
     for (_, shorter), (rows, length) in reversed([*itertools.pairwise([(0, 0), *shapes])]):
         most = -(-len(groups) // rows) * rows
-        batch, filled, begun = empty((most, length), with_notes), np.zeros(most, int), 0
+        batch, filled, begun = empty((most, length), with_notes), np.full(most, common), 0
         for number, each in [*waiting.items()]:
-            row = int(np.flatnonzero(filled + _span(each.group) <= length)[0])
-            if row >= begun * rows and _span(each.group) <= shorter:
+            own = _span(each.group) - common * len(each.group)
+            row = int(np.flatnonzero(filled + own <= length)[0])
+            if row >= begun * rows and common + own <= shorter:
                 continue
             begun = max(begun, row // rows + 1)
             for example in waiting.pop(number).group:
-                filled[row] += example.span
+                filled[row] += example.span - common
                 # Both views of an example end at the same position, so their chains line up.
                 line = jax.tree.map(operator.itemgetter((row, slice(filled[row]))), batch)
-                _place(line, example, each, next(segments), number)
+                _place(line, example, each, next(segments), number, common)
         shaped = jax.tree.map(operator.methodcaller("reshape", -1, rows, length), batch)
         packed.append((shaped, begun))
     return packed[::-1]
 
 
 def _place(
-    line: Microbatches, example: Example, owner: WeightedGroup, segment: int, group: int
+    line: Microbatches,
+    example: Example,
+    owner: WeightedGroup,
+    segment: int,
+    group: int,
+    common: int,
 ) -> None:
     """Writes an example at the end of `line`, which is a view of the start of a row."""
     size, chain = len(example.tokens) - 1, slice(-example.learned, None)
-    line.tokens[-size:], line.targets[-size:] = example.tokens[:-1], example.tokens[1:]
-    line.positions[-size:], line.segments[-size:] = np.arange(size), segment
+    places = np.r_[:common, common - size : 0]
+    line.tokens[places], line.targets[places] = example.tokens[:-1], example.tokens[1:]
+    line.positions[places], line.segments[places] = np.arange(size), segment
+    line.segments[:common] = COMMON
     line.weights[chain] = owner.weight * example.weight
     if own := example.notes:
         notes, weak = line.notes, [*own.weak_prompt, *example.tokens[example.prompt_length : -1]]

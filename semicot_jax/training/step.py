@@ -65,6 +65,13 @@ class Trainer:
         return experts if experts and experts.loss_weight and not self.train.lora_rank else None
 
     @property
+    def shares_start(self) -> bool:
+        """Whether a row can hold the start of its prompts once, with no change in the gradient."""
+        is_per_example = self.train.dropout or self.method.noise or self.balanced
+        has_state = self.decoder.arch.recurrent_layers
+        return self.loss is cross_entropy and not (is_per_example or has_state)
+
+    @property
     def learning_rate(self) -> optax.Schedule:
         """The schedule: a linear warmup, and then a cosine decay to a tenth of the peak."""
         peak, steps = self.train.learning_rate, self.train.steps
