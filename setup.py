@@ -15,7 +15,7 @@ setup(
     packages=[*find_packages(include=["semicot_jax*"]), "semicot_jax.configs"],
     package_data={
         "semicot_jax": ["py.typed"],
-        "semicot_jax.configs": ["sweeps/*.py"],
+        "semicot_jax.configs": ["studies/*.py", "sweeps/*.py"],
         "semicot_jax.report": ["templates/*"],
     },
     package_dir={"semicot_jax.configs": "configs"},

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from semicot_jax.config import default_config
 
 _MATH = "hf:nlile/hendrycks-MATH-benchmark"
+STUDY_TEST_QUESTIONS = 180
 
 
 def benchmark_config(name: str, answer_type: str) -> ConfigDict:
@@ -21,6 +22,23 @@ def benchmark_config(name: str, answer_type: str) -> ConfigDict:
     config.data.source, config.data.answer_type, config.data.num_labeled = name, answer_type, 8
     # Entropies are comparable between teachers only if their chains are sampled alike.
     config.sampling.update(temperature=0.7, top_k=0, top_p=1.0, min_p=0.0, presence_penalty=0.0)
+    return config
+
+
+def study_config(name: str) -> ConfigDict:
+    """Returns one seed of a study of SmolLM2-360M on a benchmark, sized for two CPU cores.
+
+    All seeds have the same test questions. The threshold, steps and learning rate are the defaults.
+
+    Args:
+        name: A benchmark of arithmetic word problems, as `data.source` names it.
+    """
+    config = benchmark_config(name, "number")
+    config.model.update(name="HuggingFaceTB/SmolLM2-360M-Instruct", dtype="bfloat16")
+    config.data.update(num_unlabeled=320, num_test=STUDY_TEST_QUESTIONS, test_seed=0)
+    config.sampling.update(max_new_tokens=96, batch_size=128, early_stop="lossless")
+    config.evaluation.arms = ("few_shot",)
+    config.train.update(batch_size=16, remat=False, microbatch_tokens=384)
     return config
 
 

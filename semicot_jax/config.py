@@ -99,7 +99,7 @@ def shipped_configs() -> dict[str, Path]:
     """Returns the file of each config that comes with the package, by its name."""
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    paths = [*sorted(folder.glob("[!_]*.py")), *sorted(folder.glob("sweeps/[!_]*.py"))]
+    paths = [*sorted(folder.glob("[!_]*.py")), *sorted(folder.glob("[!_]*/[!_]*.py"))]
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 

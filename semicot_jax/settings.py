@@ -197,6 +197,10 @@ class Data:
             those that demonstrations and validation do not need.
         num_unlabeled: The number of unlabeled questions to use. None uses all.
         num_test: The number of test questions to use. None uses all.
+        split: With `templates`, no other split has a question of a test question's template, such
+            as the same story with other numbers. With `random`, only exact copies are kept apart.
+        test_seed: The seed that chooses the test questions, so that runs with different values of
+            `seed` share them. None uses `seed`.
     """
 
     source: Literal["generated", "files", Published] = "files"
@@ -218,6 +222,8 @@ class Data:
     num_calibration: int | None = field(None, NOT_NEGATIVE)
     num_unlabeled: int | None = field(None, POSITIVE)
     num_test: int | None = field(None, NOT_NEGATIVE)
+    split: Literal["random", "templates"] = "random"
+    test_seed: int | None = field(None, NOT_NEGATIVE)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,14 @@ from semicot_jax.data.formats.unread_choices import require_options
 from semicot_jax.data.other_workdir import OtherWorkdir
 from semicot_jax.data.retrieval import retrieve
 from semicot_jax.data.selected import Selected, as_copies, read_selected
-from semicot_jax.data.splits import Sizes, Splits, normalized, split_benchmark, split_files
+from semicot_jax.data.splits import (
+    HeldOutTest,
+    Sizes,
+    Splits,
+    normalized,
+    split_benchmark,
+    split_files,
+)
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question, Sampled
 from semicot_jax.settings import Data, Settings
@@ -120,9 +127,10 @@ def load_splits(
     `pool` holds the questions of `data.chains`, which take the place of `data.unlabeled`.
     """
     sizes = Sizes(data.num_labeled, data.num_validation, data.num_unlabeled, data.num_test)
+    choice = HeldOutTest(data.test_seed, by_template=data.split == "templates")
     files = [name for name in ("labeled", "unlabeled", "test", "chains") if getattr(data, name)]
     if data.source == "files":
-        splits = _from_files(data, pool, sizes, seed, needs_pool)
+        splits = _from_files(data, pool, sizes, seed, choice, needs_pool)
     elif files:
         raise UserError(
             f"data.{files[0]} is set, but {data.source} ignores it. Use --config custom, "
@@ -133,7 +141,8 @@ def load_splits(
         splits = _generated(data, task, seed)
     else:
         _require_task(data, benchmarks.ANSWER_TYPES[data.source])
-        splits = split_benchmark(*benchmarks.read_benchmark(data.source, data.path), sizes, seed)
+        published = benchmarks.read_benchmark(data.source, data.path)
+        splits = split_benchmark(*published, sizes, seed, choice)
     if needs_pool and not splits.unlabeled:
         raise UserError(" ".join(["No unlabeled question is left.", *splits.notes]))
     for name in _SPLITS:
@@ -152,7 +161,12 @@ def _require_task(data: Data, name: str) -> None:
 
 
 def _from_files(
-    data: Data, pool: Sequence[Question], sizes: Sizes, seed: int, needs_pool: bool
+    data: Data,
+    pool: Sequence[Question],
+    sizes: Sizes,
+    seed: int,
+    choice: HeldOutTest,
+    needs_pool: bool,
 ) -> Splits:
     if bool(data.unlabeled) == bool(data.chains) and (needs_pool or data.chains):
         raise UserError(
@@ -163,17 +177,20 @@ def _from_files(
     # Where another file must have answers, a misspelt name of their column shows there.
     unlabeled = _read(data.unlabeled, data, ("chain", "answer")[: 1 + bool(labeled or data.test)])
     test = _read(data.test, data, ("chain",))
-    return split_files(labeled, list(pool or unlabeled), test, sizes, seed)
+    return split_files(labeled, list(pool or unlabeled), test, sizes, seed, choice)
 
 
 def _generated(data: Data, task: Task, seed: int) -> Splits:
     sizes = {name: getattr(data, f"num_{name}") for name in _SPLITS}
     if missing := [name for name, size in sizes.items() if size is None]:
         raise UserError(f"Generated questions have no end: set data.num_{missing[0]}.")
+    if data.split == "templates":
+        raise UserError("Generated questions all share a few templates. Use data.split=random.")
     parts: dict[str, tuple[Question, ...]] = {}
     taken: set[str] = set()
     for name in ("test", "labeled", "validation", "unlabeled"):
-        made = generated.generate(sizes[name] + len(taken), data.difficulty, f"{name}-{seed}")
+        own = data.test_seed if name == "test" and data.test_seed is not None else seed
+        made = generated.generate(sizes[name] + len(taken), data.difficulty, f"{name}-{own}")
         parts[name] = tuple(q for q in made if q.text not in taken)[: sizes[name]]
         taken.update(question.text for question in parts[name])
     if task.name == "choice":

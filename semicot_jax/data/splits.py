@@ -4,12 +4,14 @@ A hash of the seed and of a question's text decides its place. So gold answers c
 splits, and a larger split contains the smaller one.
 """
 
+import collections
 import dataclasses
 import hashlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
+from semicot_jax.data.contamination import templates
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
 
@@ -27,6 +29,19 @@ class Sizes:
     validation: int
     unlabeled: int | None
     test: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOutTest:
+    """How the test questions are set aside.
+
+    Attributes:
+        seed: The seed that chooses them. None uses that of the other splits.
+        by_template: Whether their templates are kept out of the other splits.
+    """
+
+    seed: int | None = None
+    by_template: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,19 +66,29 @@ class Splits:
 
 
 def split_benchmark(
-    pool: Sequence[Question], test: Sequence[Question] | None, sizes: Sizes, seed: int
+    pool: Sequence[Question],
+    test: Sequence[Question] | None,
+    sizes: Sizes,
+    seed: int,
+    choice: HeldOutTest = HeldOutTest(),
 ) -> Splits:
     """Splits a benchmark's questions. If `test` is None, `pool` supplies the test split too."""
     if sizes.labeled is None and sizes.unlabeled is None:
         raise UserError("One pool serves both: set data.num_labeled or data.num_unlabeled.")
     notes: list[str] = []
     tests = _distinct(test or (), "test", (), notes)
-    left = _shuffled(_distinct(pool, "pool", tests, notes), seed)
+    rest = _distinct(pool, "pool", tests, notes)
+    test_seed = seed if choice.seed is None else choice.seed
     if test is None:
-        count = round(TEST_SHARE * len(left)) if sizes.test is None else sizes.test
-        chosen, left = left[:count], left[count:]
+        count = round(TEST_SHARE * len(rest)) if sizes.test is None else sizes.test
+        order = _shuffled(rest, test_seed)
+        chosen = (_whole_templates(rest, count, test_seed) if choice.by_template else order)[:count]
     else:
-        chosen = _sample(tests, sizes.test, seed)
+        chosen = _sample(tests, sizes.test, test_seed)
+    taken = set(map(id, chosen))
+    left = [question for question in _shuffled(rest, seed) if id(question) not in taken]
+    if choice.by_template:
+        [left] = _of_other_templates(chosen, notes, left)
     # The labeled questions come from the far end, so that their number moves no other split.
     others = sizes.validation + (sizes.unlabeled or 0)
     cut = min(others, len(left)) if sizes.labeled is None else max(0, len(left) - sizes.labeled)
@@ -79,6 +104,7 @@ def split_files(
     test: Sequence[Question],
     sizes: Sizes,
     seed: int,
+    choice: HeldOutTest = HeldOutTest(),
 ) -> Splits:
     """Splits a user's files. Unlabeled and test questions keep their order."""
     for question in labeled:
@@ -89,6 +115,10 @@ def split_files(
             )
     notes: list[str] = []
     tests = _distinct(test, "test", (), notes)
+    chosen = _sample(tests, sizes.test, seed if choice.seed is None else choice.seed)
+    removed = sum(normalized(question) in tests for question in (*labeled, *unlabeled))
+    if choice.by_template:
+        labeled, unlabeled = _of_other_templates(chosen, notes, labeled, unlabeled)
     candidates = _shuffled(_distinct(_chains_first(labeled), "labeled", tests, notes), seed)
     candidates = _chains_first(candidates)
     count = sizes.labeled
@@ -97,8 +127,6 @@ def split_files(
     examples, validation = candidates[:count], candidates[count:][::-1][: sizes.validation]
     taken = {*tests, *map(normalized, examples + validation)}
     pool = _sample(_distinct(unlabeled, "unlabeled", taken, notes), sizes.unlabeled, seed)
-    removed = sum(normalized(question) in tests for question in (*labeled, *unlabeled))
-    chosen = _sample(tests, sizes.test, seed)
     return _finish(sizes, notes, removed, examples, validation, pool, chosen)
 
 
@@ -133,14 +161,54 @@ def _distinct(
 
 
 def _shuffled(questions: dict[str, Question], seed: int) -> list[Question]:
-    order = sorted(questions, key=lambda text: hashlib.sha256(f"{seed} {text}".encode()).digest())
-    return [questions[text] for text in order]
+    return [questions[text] for text in sorted(questions, key=lambda text: _place(text, seed))]
+
+
+def _place(text: str, seed: int) -> bytes:
+    return hashlib.sha256(f"{seed} {text}".encode()).digest()
 
 
 def _sample(questions: dict[str, Question], count: int | None, seed: int) -> list[Question]:
     """Returns a seeded random subset in input order. A prefix of a sorted file is biased."""
     chosen = set(map(id, _shuffled(questions, seed)[:count]))
     return [question for question in questions.values() if id(question) in chosen]
+
+
+def _whole_templates(questions: dict[str, Question], count: int, seed: int) -> list[Question]:
+    """Returns the questions template by template, in a seeded order that ignores their sizes.
+
+    A template of more than `count` questions is left out, since it would be the whole test.
+    """
+    groups = collections.defaultdict(list)
+    for text, template in zip(questions, templates([*questions.values()]), strict=True):
+        groups[template].append(text)
+    fitting = [sorted(texts) for texts in groups.values() if len(texts) <= count]
+    if count and not fitting:
+        raise UserError(
+            f"data.split is templates, but every template has more than {count:,} questions. "
+            "Raise data.num_test, or use data.split=random."
+        )
+    fitting.sort(key=lambda texts: _place(texts[0], seed))
+    return [questions[text] for texts in fitting for text in texts]
+
+
+def _of_other_templates(
+    test: Sequence[Question], notes: list[str], *splits: Sequence[Question]
+) -> list[list[Question]]:
+    """Returns each split without the questions that share a template with a test question."""
+    every = [*test, *(question for split in splits for question in split)]
+    template = dict(zip(map(id, every), templates(every), strict=True))
+    tested = {template[id(question)] for question in test}
+    kept = [[q for q in split if template[id(q)] not in tested] for split in splits]
+    if removed := sum(map(len, splits)) - sum(map(len, kept)):
+        if not any(kept):
+            raise UserError(
+                "data.split is templates, but every other question has the template of a test "
+                "question. If all questions repeat an instruction, move it to task.instruction. "
+                "Otherwise use data.split=random."
+            )
+        notes.append(f"Removed {_count(removed, 'other')} with the template of a test question.")
+    return kept
 
 
 def _chains_first(questions: Iterable[Question]) -> list[Question]:
