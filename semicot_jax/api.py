@@ -102,7 +102,8 @@ def gate(
         return list(ImportedChains(lambda: found, task, greedy))
 
     with _naming(answer_type, task) as named:
-        changes = {"workflow": "select", "data.encoding": encoding, **_dotted("gate", fields)}
+        changes = {"workflow": "select", "data.encoding": encoding, "gate.fallback_entropy": 0}
+        changes |= _dotted("gate", fields)
         settings = config.changed(Settings(), changes | named)
         with_gold = [] if calibration is None else parse(calibration, "calibration")
         task = _task(settings, [line.sampled.question for line in with_gold], "calibration")

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 from semicot_jax import fields
 from semicot_jax.errors import UserError
-from semicot_jax.settings import Grid, Settings
+from semicot_jax.settings import PLANNED_STEPS, Grid, Settings
 
 _AXIS = "sweep.grid."
 
@@ -30,12 +30,19 @@ _FIRST_DEFAULTS: dict[str, Any] = {
     "model.thinking": "legacy",
     "from_model": (),
     "model.name": "Qwen/Qwen2.5-7B-Instruct",
+    "gate.fallback_entropy": 0.0,
+    "train.steps": 200,
+    "train.learning_rate": 2e-4,
+    "train.share_tokens": False,
 }
+# These are None in `Settings`, and follow the data. A config has a number for them instead, so that
+# it can compute other fields from them. They then keep that number.
+_FROM_DATA = {"train.steps": PLANNED_STEPS, "train.learning_rate": 2e-4}
 _defaults: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("defaults")
 
 
 class _Unset(type):
-    """The kind of type that a config's default has, if its field may follow the model.
+    """The kind of type that a config's default has, if its field may follow the model or the data.
 
     It computes like a plain value, and any assignment replaces it, so that even an equal value
     counts as set. ml-collections checks a new value against the old one's type, which must pass.
@@ -67,10 +74,16 @@ def default_config() -> ConfigDict:
             return config
     """
     settings = Settings()
-    for name, value in values_of(settings, settings.from_model).items():
+    for name, value in _placeholders().items():
         settings = _replace(settings, name.split("."), _UNSET[type(value)](value))
     config = ConfigDict(dataclasses.asdict(settings), type_safe=False)
-    return overridden(config, _defaults.get({}))
+    recorded = _defaults.get({}).items()
+    return overridden(config, {n: v for n, v in recorded if v is not None or n not in _FROM_DATA})
+
+
+def _placeholders() -> dict[str, Any]:
+    """Returns what a config holds for each field that follows the model or the data until set."""
+    return values_of(Settings(), Settings.from_model) | _FROM_DATA
 
 
 def first_defaults() -> dict[str, Any]:
@@ -154,7 +167,7 @@ def freeze(config: ConfigDict) -> Settings:
         ) from None
     # A field that another is computed from is held as a reference, so it too keeps its value.
     held = dict(flatten(config.to_dict(preserve_field_references=True)))
-    for name, default in values_of(Settings(), Settings.from_model).items():
+    for name, default in _placeholders().items():
         if isinstance(type(held[name]), _Unset) and held[name] == default:
             del values[name]
     return changed(_replace(Settings(), ["sweep", "grid"], values.pop("sweep.grid")), values)
@@ -211,13 +224,13 @@ def _check_together(settings: Settings) -> None:
     method, entailment = train.method_config(train.method), gate.clustering == "entailment"
     conflicts = {
         "train.checkpoint_every is 0, but must be above 0.": (
-            train.steps and not train.checkpoint_every
+            train.trains and not train.checkpoint_every
         ),
         "train.rounds is above train.steps, but each round needs a step.": (
-            0 < train.steps < method.rounds
+            train.steps and train.steps < method.rounds
         ),
         "train.first_labeler=nobody needs train.rounds of 2 or more.": (
-            train.first_labeler == "nobody" and train.steps and method.rounds == 1
+            train.first_labeler == "nobody" and train.trains and method.rounds == 1
         ),
         f"train.labeler={method.labeler} needs a train.ema_horizon above 0.": (
             method.labeler.endswith("ema") and not method.ema_horizon

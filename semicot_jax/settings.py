@@ -33,6 +33,7 @@ Arm = Literal[
     "re_reading",
     "contrastive",
     "st_cot",
+    "student_few_shot",
 ]
 if TYPE_CHECKING:
     MethodName = str
@@ -64,6 +65,7 @@ FromModel = Literal[
     "train.max_length",
     "evaluation.decoding",
 ]
+PLANNED_STEPS = 200
 # The fields of `sampling` that decode one chain greedily.
 GREEDY: Mapping[str, Any] = {"num_chains": 1, "temperature": 0, "top_k": 0, "top_p": 1, "min_p": 0}
 
@@ -306,7 +308,9 @@ class Gate:
 
     Attributes:
         max_entropy: Accept a question whose normalized answer entropy is at most this. None uses
-            the certified threshold, or 0 (unanimity) if none can be certified.
+            the certified threshold, or `gate.fallback_entropy` if none can be certified.
+        fallback_entropy: The threshold if none is set or certified. It gives way to 0 (unanimity)
+            if the calibration questions that it accepts miss `gate.target_precision`.
         target_precision: Certify the loosest threshold whose accepted answers are right this
             often, with 95% confidence. None certifies nothing.
         signal: How much a chain's vote weighs. With `entropy` all votes are equal. `likelihood`
@@ -322,6 +326,7 @@ class Gate:
     """
 
     max_entropy: float | None = field(None, SHARE)
+    fallback_entropy: float = field(0.3, SHARE)
     target_precision: float | None = field(
         0.9, (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.9")
     )
@@ -333,8 +338,8 @@ class Gate:
 
     @property
     def threshold(self) -> float:
-        """The highest entropy that is accepted. Until one is set or certified, it is 0."""
-        return self.max_entropy or 0.0
+        """The highest entropy that is accepted. Until one is set or certified, the fallback."""
+        return self.fallback_entropy if self.max_entropy is None else self.max_entropy
 
     @property
     def target(self) -> float | None:
@@ -379,6 +384,7 @@ class Evaluation:
 
     Attributes:
         arms: The ways of prompting the teacher that are tested on the test questions.
+            `student_few_shot` instead tests `train.student`, before training, as `few_shot` does.
         decoding: How the one chain is drawn that tests a prompt or a student on a question. If a
             model thinks, the default is `sampled`, since greedy decoding makes such models loop.
     """
@@ -394,7 +400,7 @@ class Evaluation:
 
 @dataclasses.dataclass(frozen=True)
 class Train:
-    """How the student is trained. A field that is None takes its value from the method's preset.
+    """How the student is trained. From `rounds` on, None takes the method's own value.
 
     Attributes:
         method: The method by which the exported student learns.
@@ -402,13 +408,15 @@ class Train:
             are never exported.
         student: The student's name on the Hugging Face hub, or its folder. If it is empty, the
             student starts from the teacher's weights.
-        steps: The number of optimizer steps over all rounds. 0 trains no student.
+        steps: The number of optimizer steps over all rounds. None chooses it from the number of
+            kept chains and labeled examples. 0 trains no student.
         first_labeler: Who labels the pool for the first round. With `nobody`, that round trains
             on the labeled examples alone.
         batch_size: The number of chains in one step, over all devices.
         chains_per_question: The largest number of one question's kept chains to train on.
         lora_rank: The rank of the LoRA adapters. 0 trains all weights instead.
-        learning_rate: AdamW's peak learning rate. About 1e-5 suits training all weights.
+        learning_rate: AdamW's peak learning rate. None chooses it from the student's width, the
+            rank and the steps, and is 1e-5 for training all weights.
         warmup: The share of the steps in which the learning rate rises, before its cosine decay.
         weight_decay: AdamW's weight decay, which applies to matrices only.
         clip_norm: Gradients are clipped to this global norm.
@@ -418,6 +426,8 @@ class Train:
         microbatch_tokens: The number of tokens that a device processes at once. A larger batch
             accumulates its gradient over several microbatches.
         remat: Recompute each layer in the backward pass, which saves memory.
+        share_tokens: Compute the prompts' common prefix once per row, and an example that repeats
+            once per step, where that changes the gradient only by rounding.
         checkpoint_every: The number of steps between checkpoints. Each is also validated. It can
             be 0 only if `train.steps` is.
         keep_checkpoints: The number of latest checkpoints to keep, besides the best one.
@@ -444,12 +454,12 @@ class Train:
     method: MethodName = "semicot"
     controls: tuple[Literal["supervised", "ungated", "random", "gold"], ...] = ("supervised",)
     student: str = ""
-    steps: int = field(200, NOT_NEGATIVE)
+    steps: int | None = field(None, NOT_NEGATIVE)
     first_labeler: Literal["teacher", "nobody"] = "teacher"
     batch_size: int = field(32, (lambda x: x > 1, "2 or more"))
     chains_per_question: int = field(4, POSITIVE)
     lora_rank: int = field(16, NOT_NEGATIVE)
-    learning_rate: float = field(2e-4, POSITIVE)
+    learning_rate: float | None = field(None, POSITIVE)
     warmup: float = field(0.1, SHARE)
     weight_decay: float = field(0.0, NOT_NEGATIVE)
     clip_norm: float = field(1.0, POSITIVE)
@@ -457,6 +467,7 @@ class Train:
     max_length: int = field(2048, POSITIVE)
     microbatch_tokens: int = field(1024, POSITIVE)
     remat: bool = True
+    share_tokens: bool = True
     checkpoint_every: int = field(100, NOT_NEGATIVE)
     keep_checkpoints: int = field(2, POSITIVE)
     rounds: int | None = field(None, POSITIVE)
@@ -474,6 +485,16 @@ class Train:
     ema_horizon: float | None = field(None, NOT_NEGATIVE)
     retrieved: int | None = field(None, NOT_NEGATIVE)
 
+    @property
+    def trains(self) -> bool:
+        """Whether there is a student at all."""
+        return self.steps != 0
+
+    @property
+    def num_steps(self) -> int:
+        """The steps. Until the kept chains have decided them, this is a number to plan with."""
+        return PLANNED_STEPS if self.steps is None else self.steps
+
     def method_config(self, name: str) -> presets.MethodConfig:
         """Returns the preset `name` with the fields that this config sets.
 
@@ -482,12 +503,12 @@ class Train:
         usual = max(presets.PRESETS[self.method].rounds, 2 if self.first_labeler == "nobody" else 1)
         parts = presets.PARTS if name == self.method else presets.SHARED
         changes = {part: value for part in parts if (value := getattr(self, part)) is not None}
-        changes.setdefault("rounds", max(1, min(usual, self.steps)))
+        changes.setdefault("rounds", max(1, min(usual, self.num_steps)))
         return dataclasses.replace(presets.PRESETS[name], **changes)
 
     def steps_of(self, round: int, rounds: int) -> range:
         """Returns the steps of one of `rounds` rounds. Both steps and rounds count from 0."""
-        return range(self.steps * round // rounds, self.steps * (round + 1) // rounds)
+        return range(self.num_steps * round // rounds, self.num_steps * (round + 1) // rounds)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from semicot_jax.answers import Task
 from semicot_jax.consensus import certificate
 from semicot_jax.consensus.decision import Decision, Judge, decide
+from semicot_jax.consensus.gate import ROUNDING
 from semicot_jax.data.splits import normalized
 from semicot_jax.records import Sampled
 from semicot_jax.settings import Gate
@@ -36,15 +37,18 @@ def uncertified(gate: Gate, why: str = _NO_FILE) -> Calibration:
     if gate.max_entropy is not None:
         reason = "Not certified: gate.max_entropy fixes the threshold. Set it to None to certify."
     elif gate.target_precision is None:
-        reason = "Not certified: gate.target_precision is None, so the strict threshold applies."
+        reason = f"Not certified: gate.target_precision is None, so {_in_force(gate)} applies."
     else:
-        reason = _cannot(gate.target_precision, why)
+        reason = _cannot(gate, gate.target_precision, why)
     metrics = {"target_precision": gate.target, "questions": 0, "reason": reason}
     return Calibration(gate, {"certified": False, "calibration": metrics})
 
 
 def calibrate(gate: Gate, decisions: Iterable[Decision]) -> Calibration:
-    """Sets the loosest threshold whose precision on `decisions` can be certified, if any can."""
+    """Sets the loosest threshold whose precision on `decisions` can be certified, if any can.
+
+    Otherwise the fallback applies, unless the decisions that it accepts miss the target.
+    """
     if (target := gate.target) is None:
         return uncertified(gate)
     scored = [(d.entropy if d.clear else np.inf, d.is_right(d.majority)) for d in decisions]
@@ -53,7 +57,12 @@ def calibrate(gate: Gate, decisions: Iterable[Decision]) -> Calibration:
     metrics: dict[str, Any] = {"target_precision": target, "questions": len(scored)}
     if (index := certificate.certify(counts, target)) is None:
         metrics["labels_short"] = certificate.labels_short(counts, target)
-        metrics["reason"] = _cannot(target, _shortfall(counts, target, metrics["labels_short"]))
+        within = correct[entropy <= gate.fallback_entropy + ROUNDING]
+        if within.sum() < target * len(within):
+            gate = dataclasses.replace(gate, fallback_entropy=0.0)
+        metrics["reason"] = _cannot(
+            gate, target, _shortfall(counts, target, metrics["labels_short"])
+        )
     else:
         gate = dataclasses.replace(gate, max_entropy=float(certificate.GRID[index]))
         accepted, wrong = int(counts.accepted[index]), int(counts.wrong[index])
@@ -101,8 +110,14 @@ def calibrate_imported(
     return calibration
 
 
-def _cannot(target: float, why: str) -> str:
-    return f"Cannot certify {100 * target:g}% precision: {why} The strict threshold applies."
+def _cannot(gate: Gate, target: float, why: str) -> str:
+    applies = _in_force(gate).capitalize()
+    return f"Cannot certify {100 * target:g}% precision: {why} {applies} applies."
+
+
+def _in_force(gate: Gate) -> str:
+    fallback = gate.fallback_entropy
+    return f"the fallback threshold of {fallback:g}" if fallback else "the strict threshold"
 
 
 def _shortfall(counts: certificate.Counts, target: float, short: int) -> str:

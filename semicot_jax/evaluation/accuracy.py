@@ -115,7 +115,10 @@ def _pairs(arms: Arms, student: str) -> list[tuple[str, str]]:
         ("few_shot", "zero_shot"),
         ("plan_and_solve", "zero_shot" if "zero_shot" in arms else teacher),
         *((arm, teacher) for arm in (*prompted, "supervised", student)),
-        *((student, control) for control in ("supervised", "ungated", "random")),
+        *(
+            (student, control)
+            for control in ("student_few_shot", "supervised", "ungated", "random")
+        ),
         ("gold", student),
     ]
     return [pair for pair in dict.fromkeys(wanted) if len({*pair} & {*arms}) == 2]

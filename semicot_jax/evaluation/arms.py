@@ -19,6 +19,7 @@ from semicot_jax.settings import Model
 
 UNDEMONSTRATED = ("zero_shot", "plan_and_solve")  # the arms whose prompts have no examples
 AS_TRAINED = ("zero_shot", "self_consistency")  # the arms that give an export its own prompt
+OF_STUDENT = "student_few_shot"  # the one arm that is not the teacher's
 _ST_COT_CHAINS, ST_COT_ROUNDS = 3, 3
 
 
@@ -34,6 +35,7 @@ def evaluate_prompts(
     enriched: Generator | None,
     test: Sequence[Question],
     why_not: str = "the gate kept no chain that the prompt could show",
+    student: Generator | None = None,
 ) -> dict[str, list[Outcome]]:
     """Tests the teacher under each of `evaluation.arms`.
 
@@ -42,6 +44,7 @@ def evaluate_prompts(
         enriched: The teacher of the `semicot_demos` arm, or None if the gate kept no chain.
         test: The test questions.
         why_not: Why `enriched` is None, if it is.
+        student: The untrained student, if the job has one.
     """
     if not test:
         say("There are no test questions, so this run cannot say whether the chains helped.")
@@ -50,8 +53,14 @@ def evaluate_prompts(
     for name in teacher.settings.evaluation.arms:
         if name == "semicot_demos" and not enriched:
             left_out(f"The semicot_demos arm is left out: {why_not}.")
-        elif name in ("few_shot", "contrastive") and not teacher.demonstrations:
+        elif name == OF_STUDENT and not (student and teacher.settings.train.student):
+            left_out(f"The {name} arm is left out: the run has no train.student of its own.")
+        elif name in ("few_shot", "contrastive", OF_STUDENT) and not teacher.demonstrations:
             left_out(f"The {name} arm is left out: there is no labeled example to show.")
+        elif name == OF_STUDENT and student:
+            teacher.backend.release()  # the two models may not fit the devices together
+            arms[name] = evaluate(student.with_demonstrations(teacher.demonstrations), name, test)
+            student.backend.release()
         else:
             arms[name] = _evaluate_arm(name, teacher, enriched or teacher, test)
     return arms

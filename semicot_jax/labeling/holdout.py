@@ -130,7 +130,7 @@ def _report_unused(
 ) -> None:
     """Says how many labeled questions are neither shown nor learned, and test no choice."""
     labeled, is_greedy = [*splits.labeled, *splits.validation], settings.sampling.greedy
-    if settings.train.steps:
+    if settings.train.trains:
         later = [question for each in held_out.later_calibration if is_greedy for question in each]
         unused = len(labeled) - len(without(labeled, later)) if later else 0
         why = "they are set aside to certify later rounds, which greedy sampling cannot do"

@@ -136,9 +136,10 @@ def with_stored_threshold(pool: Pool) -> Pool:
             "and learned with this run's."
         )
     is_same_task = not of_task and task_fingerprint(task).get("task") == other.record.get("task")
-    is_same_gate = not any(name.startswith(("gate.", "data.first_chains")) for name in changed)
-    if is_same_task and is_same_gate and not data.calibration and (found := other.gate):
-        threshold = found["max_entropy"] if found["certified"] else settings.gate.max_entropy
-        gate = dataclasses.replace(settings.gate, max_entropy=threshold)
+    of_gate = {name for name in changed if name.startswith(("gate.", "data.first_chains"))}
+    if (found := other.gate) and found["certified"]:
+        of_gate.discard("gate.fallback_entropy")
+    if found and is_same_task and not of_gate and not data.calibration:
+        gate = dataclasses.replace(settings.gate, max_entropy=found["max_entropy"])
         pool.calibration = Calibration(gate, {n: found[n] for n in ("certified", "calibration")})
     return pool

@@ -79,6 +79,15 @@ class Method:
         """The number of rounds in which the gate is certified on a student's own chains."""
         return self.config.rounds - 1 if self.config.relabels and self.filter.uses_threshold else 0
 
+    @property
+    def steps(self) -> int:
+        return self.train.num_steps
+
+    def with_duration(self, steps: int, learning_rate: float | None) -> "Method":
+        """Returns the method with these values in its `train` section."""
+        train = dataclasses.replace(self.train, steps=steps, learning_rate=learning_rate)
+        return dataclasses.replace(self, train=train)
+
     def trainer(self, decoder: Decoder) -> Trainer:
         return Trainer(decoder, self.train, self.config, self.loss)
 
@@ -88,7 +97,7 @@ class Method:
         Each round counts as an equal part of training, so a schedule's stages end where rounds do.
         """
         rounds = self.config.rounds
-        round_ = ((step + 1) * rounds - 1) // self.train.steps
+        round_ = ((step + 1) * rounds - 1) // self.steps
         if not self.uses_pool or (self.train.first_labeler == "nobody" and not round_):
             return 0.0
         steps = self.train.steps_of(round_, rounds)
@@ -104,7 +113,7 @@ class Method:
         name, config = self.name, self.config
         if config.retrieved and not settings.data.open:
             yield f"{name} retrieves nothing, since data.open names no examples."
-        if self.uses_pool and not any(map(self.unlabeled_factor, range(self.train.steps))):
+        if self.uses_pool and not any(map(self.unlabeled_factor, range(self.steps))):
             yield f"The schedule of {name} gives unlabeled questions no step. Raise train.steps."
         if self.filter.needs_logprobs and settings.data.chains:
             yield f"{name} can test a chain's certainty only where data.chains has logprobs."
@@ -120,7 +129,7 @@ class Method:
 
 def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Method]:
     """Returns the exported student's method and then the controls, or none if there is no step."""
-    names = [train.method, *(train.controls if with_controls else ())] if train.steps else []
+    names = [train.method, *(train.controls if with_controls else ())] if train.trains else []
     methods = [Method.resolve(name, train) for name in dict.fromkeys(names)]
     if methods and methods[0].filter.needs_classes and not task.classes:
         raise UserError(

@@ -135,7 +135,7 @@ def _models(settings: Settings, profiles: Profiles) -> tuple["Profile | None", "
         teacher = read(model.name, model.revision, workflow != "plan")
     if model.server and not teacher:
         teacher = Profile(thinks=model.thinking == "on")
-    if train.student and train.steps and workflow != "evaluate":
+    if train.student and train.trains and workflow != "evaluate":
         student = read(train.student, "main", workflow not in ("plan", "sample"))
     return teacher, student
 
@@ -143,7 +143,7 @@ def _models(settings: Settings, profiles: Profiles) -> tuple["Profile | None", "
 def _imports_thoughts(settings: Settings) -> bool:
     """Returns whether a student is to learn the thoughts of the chains in `data.chains`."""
     data = settings.data
-    learns = data.chains and settings.train.steps and settings.model.thinking != "off"
+    learns = data.chains and settings.train.trains and settings.model.thinking != "off"
     return bool(learns) and any(map(find_thought, first_chains(data)))
 
 
@@ -166,5 +166,5 @@ def _kept(settings: Settings, workdir: Workdir) -> dict[str, Any]:
         return {}
     train = settings.train
     is_same = stored.get("train.student") == train.student
-    is_same = is_same and bool(stored.get("train.steps")) == bool(train.steps)
+    is_same = is_same and (stored.get("train.steps") != 0) == train.trains
     return {name: stored[name] for name in names if is_same or name.startswith("sampling.")}

@@ -165,7 +165,7 @@ def asks_teacher(settings: Settings) -> bool:
     data, train, workflow = settings.data, settings.train, settings.workflow
     tests = workflow not in ("sample", "train") and settings.evaluation.arms
     has_test = data.test or data.source != "files"
-    trains = workflow not in ("sample", "evaluate") and train.steps and not train.student
+    trains = workflow not in ("sample", "evaluate") and train.trains and not train.student
     return bool(not data.chains or (tests and has_test) or trains)
 
 

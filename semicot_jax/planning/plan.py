@@ -47,7 +47,7 @@ def make_plan(settings: Settings) -> dict[str, Any]:
     teacher, trainer = decoder(*first, 1), None
     samplers = {"sampling": (teacher, {"weights": weight_bytes(teacher)})}
     fixed: Phases = {}
-    if train.steps:
+    if train.trains:
         second = (train.student, "main") if train.student else first
         method, learner = Method.resolve(train.method, train), decoder(*second, axes.fsdp)
         trainer = long_rows.trainer_for(method, learner, train.max_length)

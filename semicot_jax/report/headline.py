@@ -10,6 +10,7 @@ from semicot_jax.report.verdicts import Metrics, difference
 
 _BASELINES = {
     "supervised": "the labeled-only control",
+    "student_few_shot": "its own few_shot prompt before training",
     "few_shot": "the teacher's few_shot prompt",
     "zero_shot": "the teacher's zero_shot prompt",
 }

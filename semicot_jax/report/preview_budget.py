@@ -16,7 +16,7 @@ def lines(budget: Mapping[str, Any]) -> Iterator[str]:
     rows = {name: _row(figures) for name, figures in (budget["steps"] | {"total": total}).items()}
     yield from table([["step", *rows["total"]], *([name, *rows[name].values()] for name in rows)])
     yield "A draw is one model's chains for one set of prompts, whose shared prefix counts once."
-    if total["chains"]:
+    if total["chains"] or not total["exact_steps"]:
         yield "<= marks an upper limit, where the work depends on chains that do not exist yet."
     if total["prompts_sampled"]:
         yield "~ marks prompt tokens that were scaled up from a sample of the questions."
@@ -47,7 +47,7 @@ def _row(figures: Mapping[str, Any]) -> dict[str, str]:
         "prompt tokens": cell("prompt_tokens", prompts),
         "chain tokens": cell("most_chain_tokens", "<="),
         "estimate": cell("expected_chain_tokens"),
-        "training steps": cell("training_steps"),
+        "training steps": cell("training_steps", "" if figures["exact_steps"] else "<="),
     }
     if "most_hours" in figures:
         row["hours"] = _hours(figures["expected_hours"])

@@ -47,7 +47,9 @@ def keep_or_train(
     key = _key(base, method, data, workdir)
     if pins and earlier and (pinned := earlier["checkpoints"]) != key:
         with workdir.reserve(pinned), contextlib.suppress(_Unfinished):
-            student, metrics = train_student(base, method, data, workdir, pinned, _refuse)
+            # Its steps followed the examples that it had then.
+            then = method.with_duration(*earlier["duration"]) if "duration" in earlier else method
+            student, metrics = train_student(base, then, data, workdir, pinned, _refuse)
             note = (
                 f"The {name} student is kept from an earlier release, which chose other examples "
                 "or pseudo-labels for it than this one does. To train it anew, delete "
@@ -59,7 +61,8 @@ def keep_or_train(
         student, metrics = _resume_or_restart(base, method, data, workdir, key, before_round)
     if pins:
         code = fingerprint(method.user_code())
-        pins.pin(name, {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code})
+        pin = {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code}
+        pins.pin(name, pin | {"duration": [method.steps, method.train.learning_rate]})
     return student, metrics
 
 

@@ -68,7 +68,7 @@ def train_student(
     weights = load_weights(backend.model.folder, decoder, trainer.weight_dtype, for_training=True)
     frozen, states = start(trainer, weights, settings.seed)
     adapters = lora.summary(frozen, states[0].trained)
-    files = MetricFiles(workdir, name)
+    files, rate = MetricFiles(workdir, name), method.train.learning_rate
 
     def student(step: object, trained: Weights | None) -> Generator:
         weights = trained and sampling_weights(decoder, frozen, trained, backend.decoder.mesh)
@@ -85,6 +85,8 @@ def train_student(
         round: int, states: Sequence[State], begun: Sequence[dict[str, Any]]
     ) -> tuple[list[Mixture], dict[str, Any]]:
         before_round()
+        if not round and None in (settings.train.steps, settings.train.learning_rate):
+            say(f"{name} trains for {method.steps} steps at a peak learning rate of {rate:g}.")
         if adapters and not round:
             say(lora.describe(adapters))
         try:
@@ -116,7 +118,9 @@ def train_student(
     files.remove_rounds_after(len(progress.rounds) if method.config.relabels else 1)
     for each in progress.rounds:  # also those that an earlier run finished
         _say_too_long(method, each.get("too_long", {}))
-    metrics = _metrics(name, progress, len(data.labeled)) | ({"lora": adapters} if adapters else {})
+    metrics = _metrics(name, progress, len(data.labeled))
+    metrics |= {} if settings.train.learning_rate else {"learning_rate": rate}
+    metrics |= {"lora": adapters} if adapters else {}
     if progress.collapsed and progress.best_accuracy < progress.first_accuracy:
         metrics["note"] = (
             f"The {name} student is kept from an earlier release, and validates worse than its "

@@ -13,6 +13,7 @@ from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
 from semicot_jax.labeling.selected import SelectedPool
 from semicot_jax.methods import Context, PseudoLabels
+from semicot_jax.methods.duration import Examples, sized
 from semicot_jax.methods.method import Method
 from semicot_jax.model.recorded_prompt import PromptRecord
 from semicot_jax.records import Question
@@ -42,7 +43,7 @@ def load_student(teacher: Generator, download: bool = True) -> Generator:
             teacher.settings, train.student, "main", backend.workdir, backend.cost
         )
     student = Generator(teacher.settings, teacher.task, backend)
-    if train.steps and download:
+    if train.trains and download:
         student.local.download()
     return student
 
@@ -112,6 +113,7 @@ def train_students(
         Each student's outcomes on the test questions, and the `train` entry of `results.json`.
     """
     outcomes, metrics = {}, {}
+    methods = _sized(base, methods, to_learn) or methods
     for method, data in zip(methods, to_learn, strict=False):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
@@ -137,6 +139,20 @@ def train_students(
     if methods and not metrics:
         left_out(f"The {methods[0].name} student is left out: {_UNTRAINED}")
     return outcomes, {**metrics.pop(methods[0].name), "controls": metrics} if metrics else None
+
+
+def _sized(
+    base: Generator, methods: Sequence[Method], to_learn: Sequence[TrainingData]
+) -> list[Method]:
+    """Returns the methods with the steps and the learning rate that suit their examples."""
+    most = base.settings.train.chains_per_question
+
+    def count(data: TrainingData) -> Examples:
+        labels = data.teacher_labels or PseudoLabels()
+        chains = sum(len(group) for groups in labels.groups for group in groups[:most])
+        return Examples(len(data.labeled) + len(labels.labeled), chains)
+
+    return sized(methods, [*map(count, to_learn)], base.local.model.arch.width) if to_learn else []
 
 
 def _is_exported(metrics: Mapping[str, Any], workdir: Workdir, earlier: EarlierRun) -> bool:

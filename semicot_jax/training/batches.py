@@ -197,7 +197,16 @@ def empty(shape: tuple[int, ...], with_notes: bool) -> Microbatches:
     return batch._replace(notes=TokenAnnotations(*notes)) if with_notes else batch
 
 
-def common_start(groups: Sequence[WeightedGroup]) -> int:
+def without_copies(groups: Sequence[WeightedGroup]) -> list[WeightedGroup]:
+    """Returns each group once, with its copies' weights added. Few examples repeat in a batch."""
+    merged: dict[int, WeightedGroup] = {}
+    for each in groups:
+        earlier = merged[id(each.group)].weight if id(each.group) in merged else 0
+        merged[id(each.group)] = each._replace(weight=earlier + each.weight)
+    return [*merged.values()]
+
+
+def common_prefix(groups: Sequence[WeightedGroup]) -> int:
     """Returns the number of tokens with which all prompts begin, such as a system prompt's.
 
     A prompt's last token never counts, because it predicts the first token of its own chain.
@@ -219,7 +228,7 @@ def pack(
     Args:
         groups: The groups of one step.
         shapes: The rows and the tokens per row of each kind of microbatch, the shortest rows first.
-        common: The number of first tokens that a row holds only once, at most `common_start`.
+        common: The number of first tokens that a row holds only once, at most `common_prefix`.
             Examples with notes allow none.
 
     Returns:

@@ -16,7 +16,7 @@ from semicot_jax.runtime import preemption
 from semicot_jax.runtime.mesh import BATCH, num_replicas, put
 from semicot_jax.runtime.progress import progress as show_progress
 from semicot_jax.runtime.progress import say
-from semicot_jax.training.batches import Mixture, common_start, pack
+from semicot_jax.training.batches import Mixture, common_prefix, pack, without_copies
 from semicot_jax.training.checkpoints import Checkpoints, Progress
 from semicot_jax.training.logits import CHUNK
 from semicot_jax.training.step import State, Trainer, reset_anchor, train_step
@@ -214,7 +214,9 @@ def _step(
     groups = mixture.batch(
         step - first, trainer.batch_size, method.pseudo_share, weight, (seed, first)
     )
-    common = common_start(groups) if trainer.shares_start else 0
+    common = 0
+    if trainer.shares_tokens:
+        groups, common = without_copies(groups), common_prefix(groups)
     packed = pack(groups, microbatch_shapes(trainer, mixture.lengths), common)
     shortest, *longer = (
         (put(batch, mesh, None, BATCH), put(np.int32(used), mesh)) for batch, used in packed

@@ -19,7 +19,7 @@ from semicot_jax.model.sharding import weight_shardings
 from semicot_jax.model.stacking import unstack_layers
 from semicot_jax.presets import MethodConfig
 from semicot_jax.runtime.mesh import constrain
-from semicot_jax.training import balance, lora
+from semicot_jax.training import balance, learning_rate, lora
 from semicot_jax.training.batches import Microbatches
 from semicot_jax.training.passes import OWN, Extras, Loss, Passes, cross_entropy
 
@@ -65,20 +65,16 @@ class Trainer:
         return experts if experts and experts.loss_weight and not self.train.lora_rank else None
 
     @property
-    def shares_start(self) -> bool:
-        """Whether a row can hold the start of its prompts once, with no change in the gradient."""
+    def shares_tokens(self) -> bool:
+        """Whether a common prefix or a repeated example is computed once, which must be exact."""
         is_per_example = self.train.dropout or self.method.noise or self.balanced
-        has_state = self.decoder.arch.recurrent_layers
-        return self.loss is cross_entropy and not (is_per_example or has_state)
+        if is_per_example or self.decoder.arch.recurrent_layers:
+            return False
+        return self.train.share_tokens and self.loss is cross_entropy
 
     @property
     def learning_rate(self) -> optax.Schedule:
-        """The schedule: a linear warmup, and then a cosine decay to a tenth of the peak."""
-        peak, steps = self.train.learning_rate, self.train.steps
-        warmup = min(round(self.train.warmup * steps), steps - 1)
-        return optax.warmup_cosine_decay_schedule(
-            peak / (warmup + 1), peak, warmup, steps, peak / 10
-        )
+        return learning_rate.schedule(self.train, self.decoder.arch.width)
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
@@ -226,7 +222,7 @@ def train_step(
     updates, optimizer = trainer.optimizer.update(gradients, state.optimizer, state.trained)
     trained: Any = optax.apply_updates(state.trained, updates)
     if "ema" in target_params:
-        rate = 1 / max(2, trainer.method.ema_horizon * trainer.train.steps)
+        rate = 1 / max(2, trainer.method.ema_horizon * trainer.train.num_steps)
         target_params["ema"] = optax.incremental_update(trained, target_params["ema"], rate)
     metrics = {**losses, "gradient_norm": optax.tree.norm(gradients)}
     state = trainer.sharded(State(trained, optimizer, target_params))

@@ -19,7 +19,7 @@ from semicot_jax.planning.preview.lengths import Measurer
 from semicot_jax.planning.preview.opening import Openings
 from semicot_jax.planning.preview.rehearsal import quietly
 from semicot_jax.planning.preview.speeds import Speeds, read_speeds
-from semicot_jax.planning.preview.work import Draw, Job
+from semicot_jax.planning.preview.work import Draw, Job, at_most
 from semicot_jax.runtime import omissions
 from semicot_jax.settings import Settings
 from semicot_jax.workdir.workdir import Workdir
@@ -53,7 +53,7 @@ def planner(workdir: Workdir) -> Callable[[Settings], Job]:
         opening = openings.of(settings)
         has_test = bool(opening.data.splits.test)
         methods = methods_to_train(settings.train, opening.teacher.task, with_controls=has_test)
-        methods = methods if opening.has_pool else []
+        methods = at_most(methods, settings, opening) if opening.has_pool else []
         return Job(
             settings=settings,
             opening=opening,

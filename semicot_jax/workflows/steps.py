@@ -178,9 +178,8 @@ class Job:
         """Chooses the kept chains for the teacher's prompt, and tests each of its prompts."""
         teacher, _, held_out, pool = labeled
         demonstrations = keep_or_choose(teacher, pool.candidates, held_out.validation, self.pins)
-        return demonstrations, evaluate_prompts(
-            teacher, demonstrations.tested, self.data.splits.test
-        )
+        enriched, test = demonstrations.tested, self.data.splits.test
+        return demonstrations, evaluate_prompts(teacher, enriched, test, student=self.student)
 
     def students(
         self, to_learn: Sequence[TrainingData], may_train: bool = True
@@ -211,7 +210,7 @@ class Job:
 def check(settings: Settings) -> None:
     """Refuses a student that cannot be trained, before the workdir is created."""
     train, trains = settings.train, settings.workflow in ("job", "train")
-    if settings.model.server and trains and train.steps and not train.student:
+    if settings.model.server and trains and train.trains and not train.student:
         raise no_student(settings)
     methods_to_train(train, load_task(settings), with_controls=False)
 
@@ -244,7 +243,7 @@ def _provenance(data: JobData, teacher: Generator, student: Generator) -> Metric
 
 def _revisions(teacher: Generator, student: Generator) -> dict[str, str | None]:
     train, revision = teacher.settings.train, teacher.backend.used_revision
-    is_own = train.student and train.steps
+    is_own = train.student and train.trains
     return {
         "model_revision": revision,
         "student_revision": student.backend.used_revision if is_own else revision,

@@ -99,9 +99,9 @@ class _StoredResults:
 
     def _provenance_of(self, settings: Settings, with_teacher: bool) -> dict[str, Any]:
         train = settings.train
-        models = settings.model, with_teacher, train.steps and train.student
+        models = settings.model, with_teacher, train.trains and train.student
         retrieved = train.method_config(train.method).retrieved
-        parts = (train.gate, train.view, train.loss, train.schedule) if train.steps else ()
+        parts = (train.gate, train.view, train.loss, train.schedule) if train.trains else ()
         own = tuple(part for part in parts if ":" in str(part))
         key = (
             models,

@@ -21,7 +21,7 @@ from semicot_jax.workdir.workdir import Workdir
 def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
     """Trains random weights on arithmetic drills, tests them, and exports them to `export/`."""
     data, task = settings.data, load_task(settings)
-    if not (data.num_labeled and data.num_test and settings.train.steps):
+    if not (data.num_labeled and data.num_test and settings.train.trains):
         raise UserError("The toy model needs data.num_labeled, data.num_test and train.steps.")
     made = drills(data.num_test + data.num_labeled, data.difficulty, settings.seed)
     examples = TrainingData(labeled=made[data.num_test :], test=made[: data.num_test])

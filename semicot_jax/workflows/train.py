@@ -35,7 +35,7 @@ def run(settings: Settings, workdir: Workdir) -> dict[str, Any]:
 def check(settings: Settings) -> None:
     """Refuses a run that would train nothing, before the workdir is created."""
     data = settings.data
-    if not settings.train.steps:
+    if not settings.train.trains:
         raise UserError("workflow=train has nothing to do, since train.steps is 0. Raise it.")
     if data.source == "files" and not (data.unlabeled or data.chains):
         raise UserError(

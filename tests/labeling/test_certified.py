@@ -50,6 +50,22 @@ def test_says_why_it_cannot_certify_and_stays_strict(tmp_path, capsys, lines, wh
     assert why in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("lines", "threshold"),
+    [
+        (labeled((SPLIT, 1, 20)), 0.5),  # all are right, but too few to be sure
+        (labeled((SURE, 1, 5), (SPLIT, 1, 12), (SPLIT, 2, 3)), 0),
+        (labeled((SURE, 1, 5), (SCATTERED, 2, 15)), 0.5),  # the fallback rejects the wrong ones
+    ],
+)
+def test_the_fallback_applies_unless_calibration_speaks_against_it(tmp_path, lines, threshold):
+    gate = certify(tmp_path, lines, "gate.fallback_entropy=0.5")
+    assert (gate["certified"], gate["max_entropy"]) == (False, threshold)
+    assert gate["accepted"] == 1 + bool(threshold)
+    named = "The fallback threshold of 0.5" if threshold else "The strict threshold"
+    assert gate["calibration"]["reason"].endswith(f"{named} applies.")
+
+
 def test_calibrates_at_the_pools_k(tmp_path):
     lines, pool = labeled(((2, 2, 2, 2, *[1] * 30), 1, 50)), [*POOL * 40, line(*[1] * 34)]
     assert not certify(tmp_path, lines, pool=pool)["certified"]

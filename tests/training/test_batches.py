@@ -3,7 +3,14 @@ import collections
 import pytest
 
 from semicot_jax.model.pretrained import open_model
-from semicot_jax.training.batches import Mixture, WeightedGroup, pack, take
+from semicot_jax.training.batches import (
+    Mixture,
+    WeightedGroup,
+    common_prefix,
+    pack,
+    take,
+    without_copies,
+)
 from semicot_jax.training.examples import Example, annotated, encode
 
 
@@ -19,6 +26,23 @@ def tokenizer(tiny_llama):
 def learned(example):
     [(batch, _)] = pack([WeightedGroup((example,), 1.0)], [(1, 128)])
     return batch.targets[batch.weights > 0].tolist()
+
+
+def test_the_common_prefix_stops_at_a_difference_or_before_the_last_token_of_a_prompt():
+    def common(*examples):
+        return common_prefix([WeightedGroup((Example(*each),), 1.0) for each in examples])
+
+    assert common(((1, 2, 3, 4, 5), 4), ((1, 9, 3, 4, 5), 4)) == 1
+    assert common(((1, 2, 3, 4, 5), 4), ((1, 2, 3, 4, 5), 3)) == 2
+    assert common(((1, 2, 3), 1)) == 0
+
+
+def test_an_example_that_repeats_in_a_batch_is_computed_once_with_all_its_weight():
+    groups = Mixture([[(example(n),)] for n in (5, 6, 7)], [], 1).batch(0, 7, 0.0, 0.0, (0,))
+    counts = collections.Counter(each.group for each in groups)
+    merged = {each.group: each.weight for each in without_copies(groups)}
+    assert len(without_copies(groups)) == 3
+    assert merged == pytest.approx({group: count / 21 for group, count in counts.items()})
 
 
 def test_the_end_token_is_learned_where_it_is_also_padding(tokenizer):

@@ -13,12 +13,12 @@ from semicot_jax.model.loader import load_weights, tensor_name
 from semicot_jax.model.pretrained import open_model
 from semicot_jax.model.stacking import unstack_layers
 from semicot_jax.runtime.mesh import BATCH, make_mesh, num_replicas, put
+from semicot_jax.runtime.platforms import GPU
 from semicot_jax.training import lora
-from semicot_jax.training.batches import Mixture, pack
+from semicot_jax.training.batches import Mixture, common_prefix, pack
 from semicot_jax.training.examples import Example
 from semicot_jax.training.export import export_files
 from semicot_jax.training.step import (
-    Trainer,
     loss_and_gradients,
     sampling_weights,
     start,
@@ -44,9 +44,9 @@ EXAMPLES = [
 WEIGHTED = Mixture([[(example,)] for example in EXAMPLES], [], 1).batch(0, 8, 0.0, 0.0, (0,))
 
 
-def begin(folder, mesh=None, dtype="float32", **train):
+def begin(folder, mesh=None, dtype="float32", platform=None, **train):
     pretrained = open_model(str(folder))
-    decoder = Decoder(pretrained.arch, mesh or tiny.one_device(), dtype)
+    decoder = Decoder(pretrained.arch, mesh or tiny.one_device(), dtype, platform)
     fields = {"lora_rank": 0, "steps": 4, "learning_rate": 1e-2, **train}
     trainer = Method.resolve("semicot", settings.Train(**fields)).trainer(decoder)
     weights = load_weights(pretrained.folder, decoder, trainer.weight_dtype, for_training=True)
@@ -118,10 +118,10 @@ def test_loss_and_gradients_match_transformers(family, changes, length, tmp_path
         np.testing.assert_allclose(gradient, wanted[name], atol=tolerance, err_msg=name)
 
 
-def test_weight_decay_skips_norms_biases_and_decay_rates():
+def test_weight_decay_skips_norms_biases_and_decay_rates(tiny_llama):
     names = "A_log", "dt_bias", "norm", "out_proj"
     weights = {"layers": {"linear_attn": dict.fromkeys(names, 1.0)}}
-    optimizer = Trainer(None, settings.Train(steps=4, weight_decay=0.1)).optimizer
+    optimizer = begin(tiny_llama[0], weight_decay=0.1)[0].optimizer
     zeros = jax.tree.map(np.zeros_like, weights)
     updates = jax.jit(optimizer.update)(zeros, optimizer.init(weights), weights)[0]
     assert [name for name in names if updates["layers"]["linear_attn"][name]] == ["out_proj"]
@@ -152,10 +152,44 @@ def test_meshes_give_the_same_losses(tiny_llama, one_device_losses, model, fsdp,
 
 
 def test_bfloat16_compute_keeps_float32_master_weights(tiny_llama, one_device_losses):
-    state, losses = run(*begin(tiny_llama[0], dtype="bfloat16"))
+    state, losses = run(*begin(tiny_llama[0], dtype="bfloat16", platform=GPU))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(state.trained)} == {"float32"}
     assert losses == pytest.approx(one_device_losses[0], abs=0.1)
     assert losses != pytest.approx(one_device_losses[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("remat", [False, True])
+def test_lora_on_bfloat16_weights_learns_as_on_float32(remat, tiny_llama, one_device_losses):
+    trainer, frozen, states = begin(tiny_llama[0], dtype="bfloat16", lora_rank=4, remat=remat)
+    assert frozen["layers"]["mlp"]["up_proj"]["weight"].dtype == "bfloat16"
+    _, losses = run(trainer, frozen, states)
+    assert losses == pytest.approx(one_device_losses[4], abs=0.05)
+    assert losses != pytest.approx(one_device_losses[4], abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])  # the second has a sliding window
+def test_a_shared_prefix_saves_rows_and_changes_no_gradient(family, tmp_path):
+    tiny.save(tmp_path, family)
+    trainer, frozen, (state,) = begin(tmp_path)
+    prefix = tuple(range(10, 50))
+    examples = [Example(prefix + each.tokens, 40 + each.prompt_length) for each in EXAMPLES]
+    groups = Mixture([[(example,)] for example in examples], [], 1).batch(0, 8, 0.0, 0.0, (0,))
+    assert common_prefix(groups) == 40
+    compute, found, used = jax.jit(loss_and_gradients, static_argnums=0), [], []
+    for common in (0, 40):
+        [packed] = pack(groups, [(1, 128)], common)
+        found.append(compute(trainer, frozen, state.trained, {}, *packed, jax.random.key(0)))
+        used.append(packed[1])
+    assert used == [6, 4]
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *found)
+
+
+def test_no_prefix_is_shared_where_that_would_change_the_gradient(tiny_llama, tmp_path):
+    assert begin(tiny_llama[0])[0].shares_tokens
+    for fields in ({"dropout": 0.1}, {"loss": "adversarial"}, {"share_tokens": False}):
+        assert not begin(tiny_llama[0], **fields)[0].shares_tokens
+    tiny.save(tmp_path, "qwen3_5", **tiny.ONE_PERIOD)
+    assert not begin(tmp_path)[0].shares_tokens
 
 
 def test_dropout_changes_the_loss(tiny_llama, one_device_losses):
@@ -163,8 +197,8 @@ def test_dropout_changes_the_loss(tiny_llama, one_device_losses):
     assert abs(loss - one_device_losses[4][0]) > 1e-3
 
 
-def test_the_learning_rate_warms_up_and_decays():
-    rates = Trainer(None, settings.Train(steps=100, learning_rate=1.0)).learning_rate
+def test_the_learning_rate_warms_up_and_decays(tiny_llama):
+    rates = begin(tiny_llama[0], steps=100, learning_rate=1.0)[0].learning_rate
     assert 0 < rates(0) < rates(5) < rates(10) == 1 > rates(50) > rates(99) > 0.1
 
 

@@ -65,6 +65,22 @@ def test_the_figures_follow_from_the_files(finished, job, tmp_path):
     assert [event.value for event in events.Scalars("loss")] == pytest.approx(losses(finished))
 
 
+def test_another_student_is_tested_with_the_teachers_prompt_before_training(job, tmp_path):
+    tiny.save(student := tmp_path / "student", seed=1)
+    arms = {"evaluation.arms": "few_shot,student_few_shot", "data.num_unlabeled": 2}
+    assert main(job(tmp_path / "both", arms | {"train.student": student, "train.steps": 1})) == 0
+    assert main(job(tmp_path / "alone", arms | {"model.name": student})) == 0
+
+    def texts(workdir, arm):
+        return chains(tmp_path / workdir, f"{arm}*/*.jsonl")
+
+    assert texts("both", "student_few_shot") == texts("alone", "few_shot")
+    assert texts("both", "student_few_shot") != texts("both", "few_shot")
+    pairs = [(each["arm"], each["baseline"]) for each in results(tmp_path / "both")["comparisons"]]
+    assert ("semicot", "student_few_shot") in pairs
+    assert "student_few_shot" not in results(tmp_path / "alone")["arms"]
+
+
 def test_the_curves_of_each_round_end_with_its_results(finished):
     rounds = results(finished)["train"]["rounds"]
     for name, each in zip(("unlabeled", "semicot/round2"), rounds, strict=True):

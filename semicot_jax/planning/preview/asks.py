@@ -82,7 +82,8 @@ class Asks:
         with quietly():
             test = self._opening.data.splits.test
             if self._opening.has_pool:
-                arms.evaluate_prompts(teacher, dataclasses.replace(teacher), test)
+                student = dataclasses.replace(teacher, backend=self._opening.student.backend)
+                arms.evaluate_prompts(teacher, dataclasses.replace(teacher), test, student=student)
             else:
                 arms.evaluate_alone(teacher, test, arms.is_an_export(teacher.settings.model))
         asks, strategy = [], teacher.settings.demonstrations.strategy

@@ -45,6 +45,7 @@ class Budget:
         figures: dict[str, Any] = {name: round(total(name)) for name in _WHOLE}
         figures["exact_chains"] = not total("uncertain")
         figures["exact_prompts"] = not total("uncertain_prompts")
+        figures["exact_steps"] = not total("uncertain_steps")
         figures["prompts_sampled"] = bool(total("sampled")) or scale > 1
         if self._speeds:
             figures |= {f"{k}_hours": total(f"{k}_seconds") / 3600 for k in ("most", "expected")}
@@ -90,9 +91,10 @@ class Budget:
             return {}
         self._trained.add(training.key)
         train = training.train
-        found: dict[str, float] = {"students": 1, "training_steps": train.steps}
+        found: dict[str, float] = {"students": 1, "training_steps": train.num_steps}
+        found["uncertain_steps"] = not training.is_exact
         if speeds := self._speeds:
-            each = speeds.training(train.steps * train.batch_size, bool(train.lora_rank))
+            each = speeds.training(train.num_steps * train.batch_size, bool(train.lora_rank))
             found["most_seconds"] = each * training.limit
             found["expected_seconds"] = each * (training.expected or 0)
             found["unestimated"] = training.expected is None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from semicot_jax.consensus.early_stop import Stopper
 from semicot_jax.labeling.holdout import HeldOut
+from semicot_jax.methods.duration import Examples, sized
 from semicot_jax.methods.method import Method
 from semicot_jax.planning.preview.asks import Ask, Asks
 from semicot_jax.planning.preview.lengths import Measurer
@@ -61,6 +62,7 @@ class Training(NamedTuple):
         train: The trial's `train` section.
         limit: The tokens of an example with a usual prompt and a chain at the length limit.
         expected: Those of one whose chain is as long as the labeled ones.
+        is_exact: Whether its steps are set. Otherwise they are the most that the pool allows.
     """
 
     step: str
@@ -68,6 +70,7 @@ class Training(NamedTuple):
     train: Train
     limit: float
     expected: float | None
+    is_exact: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,20 +145,24 @@ class Job:
 
     def _student(self, method: Method, key: Hashable) -> Iterator[Draw | Training]:
         """Yields a student's training, and all that it samples."""
-        splits, train, config = self.opening.data.splits, self.settings.train, method.config
+        splits, train, config = self.opening.data.splits, method.train, method.config
         usual = self._draw("", self.asks.plain("", splits.unlabeled, by_student=True), key)
         prompt = usual.ask.lengths.prefix + usual.ask.lengths.own
         limit = min(prompt + usual.limit, train.max_length)
         expected = usual.expected and min(prompt + usual.expected, limit)
-        yield Training(step="student", key=key, train=train, limit=limit, expected=expected)
+        is_exact = self.settings.train.steps is not None
+        yield Training(
+            step="student", key=key, train=train, limit=limit, expected=expected, is_exact=is_exact
+        )
 
         rounds = [train.steps_of(number, config.rounds) for number in range(config.rounds)]
         every, one_chain = train.checkpoint_every, (*self.settings.evaluation.one_chain.items(),)
-        passes = 1 + train.steps // every + sum(bool(steps.stop % every) for steps in rounds)
+        passes = 1 + method.steps // every + sum(bool(steps.stop % every) for steps in rounds)
         for step, name, times in (("validation", "validation", passes), ("arms", "test", 1)):
             if questions := getattr(splits, name):
                 ask = self.asks.plain(f"student's {name}", questions, by_student=True)
-                draw = self._draw(step, ask._replace(changes=one_chain), key)
+                ask = ask._replace(changes=one_chain, is_certain=is_exact or step == "arms")
+                draw = self._draw(step, ask, key)
                 yield draw._replace(times=times)
         for number, steps in enumerate(rounds):
             if number and config.relabels and any(map(method.unlabeled_factor, steps)):
@@ -174,7 +181,7 @@ class Job:
     def _student_key(self, method: Method, pool: Hashable) -> Hashable:
         """Returns what a student depends on. A control depends on less, so trials share it."""
         settings, splits = self.settings, self.opening.data.splits
-        train, sampling, gate = settings.train, settings.sampling, settings.gate
+        train, sampling, gate = method.train, settings.sampling, settings.gate
         learned = splits.labeled, splits.validation, splits.unlabeled
         asked = map(self.measurer.asked, (*learned, *self.held_out.later_calibration))
         is_shared = method.name != train.method and not method.config.relabels
@@ -202,6 +209,16 @@ class Job:
             limit=longest_chain(sampling, ask.cue),
             expected=_mean_length(ask.chains, sampling.max_new_tokens),
         )
+
+
+def at_most(methods: Sequence[Method], settings: Settings, opening: Opening) -> list[Method]:
+    """Returns the methods with the steps that they would get if every question kept its chains."""
+    splits, most = opening.data.splits, settings.train.chains_per_question
+    if not opening.data.imported:
+        most = min(most, settings.sampling.num_chains)
+    chains = len(splits.unlabeled) * most
+    examples = [Examples(len(splits.labeled), chains * each.uses_pool) for each in methods]
+    return sized(methods, examples, opening.student.local.model.arch.width) if methods else []
 
 
 @functools.lru_cache(maxsize=1024)
