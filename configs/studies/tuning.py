@@ -4,6 +4,7 @@ First write their data with `python configs/studies/tuning.py MULTIARITH_FOLDER`
 questions that `studies/self_training` does not test on its ordinary split. The validation
 questions, which these runs treat as their test set, are not in that study's test set of unseen
 templates either. The pool has no gold answers, so they cannot affect a choice.
+`studies/tuning:100` and `studies/tuning:101` differ in their 8 labeled examples.
 """
 
 import json
@@ -17,15 +18,18 @@ from semicot_jax.base_configs import STUDY_TEST_QUESTIONS, study_config
 from semicot_jax.data.benchmarks import read_benchmark
 from semicot_jax.data.contamination import templates
 from semicot_jax.data.splits import HeldOutTest, Sizes, split_benchmark
+from semicot_jax.records import Question
 
 _FOLDER = Path("runs/tuning_data")
+_SEEDS = 100, 101
 _UNSEEN, _SEEN = 64, 80  # the validation questions of templates that the pool lacks, and the others
 
 
-def get_config() -> ConfigDict:
+def get_config(seed: str = "100") -> ConfigDict:
     config = study_config("multiarith")
-    config.seed = 100
-    config.data.update({name: str(_FOLDER / f"{name}.jsonl") for name in ("labeled", "unlabeled")})
+    config.seed = int(seed)
+    for name in ("labeled", "unlabeled"):
+        config.data[name] = str(_FOLDER / f"{name}_{seed}.jsonl")
     config.data.update(test=str(_FOLDER / "validation.jsonl"), source="files")
     config.data.update(num_unlabeled=None, num_test=None)
     config.sampling.early_stop = "off"  # so that every threshold can use the same chains
@@ -46,19 +50,21 @@ def write_data(path: str) -> None:
     unseen = sorted(free, key=lambda q: order.index(template[q]))[:_UNSEEN]
     withheld = {template[q] for q in unseen}
     rest = [q for q in free if template[q] not in withheld]
-    labeled, seen = rest[:8], rest[8 : 8 + _SEEN]
-    pool = [q for q in ordinary.unlabeled if template[q] not in withheld]
-    splits = {
-        "labeled": labeled,
-        "unlabeled": [q.without_gold() for q in pool if q not in labeled + seen],
-        "validation": unseen + seen,
-    }
-    _FOLDER.mkdir(parents=True, exist_ok=True)
-    for name, split in splits.items():
-        rows = (
-            {"id": q.id, "question": q.text, "answer": q.answer, "chain": q.chain} for q in split
-        )
-        (_FOLDER / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    seen = rest[8 : 8 + _SEEN]
+    others = [q for q in ordinary.unlabeled if template[q] not in withheld and q not in seen]
+    _write(_FOLDER / "validation.jsonl", unseen + seen)
+    for seed, labeled in zip(_SEEDS, (rest[:8], rest[8 + _SEEN :][:8]), strict=True):
+        _write(_FOLDER / f"labeled_{seed}.jsonl", labeled)
+        pool = [q.without_gold() for q in others if q not in labeled]
+        _write(_FOLDER / f"unlabeled_{seed}.jsonl", pool)
+
+
+def _write(path: Path, questions: list[Question]) -> None:
+    rows = (
+        {"id": q.id, "question": q.text, "answer": q.answer, "chain": q.chain} for q in questions
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
 if __name__ == "__main__":
