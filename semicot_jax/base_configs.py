@@ -36,7 +36,7 @@ def study_config(name: str) -> ConfigDict:
     config = benchmark_config(name, "number")
     config.model.update(name="HuggingFaceTB/SmolLM2-360M-Instruct", dtype="bfloat16")
     config.data.update(num_unlabeled=320, num_test=STUDY_TEST_QUESTIONS, test_seed=0)
-    config.sampling.update(max_new_tokens=96, batch_size=128, early_stop="lossless")
+    config.sampling.update(max_new_tokens=96, batch_size=128)
     config.evaluation.arms = ("few_shot",)
     config.train.update(batch_size=16, remat=False, microbatch_tokens=384)
     return config

@@ -32,7 +32,6 @@ def get_config(seed: str = "100") -> ConfigDict:
         config.data[name] = str(_FOLDER / f"{name}_{seed}.jsonl")
     config.data.update(test=str(_FOLDER / "validation.jsonl"), source="files")
     config.data.update(num_unlabeled=None, num_test=None)
-    config.sampling.early_stop = "off"  # so that every threshold can use the same chains
     return config
 
 

@@ -93,7 +93,8 @@ FIELDS = {
 
 @pytest.fixture(scope="module")
 def finished(job, tmp_path_factory):
-    assert main(job(workdir := tmp_path_factory.mktemp("finished"), FIELDS)) == 0
+    workdir = tmp_path_factory.mktemp("finished")
+    assert main(job(workdir, FIELDS)) == 0
     return workdir
 
 

@@ -3,11 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import semicot_jax
 from semicot_jax.data.generated import generate
 from semicot_jax.model.pretrained import open_model
+from semicot_jax.model.sequences import COMMON
 from semicot_jax.sampling import sampler
 from semicot_jax.training import loop
 from tests.conftest import write_questions
@@ -58,7 +60,7 @@ def both(job, teacher, tmp_path_factory):
         for tokens, targets, weights, segments in zip(
             *rows, batch.segments.reshape(-1, batch.segments.shape[-1]), strict=True
         ):
-            for own in (segments == number for number in set(segments) - {0}):
+            for own in (np.isin(segments, (n, COMMON)) for n in set(segments) - {0, COMMON}):
                 masked = [tokens[own][0], *targets[own & (weights == 0)]]
                 learned.add((decode(masked), decode(targets[own & (weights > 0)])))
         return [(batch, used)]
