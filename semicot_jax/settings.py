@@ -326,7 +326,7 @@ class Gate:
     """
 
     max_entropy: float | None = field(None, SHARE)
-    fallback_entropy: float = field(0.3, SHARE)
+    fallback_entropy: float = field(0.4, SHARE)
     target_precision: float | None = field(
         0.9, (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.9")
     )

@@ -151,7 +151,11 @@ def test_a_config_of_a_few_fields_gets_the_defaults_of_the_rest(tmp_path):
         "def get_config(): return FrozenConfigDict({'train': {'learning_rate': 1}})"
     )
     settings = config.load_settings(str(path), {"train.learning_rate": "0.5", "mesh.fsdp": 2})
-    assert (settings.train.learning_rate, settings.mesh.fsdp, settings.train.steps) == (0.5, 2, 200)
+    assert (settings.train.learning_rate, settings.mesh.fsdp, settings.train.steps) == (
+        0.5,
+        2,
+        None,
+    )
 
 
 def test_a_required_placeholder_needs_an_override(tmp_path):

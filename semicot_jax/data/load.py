@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from semicot_jax.answers import Task
 from semicot_jax.answers.resolve import base_type
 from semicot_jax.data import benchmarks, generated, imported
+from semicot_jax.data.contamination import near_copies
 from semicot_jax.data.fingerprints import ChainsDigest, content, fingerprint
 from semicot_jax.data.formats.sources import read_questions
 from semicot_jax.data.formats.unread_choices import require_options
@@ -88,6 +89,9 @@ def load_data(settings: Settings, task: Task) -> JobData:
         own = [*splits.labeled, *splits.unlabeled]
         taken = {*calibration, *map(normalized, (*own, *splits.validation, *splits.test))}
         retrieved = retrieve(data, task, own, taken, count)
+        if data.split == "templates":
+            copied = near_copies(retrieved, splits.test)
+            retrieved = [q for q, is_copy in zip(retrieved, copied, strict=True) if not is_copy]
         hashes["open"] = fingerprint([(*content(q), q.chain) for q in retrieved])
     hashes |= imported.calibration_fingerprint(calibration)
     in_pool = set(map(id, pool))

@@ -54,7 +54,7 @@ def evaluate_prompts(
         if name == "semicot_demos" and not enriched:
             left_out(f"The semicot_demos arm is left out: {why_not}.")
         elif name == OF_STUDENT and not (student and teacher.settings.train.student):
-            left_out(f"The {name} arm is left out: the run has no train.student of its own.")
+            left_out(f"The {name} arm is left out: it needs a pool and a train.student.")
         elif name in ("few_shot", "contrastive", OF_STUDENT) and not teacher.demonstrations:
             left_out(f"The {name} arm is left out: there is no labeled example to show.")
         elif name == OF_STUDENT and student:

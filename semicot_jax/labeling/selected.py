@@ -20,6 +20,7 @@ from semicot_jax.labeling.pool import Pool
 from semicot_jax.records import TrainingExample
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
+from semicot_jax.settings import Gate
 
 
 class _AllKept(Decision):
@@ -137,7 +138,8 @@ def with_stored_threshold(pool: Pool) -> Pool:
         )
     is_same_task = not of_task and task_fingerprint(task).get("task") == other.record.get("task")
     of_gate = {name for name in changed if name.startswith(("gate.", "data.first_chains"))}
-    if (found := other.gate) and found["certified"]:
+    is_usual = settings.gate.fallback_entropy == Gate.fallback_entropy
+    if (found := other.gate) and (found["certified"] or is_usual):
         of_gate.discard("gate.fallback_entropy")
     if found and is_same_task and not of_gate and not data.calibration:
         gate = dataclasses.replace(settings.gate, max_entropy=found["max_entropy"])

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from semicot_jax.methods.method import Method
 from semicot_jax.training.learning_rate import peak_rate
 
-_EPOCHS = 3  # as in rejection-sampling fine-tuning of large models (Yuan et al. 2023)
-_FEWEST_STEPS = 60  # a small set of examples needs more than three epochs to move the weights
-_MOST_EPOCHS = 12  # but a handful of examples is only memorized by more than this
+_EPOCHS = 2
+_FEWEST_STEPS = 24  # a small set of examples needs more epochs than that to move the weights
+_MOST_EPOCHS = 15  # but more than this only makes the student memorize a handful of examples
 
 
 class Examples(NamedTuple):
@@ -30,9 +30,10 @@ def steps_for(method: Method, examples: Examples) -> int:
     places = max(1, size * (1 - share)), max(1, size * share)
     # An epoch takes a step at least, since copies of an example in one batch teach nothing more.
     epoch = max(1, examples.labeled / places[0], examples.chains / places[1])
-    # Later rounds may keep far more than the teacher's chains suggest.
-    fewest = _FEWEST_STEPS if config.relabels else min(_FEWEST_STEPS, _MOST_EPOCHS * epoch)
-    return max(config.rounds, math.ceil(max(fewest, _EPOCHS * epoch)))
+    usual = math.ceil(max(_FEWEST_STEPS, _EPOCHS * epoch))
+    if config.relabels:  # each round has examples of its own, and may keep far more than the first
+        return config.rounds * usual
+    return max(config.rounds, min(usual, math.ceil(_MOST_EPOCHS * epoch)))
 
 
 def sized(methods: Sequence[Method], examples: Sequence[Examples], width: int) -> list[Method]:
@@ -49,8 +50,8 @@ def sized(methods: Sequence[Method], examples: Sequence[Examples], width: int) -
     """
     result: list[Method] = []
     for method, own in zip(methods, examples, strict=False):
-        alike = (each.steps for each in result if each.uses_pool and method.uses_pool)
-        steps = next(alike, steps_for(method, own))
+        follows = result and result[0].uses_pool and method.uses_pool
+        steps = result[0].steps if follows else steps_for(method, own)
         train = dataclasses.replace(method.train, steps=method.train.steps or steps)
         result.append(method.with_duration(train.num_steps, peak_rate(train, width)))
     return result

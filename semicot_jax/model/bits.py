@@ -22,8 +22,8 @@ def from_bits(tree: Any) -> Any:
 
 
 def all_but_weights(primitive: Any, *_: Any, **__: Any) -> bool:
-    """A policy for `jax.checkpoint` that keeps everything except the results of `from_bits`.
+    """A policy for `jax.checkpoint` that keeps everything except arrays that only changed type.
 
     The gradient would otherwise keep a second copy of every layer's weights.
     """
-    return primitive is not jax.lax.bitcast_convert_type_p
+    return primitive not in (jax.lax.bitcast_convert_type_p, jax.lax.convert_element_type_p)

@@ -1,6 +1,7 @@
 """Trains one student by one method, and samples with it to validate and to label later rounds."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -156,7 +157,7 @@ def _begin_round(
             return PseudoLabels()
         which = steps.start if config.labeler == "self" else (steps.start, config.labeler, number)
         weights = LABELERS[config.labeler](states[number], states[-1 - number]) if states else None
-        labeler = student(which, weights)
+        labeler = _no_looser_fallback(student(which, weights), data)
         held_out = data.calibration[round - 1] if data.calibration else ()
         with titled(f"for student {number + 1}" if config.students > 1 else ""):
             return relabel(
@@ -183,6 +184,17 @@ def _begin_round(
                 f"{method.name} has nothing to learn from in round {round + 1}: {cause}"
             )
     return mixtures, {**metrics, "examples": fingerprint(digests)}
+
+
+def _no_looser_fallback(labeler: Generator, data: TrainingData) -> Generator:
+    """Returns the labeler with the teacher's threshold as its fallback, if that is stricter.
+
+    Calibration has then spoken against the fallback, and a later round may lack questions to do so.
+    """
+    gate, first = labeler.settings.gate, (data.teacher_labels or PseudoLabels()).metrics
+    fallback = min(gate.fallback_entropy, (first.get("gate") or {}).get("max_entropy", 1.0))
+    gate = dataclasses.replace(gate, fallback_entropy=fallback)
+    return dataclasses.replace(labeler, settings=dataclasses.replace(labeler.settings, gate=gate))
 
 
 def _say_too_long(method: Method, too_long: dict[str, dict[str, int]]) -> None:

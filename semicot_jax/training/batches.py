@@ -218,7 +218,10 @@ def common_prefix(groups: Sequence[WeightedGroup]) -> int:
 
 
 def pack(
-    groups: Sequence[WeightedGroup], shapes: Sequence[tuple[int, int]], common: int = 0
+    groups: Sequence[WeightedGroup],
+    shapes: Sequence[tuple[int, int]],
+    common: int = 0,
+    room: int = 0,
 ) -> list[tuple[Microbatches, int]]:
     """Packs groups into rows, the longest first, each in the first row that has room.
 
@@ -230,6 +233,7 @@ def pack(
         shapes: The rows and the tokens per row of each kind of microbatch, the shortest rows first.
         common: The number of first tokens that a row holds only once, at most `common_prefix`.
             Examples with notes allow none.
+        room: The number of groups to size the arrays for, if that is more than there are.
 
     Returns:
         For each shape, microbatches [M, rows, length] and how many of the M are in use. M allows
@@ -238,7 +242,7 @@ def pack(
     packed, segments, with_notes = [], itertools.count(1), groups[0].group[0].notes is not None
     waiting = dict(enumerate(sorted(groups, key=lambda each: -_span(each.group)), 1))
     for (_, shorter), (rows, length) in reversed([*itertools.pairwise([(0, 0), *shapes])]):
-        most = -(-len(groups) // rows) * rows
+        most = -(-max(room, len(groups)) // rows) * rows
         batch, filled, begun = empty((most, length), with_notes), np.full(most, common), 0
         for number, each in [*waiting.items()]:
             own = _span(each.group) - common * len(each.group)

@@ -214,10 +214,10 @@ def _step(
     groups = mixture.batch(
         step - first, trainer.batch_size, method.pseudo_share, weight, (seed, first)
     )
-    common = 0
+    common, room = 0, len(groups)  # the arrays' shapes must not depend on the number of copies
     if trainer.shares_tokens:
         groups, common = without_copies(groups), common_prefix(groups)
-    packed = pack(groups, microbatch_shapes(trainer, mixture.lengths), common)
+    packed = pack(groups, microbatch_shapes(trainer, mixture.lengths), common, room)
     shortest, *longer = (
         (put(batch, mesh, None, BATCH), put(np.int32(used), mesh)) for batch, used in packed
     )

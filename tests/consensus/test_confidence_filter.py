@@ -20,7 +20,7 @@ def decided(answers, confidences, **fields):
         Chain(f"The answer is {answer}." if answer else "Hm", "stop", (math.log(confidence),))
         for answer, confidence in zip(answers, confidences, strict=True)
     )
-    gate = Gate(**{"signal": "deepconf"} | fields)
+    gate = Gate(**{"signal": "deepconf", "max_entropy": 0} | fields)
     return next(decide([Sampled(Question(0, "How many?"), chains)], TASKS["number"], gate))
 
 

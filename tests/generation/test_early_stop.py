@@ -128,9 +128,10 @@ def test_an_interrupted_top_up_loses_no_chain(tmp_path):
 )
 def test_the_saving_on_recorded_chains(shared, name, kind, count):
     pool = list(read_chains(str(shared / f"data/recorded/{name}.jsonl")))
-    stopped = list(map(Stopper("lossless", count, TASKS[kind], Gate()).stopped, pool))
+    strict = Gate(max_entropy=0)
+    stopped = list(map(Stopper("lossless", count, TASKS[kind], strict).stopped, pool))
     early, late = (
-        [d.accepted and d.majority for d in decide(each, TASKS[kind], Gate())]
+        [d.accepted and d.majority for d in decide(each, TASKS[kind], strict)]
         for each in (stopped, pool)
     )
     assert early == late

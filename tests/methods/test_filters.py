@@ -69,7 +69,7 @@ SURE, ONE_OFF, SPLIT, TIED = "AAAAAAAA", "AAAAAAAB", "AAAAABBC", "AAAABBBB"
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("semicot", {0: "A"}),
+        ("semicot", {0: "A", 1: "A"}),
         ("lmsi", {0: "A", 1: "A", 2: "A", 3: "A"}),
         ("pseudo_label", {0: "A"}),
         ("fixmatch", {0: "A"}),

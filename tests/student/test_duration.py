@@ -25,12 +25,12 @@ def steps(examples, **fields):
 @pytest.mark.parametrize(
     ("labeled", "chains", "expected"),
     [
-        (8, 24_000, 3000),  # three epochs, with 24 chains in a step
-        (800, 24, 300),  # three epochs, with 8 labeled examples in a step
-        (0, 3200, 300),  # the chains fill the batch
-        (8, 240, 60),
-        (8, 48, 24),  # twelve epochs
-        (8, 0, 12),
+        (8, 24_000, 2000),  # two epochs, with 24 chains in a step
+        (800, 24, 200),  # two epochs, with 8 labeled examples in a step
+        (0, 3200, 200),  # the chains fill the batch
+        (8, 240, 24),
+        (8, 30, 19),  # fifteen epochs
+        (8, 0, 15),
     ],
 )
 def test_the_steps_follow_the_examples(labeled, chains, expected):
@@ -39,14 +39,14 @@ def test_the_steps_follow_the_examples(labeled, chains, expected):
 
 def test_only_the_labeled_control_has_steps_of_its_own_and_only_by_default():
     examples = {"semicot": (8, 2400), "supervised": (8, 0), "ungated": (8, 9000)}
-    assert steps(examples) == [300, 12, 300]
+    assert steps(examples) == [200, 15, 200]
     assert steps(examples, steps=7) == [7, 7, 7]
-    assert steps({"supervised": (8, 0), "ungated": (8, 2400), "gold": (8, 1)}) == [12, 300, 300]
+    assert steps({"supervised": (8, 0), "ungated": (8, 2400), "gold": (8, 1)}) == [15, 200, 15]
 
 
 def test_a_method_that_labels_again_is_not_cut_short_by_a_strict_first_round():
-    assert steps({"fixmatch": (8, 0)}) == [60]
-    assert steps({"fixmatch": (8, 0)}, rounds=70) == [70]
+    assert steps({"fixmatch": (8, 0)}) == [4 * 24]
+    assert steps({"fixmatch": (8, 0)}, rounds=2) == [2 * 24]
 
 
 @pytest.mark.parametrize(
@@ -81,12 +81,13 @@ def test_an_earlier_workdir_keeps_the_former_defaults():
 
 FIELDS = {
     "train.steps": None,
-    "train.batch_size": 8,
+    "train.batch_size": 4,
+    "gate.max_entropy": 0,
     "train.checkpoint_every": 100,
     "train.controls": "supervised",
     "data.num_validation": 0,
     "data.num_labeled": 2,
-    "data.num_unlabeled": 12,
+    "data.num_unlabeled": 22,
     "evaluation.arms": "",
 }
 
@@ -100,10 +101,10 @@ def finished(job, tmp_path_factory):
 
 def test_a_job_trains_for_as_long_as_its_kept_chains_ask(finished, job, tmp_path):
     train, kept = results(finished)["train"], len(rows(finished / "selected.jsonl"))
-    assert [train["steps"]] == steps({"semicot": (2, kept)}, batch_size=8)
+    assert [train["steps"]] == steps({"semicot": (2, kept)}, batch_size=4)
     rates = [row["learning_rate"] for row in rows(finished / "metrics/semicot.jsonl")]
     assert max(rates) == pytest.approx(train["learning_rate"])
-    assert train["controls"]["supervised"]["steps"] == 12
+    assert train["controls"]["supervised"]["steps"] == 15
     assert main(job(tmp_path, FIELDS | {"workflow": "preview"})) == 0
     budget = json.loads((tmp_path / "results.json").read_text())["preview"]["budget"]["steps"]
     assert not budget["student"]["exact_steps"]
@@ -117,7 +118,7 @@ def test_a_finished_student_stays_if_a_later_release_would_train_longer(
     upgrade(monkeypatch)
     assert main(job(copy, FIELDS)) == 0
     before, kept = results(finished)["train"], len(rows(copy / "selected.jsonl"))
-    assert steps({"semicot": (2, kept)}, batch_size=8)[0] > before["steps"]
+    assert steps({"semicot": (2, kept)}, batch_size=4)[0] > before["steps"]
     found = results(copy)["train"]
     assert "kept from an earlier release" in found.pop("note")
     assert found == before

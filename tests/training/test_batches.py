@@ -42,6 +42,8 @@ def test_an_example_that_repeats_in_a_batch_is_computed_once_with_all_its_weight
     counts = collections.Counter(each.group for each in groups)
     merged = {each.group: each.weight for each in without_copies(groups)}
     assert len(without_copies(groups)) == 3
+    [(batch, _)] = pack(without_copies(groups), [(1, 128)], room=7)
+    assert batch.tokens.shape == pack(groups, [(1, 128)])[0][0].tokens.shape
     assert merged == pytest.approx({group: count / 21 for group, count in counts.items()})
 
 

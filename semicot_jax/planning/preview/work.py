@@ -185,8 +185,10 @@ class Job:
         learned = splits.labeled, splits.validation, splits.unlabeled
         asked = map(self.measurer.asked, (*learned, *self.held_out.later_calibration))
         is_shared = method.name != train.method and not method.config.relabels
-        if is_shared and not method.filter.uses_threshold:
-            gate = dataclasses.replace(gate, max_entropy=None, target_precision=None)
+        # Unless the steps are set, they follow what the gate keeps for the student.
+        if is_shared and not method.filter.uses_threshold and settings.train.steps:
+            unset: dict[str, Any] = {"max_entropy": None, "target_precision": None}
+            gate = dataclasses.replace(gate, fallback_entropy=0.0, **unset)
         of_tests = tuple(getattr(sampling, name) for name in of_one_chain(settings))
         return (
             *(method.name, method.config, settings.task, settings.model.chat, *asked),
