@@ -310,7 +310,8 @@ class Gate:
         max_entropy: Accept a question whose normalized answer entropy is at most this. None uses
             the certified threshold, or `gate.fallback_entropy` if none can be certified.
         fallback_entropy: The threshold if none is set or certified. It gives way to 0 (unanimity)
-            if the calibration questions that it accepts miss `gate.target_precision`.
+            if the task has classes, or if the calibration questions that it accepts miss
+            `gate.target_precision`.
         target_precision: Certify the loosest threshold whose accepted answers are right this
             often, with 95% confidence. None certifies nothing.
         signal: How much a chain's vote weighs. With `entropy` all votes are equal. `likelihood`

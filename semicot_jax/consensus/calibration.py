@@ -32,6 +32,14 @@ class Calibration(NamedTuple):
     metrics: dict[str, Any]
 
 
+def for_task(gate: Gate, task: Task) -> Gate:
+    """Returns the gate without its fallback if the task has classes.
+
+    Among a few classes, chains often agree by chance. With two, the fallback would accept any lead.
+    """
+    return dataclasses.replace(gate, fallback_entropy=0.0) if task.classes else gate
+
+
 def uncertified(gate: Gate, why: str = _NO_FILE) -> Calibration:
     """Leaves the gate as it is. `why` says what prevents calibration, in case it has a target."""
     if gate.max_entropy is not None:
@@ -87,6 +95,7 @@ def calibrate_imported(
     An entropy means something else at another K, so the calibration lines are first cut to the
     same distribution of K as the pool has.
     """
+    gate = for_task(gate, task)
     if not calibration_chains:
         return uncertified(gate)
     pool_sizes, in_pool = [], 0

@@ -8,6 +8,7 @@ from semicot_jax.consensus.calibration import (
     Calibration,
     calibrate,
     calibrate_imported,
+    for_task,
     uncertified,
 )
 from semicot_jax.consensus.decision import Decision, decide
@@ -160,7 +161,7 @@ def calibrate_model(
     there are no questions, `shortage` is the reason that the user is given. If the chains show that
     the length limit would waste a pool of `pool_size` questions, it stops the run.
     """
-    gate = model.settings.gate
+    gate = for_task(model.settings.gate, model.task)
     if model.settings.sampling.greedy:
         return uncertified(gate, "sampling is greedy, so each question has only one vote.")
     if gate.target is None or not questions:

@@ -1,4 +1,4 @@
-"""Takes over what another run's gate has decided: its kept chains, or its certified threshold."""
+"""Takes over what another run's gate has decided: its kept chains, or its threshold."""
 
 import dataclasses
 import functools
@@ -120,7 +120,7 @@ def _is_right(decision: Decision, answer: str, label: str) -> bool:
 
 
 def with_stored_threshold(pool: Pool) -> Pool:
-    """Gives the chains of another workdir the threshold that its run certified for them.
+    """Gives the chains of another workdir the threshold that its run applied to them.
 
     The certificate holds only for the same chains, read and gated in the same way.
     """

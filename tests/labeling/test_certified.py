@@ -66,6 +66,14 @@ def test_the_fallback_applies_unless_calibration_speaks_against_it(tmp_path, lin
     assert gate["calibration"]["reason"].endswith(f"{named} applies.")
 
 
+def test_a_task_with_classes_has_no_fallback(tmp_path):
+    pool = [
+        {"question": "Is it?", "chains": ["The answer is yes."] * 5 + ["The answer is no."] * 3}
+    ]
+    assert select(tmp_path, pool, "data.answer_type=yes_no", "gate.fallback_entropy=0.4") == 0
+    assert results(tmp_path)["gate"]["accepted"] == 0
+
+
 def test_calibrates_at_the_pools_k(tmp_path):
     lines, pool = labeled(((2, 2, 2, 2, *[1] * 30), 1, 50)), [*POOL * 40, line(*[1] * 34)]
     assert not certify(tmp_path, lines, pool=pool)["certified"]

@@ -7,6 +7,7 @@ import pytest
 
 from semicot_jax import config
 from semicot_jax.main import main
+from semicot_jax.methods import duration
 from semicot_jax.methods.duration import Examples, sized
 from semicot_jax.methods.method import Method
 from semicot_jax.settings import Train
@@ -82,12 +83,11 @@ def test_an_earlier_workdir_keeps_the_former_defaults():
 FIELDS = {
     "train.steps": None,
     "train.batch_size": 4,
-    "gate.max_entropy": 0,
     "train.checkpoint_every": 100,
     "train.controls": "supervised",
     "data.num_validation": 0,
     "data.num_labeled": 2,
-    "data.num_unlabeled": 22,
+    "data.num_unlabeled": 12,
     "evaluation.arms": "",
 }
 
@@ -116,9 +116,8 @@ def test_a_finished_student_stays_if_a_later_release_would_train_longer(
 ):
     copy = shutil.copytree(finished, tmp_path / "copy")
     upgrade(monkeypatch)
+    monkeypatch.setattr(duration, "_FEWEST_STEPS", 30)
     assert main(job(copy, FIELDS)) == 0
-    before, kept = results(finished)["train"], len(rows(copy / "selected.jsonl"))
-    assert steps({"semicot": (2, kept)}, batch_size=4)[0] > before["steps"]
-    found = results(copy)["train"]
+    found, before = results(copy)["train"], results(finished)["train"]
     assert "kept from an earlier release" in found.pop("note")
     assert found == before

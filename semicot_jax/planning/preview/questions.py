@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from semicot_jax.answers import Task
-from semicot_jax.consensus.calibration import uncertified
+from semicot_jax.consensus.calibration import for_task, uncertified
 from semicot_jax.consensus.certificate import fewest_accepted
 from semicot_jax.planning.preview.lengths import evenly
 from semicot_jax.planning.preview.rehearsal import is_unwritten
@@ -36,7 +36,8 @@ def splits(job: Job) -> dict[str, Any]:
 
 def _certificate(job: Job) -> dict[str, Any]:
     settings, count = job.settings, len(job.held_out.calibration)
-    gate, is_imported = settings.gate, bool(job.opening.data.imported)
+    gate = for_task(settings.gate, job.opening.teacher.task)
+    is_imported = bool(job.opening.data.imported)
     if not job.opening.has_pool:
         no_pool = "There is no pool, so this is a preview of workflow=evaluate."
         return {"can_certify": False, "certificate": no_pool}
