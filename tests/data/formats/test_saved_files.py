@@ -216,7 +216,7 @@ def test_other_files_are_named_once(tmp_path, caplog):
         ("b.parquet", "", "not a readable Parquet file"),
         ("b.json", '{"question": "cut', "not valid JSON"),
         ("b.csv", "prompt,response\nQ,4\n", "no column 'question'"),
-        ("a.jsonl.gz", gzip.compress(jsonl("P").encode()), "may be a copy of a.jsonl"),
+        ("a.jsonl.gz", gzip.compress(jsonl("P").encode(), mtime=0), "may be a copy of a.jsonl"),
     ],
     ids=lambda value: str(value)[:12],
 )
