@@ -81,8 +81,10 @@ def split_benchmark(
     test_seed = seed if choice.seed is None else choice.seed
     if test is None:
         count = round(TEST_SHARE * len(rest)) if sizes.test is None else sizes.test
-        order = _shuffled(rest, test_seed)
-        chosen = (_whole_templates(rest, count, test_seed) if choice.by_template else order)[:count]
+        if choice.by_template:
+            chosen = _whole_templates(rest, count, test_seed)[:count]
+        else:
+            chosen = _shuffled(rest, test_seed)[:count]
     else:
         chosen = _sample(tests, sizes.test, test_seed)
     taken = set(map(id, chosen))

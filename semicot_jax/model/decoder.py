@@ -76,6 +76,11 @@ class Decoder:
         return "float32" if self.platform.float32_activations else self.dtype
 
     @property
+    def activation_bytes(self) -> int:
+        """The size of one number of `activation_dtype`."""
+        return jnp.dtype(self.activation_dtype).itemsize
+
+    @property
     def moves_bits(self) -> bool:
         """Whether bfloat16 weights are sliced as integers, which XLA:CPU does not convert."""
         return self.dtype != self.activation_dtype

@@ -2,8 +2,6 @@
 
 import dataclasses
 
-import numpy as np
-
 from semicot_jax.model import delta_rule
 from semicot_jax.model.architecture import LayerKind
 from semicot_jax.model.decoder import Decoder
@@ -64,7 +62,7 @@ def training_work(trainer: Trainer, rows: int, length: int) -> int:
     The constant factors count the arrays that XLA's GPU compiler keeps alive at once.
     """
     decoder, arch, tokens = trainer.decoder, trainer.decoder.arch, rows * length
-    size, model = np.dtype(decoder.activation_dtype).itemsize, decoder.mesh.shape["model"]
+    size, model = decoder.activation_bytes, decoder.mesh.shape["model"]
     table = arch.vocab_size * arch.width // model
     experts = arch.experts.count if arch.experts else 0
     layer = max(arch.layer_weights(kind, experts) for kind in arch.kinds) // model
@@ -88,11 +86,7 @@ def training_work(trainer: Trainer, rows: int, length: int) -> int:
 
 def _mlp_bytes(decoder: Decoder, kind: LayerKind, tokens: int) -> int:
     """Estimates the activations of a layer's MLP or experts, with those of its norms."""
-    arch, size, model = (
-        decoder.arch,
-        np.dtype(decoder.activation_dtype).itemsize,
-        decoder.mesh.shape["model"],
-    )
+    arch, size, model = decoder.arch, decoder.activation_bytes, decoder.mesh.shape["model"]
     width, routed = arch.mlp_width, 0
     if kind.sparse and (experts := arch.experts):
         width = experts.shared_width

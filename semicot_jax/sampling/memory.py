@@ -5,8 +5,6 @@ import dataclasses
 import functools
 import math
 
-import numpy as np
-
 from semicot_jax.model.decoder import Decoder
 from semicot_jax.model.delta_rule import CHUNK
 from semicot_jax.model.sequences import scores_at_once
@@ -28,13 +26,7 @@ _USUAL_SHARE, _LEAST_SHARE = 1 / 4, 1 / 8
 def token_bytes(decoder: Decoder) -> int:
     """Returns the bytes of one token's keys and values on one device."""
     arch, heads = decoder.arch, decoder.cache_heads // decoder.mesh.shape["model"]
-    return (
-        2
-        * arch.attention_layers
-        * heads
-        * arch.head_size
-        * np.dtype(decoder.activation_dtype).itemsize
-    )
+    return 2 * arch.attention_layers * heads * arch.head_size * decoder.activation_bytes
 
 
 @functools.cache
@@ -76,7 +68,7 @@ def _layer_bytes(decoder: Decoder, tokens: int, scores: int) -> int:
 
     The attention holds `scores` scores per head, and their softmax weights.
     """
-    arch, size = decoder.arch, np.dtype(decoder.activation_dtype).itemsize
+    arch, size = decoder.arch, decoder.activation_bytes
     attention = arch.num_heads * scores * (FLOAT32_BYTES + size)
     split = max(attention, 2 * tokens * arch.mlp_width * size) // decoder.mesh.shape["model"]
     # Each of a token's choices of an expert has its own input, hidden values and output.

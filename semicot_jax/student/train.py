@@ -113,7 +113,8 @@ def train_students(
         Each student's outcomes on the test questions, and the `train` entry of `results.json`.
     """
     outcomes, metrics = {}, {}
-    methods = _sized(base, methods, to_learn) or methods
+    if to_learn:
+        methods = _sized(base, methods, to_learn)
     for method, data in zip(methods, to_learn, strict=False):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
@@ -152,7 +153,7 @@ def _sized(
         chains = sum(len(group) for groups in labels.groups for group in groups[:most])
         return Examples(len(data.labeled) + len(labels.labeled), chains)
 
-    return sized(methods, [*map(count, to_learn)], base.local.model.arch.width) if to_learn else []
+    return sized(methods, [*map(count, to_learn)], base.local.model.arch.width)
 
 
 def _is_exported(metrics: Mapping[str, Any], workdir: Workdir, earlier: EarlierRun) -> bool:
