@@ -11,6 +11,7 @@ from semicot_jax.data.splits import HeldOutTest, Sizes, split_benchmark, split_f
 from semicot_jax.data.task import load_task
 from semicot_jax.errors import UserError
 from semicot_jax.records import Question
+from tests.conftest import write_questions
 
 NAMES = "Ann", "Bob", "Cleo", "Dev"
 BY_TEMPLATE = HeldOutTest(by_template=True)
@@ -87,6 +88,21 @@ def test_questions_that_all_repeat_an_instruction_are_refused():
 def loaded(name, fields):
     settings = load_settings(name, fields)
     return load_data(settings, load_task(settings)).splits
+
+
+@pytest.mark.parametrize(("split", "retrieved"), [("random", 2), ("templates", 1)])
+def test_no_near_copy_of_a_test_question_is_retrieved(tmp_path, split, retrieved):
+    tested = story(0, 1)
+    near = Question(0, tested.text.replace("lost 2", "lost 7"))
+    files = {"labeled": [story(1, 0)], "unlabeled": [story(2, 0)], "test": [tested]}
+    files["open"] = [near, story(3, 0)]
+    worked = [{"answer": "1", "chain": "The answer is 1."}] * 2
+    fields = {
+        f"data.{n}": write_questions(tmp_path / f"{n}.jsonl", files[n], worked) for n in files
+    }
+    settings = load_settings("custom", fields | {"data.split": split, "train.method": "swift"})
+    found = [question.text for question in load_data(settings, load_task(settings)).retrieved]
+    assert (len(found), near.text in found) == (retrieved, split == "random")
 
 
 def test_generated_questions_take_a_test_seed_but_have_no_unseen_templates():

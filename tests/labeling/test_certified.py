@@ -126,3 +126,15 @@ def test_a_job_certifies_by_default_and_again_in_each_round(job, tmp_path):
     teacher, student = (chains(tmp_path / "run", f"{n}*calibration*/*.jsonl") for n in "ts")
     assert len({name for name, _ in teacher + student}) == 24
     assert len(rows(tmp_path / "run/decisions.jsonl")) == 22
+
+
+@pytest.mark.slow
+def test_a_round_without_calibration_keeps_the_teachers_stricter_threshold(job, tmp_path):
+    never_said = {"answer": "9", "chain": "The answer is 9."}
+    lines = [{"question": question.text, **never_said} for question in generate(9, 1, "many")]
+    changes = {"data.labeled": write(tmp_path / "labeled.jsonl", lines), "data.num_validation": 0}
+    changes |= {"gate.target_precision": 0.5, "train.steps": 2, "train.rounds": 2, "data.test": ""}
+    assert main(job(tmp_path / "run", changes | {"sampling.temperature": 0.2})) == 0
+    gates = [each["gate"] for each in results(tmp_path / "run")["train"]["rounds"]]
+    assert [gate["calibration"]["questions"] for gate in gates] == [7, 0]
+    assert [gate["max_entropy"] for gate in gates] == [0, 0]

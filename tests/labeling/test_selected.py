@@ -173,6 +173,13 @@ def test_a_workdir_gives_its_last_pool_and_its_certified_threshold(tmp_path):
 
     assert decided({}) == ([("x", 4, True), ("y", 4, True)], True)
     assert decided({"gate.target_precision": 0.99}) == ([("x", 4, False), ("y", 4, False)], False)
+    # Unanimity that the other run fell back to holds too, unless this run names a fallback.
+    stored["gate"]["fallback_entropy"] = 0.0
+    write(tmp_path / "config.json", [{"format_version": 1, "config": stored}])
+    write(tmp_path / "results.json", [{"gate": gate | {"max_entropy": 0, "certified": False}}])
+    write(tmp_path / "decisions.jsonl", [{"id": name, "answers": [*"333455"]} for name in "xy"])
+    assert decided({}) == ([("x", 6, False), ("y", 6, False)], False)
+    assert decided({"gate.fallback_entropy": 0.6}) == ([("x", 6, True), ("y", 6, True)], False)
     (tmp_path / "chains/b.jsonl").unlink()
     with pytest.raises(UserError, match=r"decisions\.jsonl, line 1: .* missing from chains/"):
         decided({})

@@ -132,6 +132,13 @@ def test_trials_share_pools_and_controls(preview, grid, pools, students, control
     assert budget["failing"] == (10 if "train.rounds" in grid else 0)
 
 
+@pytest.mark.parametrize(("steps", "controls"), [(4, 1), (None, 2)])
+def test_a_control_is_shared_only_if_its_steps_do_not_follow_the_gate(preview, steps, controls):
+    fields = {"train.steps": steps, "train.controls": "ungated", "sweep.seeds": "0"}
+    budget = preview(fields | {"sweep.grid.gate.max_entropy": "0,0.3"})[0]["budget"]
+    assert budget["steps"]["controls"]["students"] == controls
+
+
 @pytest.mark.parametrize("has_reference", [False, True])
 def test_trials_have_the_settings_of_the_sweep(has_reference, tmp_path):
     grid = {"train.steps": "8,16", "sampling.early_stop": "auto,esc", "data.difficulty": "1,2"}
