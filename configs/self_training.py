@@ -1,8 +1,8 @@
-"""Measures whether a student gains from its own gated chains, for the study in docs/results.md.
+"""Trains the toy model for three rounds on its own gated chains, beside three controls.
 
 All four students start from the `toy_model` run's export and the same labels, and train equally
-long. The settings were chosen on seed 100. The result is that of seeds 1, 2 and 3, whose problems
-are fresh: semicot minus supervised on their pooled test questions, with a paired 95% interval.
+long. The settings were chosen on seed 100, so use other seeds to compare them. For the same
+question on a real model, see `studies/self_training`.
 """
 
 from ml_collections import ConfigDict
