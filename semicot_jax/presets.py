@@ -9,6 +9,7 @@ import dataclasses
 FILTERS = (
     *("entropy", "majority", "thinned", "gold", "confident", "curriculum", "debiased", "graph"),
     *("any_chain", "certain", "preference", "majority_reward", "share_reward", "two_tasks"),
+    "agreed",
 )
 AUGMENTATIONS = ("weak", "distracted", "rephrased", "demonstrated", "strong")
 LOSSES = (
@@ -92,6 +93,7 @@ METHODS = {
     "mgcamt": _like(_MEAN_TEACHER, loss="three_grains"),
     "ms2mps": MethodConfig(gate="two_tasks"),
     "graph_consistency": MethodConfig(gate="graph", loss="affinity", threshold=0.5),
+    "tri_training": _like(_SEMICOT, labeler="teacher", gate="agreed", threshold=0.1),
 }
 # `train.method` cannot name these controls, so they are never exported.
 PRESETS = METHODS | {

@@ -95,6 +95,28 @@ def confident(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     return PseudoLabels([one_per_group(d.winners()) for d in decisions if is_confident(d, context)])
 
 
+@as_filter(needs_second_answer=True, remedy="Lower train.threshold, or add labeled examples")
+def agreed(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
+    """Tri-training (Zhou and Li 2005): keeps the chains that reach a second model's answer.
+
+    That answer needs `train.threshold` of the votes. Among a few classes the two models would often
+    agree by chance, so there it also needs more than half.
+    """
+    task, method = context.task, context.method
+
+    def kept(decision: Decision) -> list[TrainingExample]:
+        if (second := context.second_answer(decision.question)) is None:
+            return []
+        for chain, share in decision.vote_shares(method.confidence_temperature).items():
+            is_enough = share + _ROUNDING >= method.threshold and (share > 0.5 or not task.classes)
+            answers = (decision.answers[member] for member in decision.members(chain))
+            if is_enough and any(each and task.equivalent(each, second) for each in answers):
+                return decision.examples(chain)
+        return []
+
+    return PseudoLabels([one_per_group(kept(decision)) for decision in decisions])
+
+
 @as_filter()
 def curriculum(decisions: Iterable[Decision], context: Context) -> PseudoLabels:
     """FlexMatch (Zhang et al. 2021): a class with few confident questions has a lower threshold.

@@ -75,6 +75,11 @@ class Method:
         return self.uses_pool and self.filter.needs_all_chains
 
     @property
+    def needs_second_answer(self) -> bool:
+        """Whether the `supervised` control must answer the pool before this student can learn."""
+        return self.uses_pool and self.filter.needs_second_answer
+
+    @property
     def calibrated_rounds(self) -> int:
         """The number of rounds in which the gate is certified on a student's own chains."""
         return self.config.rounds - 1 if self.config.relabels and self.filter.uses_threshold else 0
@@ -131,6 +136,8 @@ def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Meth
     """Returns the exported student's method and then the controls, or none if there is no step."""
     names = [train.method, *(train.controls if with_controls else ())] if train.trains else []
     methods = [Method.resolve(name, train) for name in dict.fromkeys(names)]
+    if methods and methods[0].needs_second_answer and "supervised" not in names:
+        methods.append(Method.resolve("supervised", train))
     if methods and methods[0].filter.needs_classes and not task.classes:
         raise UserError(
             f"{train.method} corrects for how often each class is predicted, but answers of type "

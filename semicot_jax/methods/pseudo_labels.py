@@ -11,6 +11,11 @@ from semicot_jax.records import Question, TrainingExample
 from semicot_jax.training.passes import LabelKind
 
 Group = tuple[TrainingExample, ...]  # chains of one question that a loss sees together
+SecondAnswer = Callable[[Question], str | None]
+
+
+def no_answer(question: Question) -> None:
+    """The `second_answer` of a job whose filter has not asked for one."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Context:
         direct: For each question, the decision on the labeler's reply when it is asked for the
             answer alone. The replies are sampled only if you read this. It is None until a
             student that has learned from pseudo-labels is the labeler.
+        second_answer: Returns the `supervised` control's answer to a question of the pool, or None
+            if it gave none. It needs `Filter.needs_second_answer`.
     """
 
     method: MethodConfig
@@ -34,6 +41,7 @@ class Context:
     labeled: Sequence[Question] = ()
     statistics: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     direct: Iterable[Decision] | None = None
+    second_answer: SecondAnswer = no_answer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +82,8 @@ class Filter:
         needs_all_chains: Whether it looks at rejected questions, so that none may stop early.
         needs_classes: Whether it works only for a task whose questions share a set of answers.
         needs_logprobs: Whether it reads the chains' log-probabilities.
+        needs_second_answer: Whether it calls `Context.second_answer`. The job then trains the
+            `supervised` control first, and has it answer the pool.
         needs_gold: Whether it is shown gold answers. Only a control's filter may ask for them.
         remedy: The advice to print when it keeps nothing, without a full stop.
 
@@ -93,6 +103,7 @@ class Filter:
     needs_logprobs: bool = False
     needs_gold: bool = False
     remedy: str = "Lower train.threshold or train.confidence_temperature"
+    needs_second_answer: bool = False
 
 
 def as_filter(gives: LabelKind = "labels", **needs: Any) -> Callable[[Select], Filter]:

@@ -16,6 +16,7 @@ from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.written import has_chain, to_learn
 from semicot_jax.methods import Group, PseudoLabels
 from semicot_jax.methods.method import Method
+from semicot_jax.methods.pseudo_labels import SecondAnswer, no_answer
 from semicot_jax.records import Question, TrainingExample
 from semicot_jax.training.batches import ExampleGroup, Mixture
 from semicot_jax.training.examples import Example, annotated, encode, without_end
@@ -33,6 +34,7 @@ class TrainingData:
         calibration: For each round after the first, the questions that certify its gate.
         retrieved: Worked examples from `data.open`, for the rounds that have pseudo-labels.
         teacher_labels: What the method's filter keeps of the teacher's chains, if it uses the pool.
+        second_answer: What the filter gets as `Context.second_answer`.
     """
 
     labeled: Sequence[Question]
@@ -42,6 +44,7 @@ class TrainingData:
     calibration: Sequence[Sequence[Question]] = ()
     retrieved: Sequence[Question] = ()
     teacher_labels: PseudoLabels | None = None
+    second_answer: SecondAnswer = no_answer
 
 
 class Encoded(NamedTuple):

@@ -144,7 +144,14 @@ def _begin_round(
     steps = method.train.steps_of(round, config.rounds)
     with_labels = [each for each in earlier if each["gate"]]
     statistics = with_labels[-1].get("statistics", {}) if with_labels else {}
-    context = Context(config, base.task, seed, labeled=data.labeled, statistics=statistics)
+    context = Context(
+        method=config,
+        task=base.task,
+        seed=seed,
+        labeled=data.labeled,
+        statistics=statistics,
+        second_answer=data.second_answer,
+    )
 
     def labels_for(number: int) -> PseudoLabels:
         if not any(map(method.unlabeled_factor, steps)):

@@ -22,6 +22,7 @@ from semicot_jax.runtime.omissions import left_out
 from semicot_jax.student.dataset import TrainingData
 from semicot_jax.student.reuse import finished_earlier, keep_or_train, load_finished
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
+from semicot_jax.student.second_answers import second_answers
 from semicot_jax.training.export import export
 from semicot_jax.workdir.pins import Pins
 from semicot_jax.workdir.replaced import EarlierRun, same_students, set_aside_export
@@ -49,6 +50,7 @@ def load_student(teacher: Generator, download: bool = True) -> Generator:
 
 
 def training_data(
+    base: Generator,
     methods: Sequence[Method],
     data: JobData,
     examples: Sequence[Question],
@@ -56,19 +58,38 @@ def training_data(
     pool: Pool | SelectedPool,
     gate: Mapping[str, Any] | None,
     pins: Pins,
+    may_train: bool,
 ) -> list[TrainingData]:
     """Returns what each method's student learns from, with the teacher's pool filtered its way.
 
     `gate` has the gate's metrics on `pool`, unless its chains were gated before. No student learns
-    a question that certifies its gate.
+    a question that certifies its gate. A filter may need the answers of the `supervised` control,
+    which is then trained from `base`. Without `may_train`, the list is empty if that is unfinished.
     """
-    size = len(data.splits.unlabeled)
+    size, splits = len(data.splits.unlabeled), data.splits
     metrics = gate or {"questions": size, "accepted": size, "precision": None}
     certifying = [question for each in held_out.later_calibration for question in each]
-    labeled, splits = without(examples, certifying), data.splits
+    common = TrainingData(
+        labeled=without(examples, certifying),
+        validation=splits.validation,
+        unlabeled=splits.unlabeled,
+        test=splits.test,
+        calibration=held_out.later_calibration,
+    )
+    if any(method.needs_second_answer for method in methods):
+        pool.model.backend.release()  # the two models may not fit the devices together
+        if not (answer := second_answers(base, common, pins, may_train)):
+            return []
+        common = dataclasses.replace(common, second_answer=answer)
 
     def teacher_labels(method: Method) -> PseudoLabels:
-        context = Context(method.config, pool.model.task, pool.model.settings.seed, labeled)
+        context = Context(
+            method=method.config,
+            task=base.task,
+            seed=base.settings.seed,
+            labeled=common.labeled,
+            second_answer=common.second_answer,
+        )
         is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
         origin = "from data.chains" if data.selected else "from the teacher"
         source = origin if is_used and not finished_earlier(method, pins) else ""
@@ -76,12 +97,8 @@ def training_data(
         return with_gate_metrics(labels, metrics)
 
     return [
-        TrainingData(
-            labeled=labeled,
-            validation=splits.validation,
-            unlabeled=splits.unlabeled,
-            test=splits.test,
-            calibration=held_out.later_calibration,
+        dataclasses.replace(
+            common,
             retrieved=data.retrieved if method.config.retrieved else (),
             teacher_labels=teacher_labels(method) if method.uses_pool else None,
         )

@@ -34,7 +34,7 @@ def _after_stages(job: Job, has_student: bool) -> dict[str, Any]:
 
     job.begin_outputs()
     gate = job.gate(labeled)
-    to_test = job.filter(labeled, gate) if has_student else ()
+    to_test = job.filter(labeled, gate, may_train=False) if has_student else ()
     students, train = job.students(to_test, may_train=False)
     job.stage.require_student(train)
     demonstrations, arms = job.test_teacher(labeled)

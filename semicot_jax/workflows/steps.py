@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task, task_fingerprint
+from semicot_jax.errors import UserError
 from semicot_jax.evaluation.accuracy import Arms, Outcome, compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.class_metrics import ClassMetrics
@@ -169,10 +170,21 @@ class Job:
             metrics.add(decision)
         return metrics.result()
 
-    def filter(self, labeled: Labeled, gate: Metrics | None) -> list[TrainingData]:
-        """Returns what each method's student learns from."""
-        _, examples, held_out, pool = labeled
-        return training_data(self.methods, self.data, examples, held_out, pool, gate, self.pins)
+    def filter(
+        self, labeled: Labeled, gate: Metrics | None, may_train: bool = True
+    ) -> list[TrainingData]:
+        """Returns what each method's student learns from, as `training_data` does."""
+        return training_data(
+            base=self.student,
+            methods=self.methods,
+            data=self.data,
+            examples=labeled.examples,
+            held_out=labeled.held_out,
+            pool=labeled.pool,
+            gate=gate,
+            pins=self.pins,
+            may_train=may_train,
+        )
 
     def test_teacher(self, labeled: Labeled) -> tuple[Demonstrations, dict[str, list[Outcome]]]:
         """Chooses the kept chains for the teacher's prompt, and tests each of its prompts."""
@@ -258,6 +270,12 @@ def _methods(teacher: Generator, data: JobData) -> list[Method]:
     settings = teacher.settings
     with_controls = bool(data.splits.test) or settings.workflow != "job"
     methods = methods_to_train(settings.train, teacher.task, with_controls)
+    is_unlabeled = data.splits.unlabeled and not data.splits.labeled
+    if is_unlabeled and any(method.needs_second_answer for method in methods):
+        raise UserError(
+            f"{settings.train.method} needs a student of the labeled examples, but there are none. "
+            "Add some with --config.data.labeled=FILE, or use train.method=semicot."
+        )
     for note in data.splits.notes:
         left_out(note)
     for warning in (line for method in methods for line in method.warnings(settings)):

@@ -192,7 +192,8 @@ def test_no_filter_learns_a_vetoed_chain_as_right(name):
     pool += [Sampled(Question(1, "B?", answer="3"), chains[1])]
     method = dataclasses.replace(PRESETS["semicot"], threshold=0.3)
     select_ = getattr(filters, name, None) or getattr(contrastive, name)
-    labels = select_.select(deciding.decide(pool, task, Gate(max_entropy=1)), Context(method, task))
+    context = Context(method, task, second_answer=lambda question: "23"[question.id])
+    labels = select_.select(deciding.decide(pool, task, Gate(max_entropy=1)), context)
     kept = [chain for groups in labels.groups for group in groups for chain in group]
     assert any("is 3." in chain.question.chain for chain in kept)
     assert all(chain.value < 0 for chain in kept if "is 2." in chain.question.chain)

@@ -53,7 +53,8 @@ def method_of(name, **changes):
 
 def labels(name, *votes, context=None, logprobs=None, **changes):
     method, found = method_of(name, **changes), decisions(*votes, logprobs=logprobs)
-    whole = Context(method.config, TASKS["choice"], 0, [WORKED], **(context or {}))
+    context = {"second_answer": lambda question: "A"} | (context or {})
+    whole = Context(method.config, TASKS["choice"], 0, [WORKED], **context)
     return apply_filter(method, found, [decision.question for decision in found], whole, "here")
 
 
@@ -80,6 +81,7 @@ SURE, ONE_OFF, SPLIT, TIED = "AAAAAAAA", "AAAAAAAB", "AAAAABBC", "AAAABBBB"
         ("empo", {1: "AB", 2: "AB"}),
         ("ups", {0: "A", 1: "AB", 2: "AC"}),
         ("graph_consistency", {0: "AA", 1: "AAB", 2: "AAB"}),
+        ("tri_training", {0: "A", 1: "A", 2: "A"}),  # a class needs more than half of the votes
     ],
 )
 def test_what_each_filter_keeps(name, expected):
@@ -298,6 +300,18 @@ def test_a_chain_with_a_wrong_step_votes_for_the_ungated_control_but_is_not_gold
     assert decision.sound[0] is False
     assert ways(groups_of("ungated", decision)) == "aefg"
     assert ways(groups_of("gold", decision)) == "efg"
+
+
+@pytest.mark.parametrize(
+    ("second", "threshold", "expected"),
+    [("bus", 0.1, "abc"), ("auto", 0.1, "de"), ("van", 0.1, "f"), ("van", 0.2, ""), (None, 0, "")],
+)
+def test_tri_training_keeps_the_chains_of_the_second_answer(second, threshold, expected):
+    decision = judged(saying("bus bus bus car auto van"))
+    config = method_of("tri_training", threshold=threshold).config
+    context = Context(config, decision.task, second_answer=lambda question: second)
+    [groups] = filters.agreed.select([decision], context).groups
+    assert ways(groups) == expected
 
 
 def test_no_control_takes_two_units_for_one_answer():

@@ -124,6 +124,12 @@ class Job:
             if not number or method.uses_pool or self.opening.examples:
                 work = self._student(method, (teacher, written, self._student_key(method, pool)))
                 yield from (each._replace(step="controls") if number else each for each in work)
+            if method.name == "supervised" and self.methods[0].needs_second_answer:
+                questions = self.opening.data.splits.unlabeled
+                ask = asks.plain("second answers", questions, by_student=True)
+                ask = ask._replace(changes=(*settings.evaluation.one_chain.items(),))
+                key = teacher, written, self._student_key(method, pool)
+                yield self._draw("controls", ask, key)
 
     def _labeling(
         self,

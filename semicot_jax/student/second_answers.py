@@ -1,0 +1,35 @@
+"""Has the labeled-only student answer the pool, for a filter that compares it with the teacher."""
+
+from semicot_jax.consensus.decision import PLAIN_VOTE, decide
+from semicot_jax.data.splits import normalized
+from semicot_jax.generation.generator import Generator, with_own_ids
+from semicot_jax.methods.duration import Examples, sized
+from semicot_jax.methods.method import Method
+from semicot_jax.methods.pseudo_labels import SecondAnswer
+from semicot_jax.student.dataset import TrainingData
+from semicot_jax.student.reuse import keep_or_train, load_finished
+from semicot_jax.workdir.pins import Pins
+
+
+def second_answers(
+    base: Generator, data: TrainingData, pins: Pins, may_train: bool
+) -> SecondAnswer | None:
+    """Returns the `supervised` control's answer to a pool question, as a function.
+
+    It trains that control now, so the job later finds it finished. If it is unfinished and
+    `may_train` is false, the result is None.
+    """
+    train, workdir = base.settings.train, pins.workdir
+    examples, width = Examples(len(data.labeled), 0), base.local.model.arch.width
+    [method] = sized([Method.resolve("supervised", train)], [examples], width)
+    if may_train:
+        student, _ = keep_or_train(base, method, data, workdir, pins, lambda: None)
+    elif found := load_finished(base, method, data, workdir, pins):
+        student, _ = found
+    else:
+        return None
+    asked = with_own_ids([question.without_gold() for question in data.unlabeled])
+    chains = student.generate("supervised-pool", asked, greedy=True)
+    answers = {normalized(d.question): d.majority for d in decide(chains, base.task, PLAIN_VOTE)}
+    student.backend.release()
+    return lambda question: answers.get(normalized(question))

@@ -1,0 +1,57 @@
+"""`tri_training` in the whole job: the labeled-only control is trained once, and labels too."""
+
+import json
+import shutil
+
+import pytest
+
+from semicot_jax.main import main
+from tests.outputs import results, rows
+
+FIELDS = {"train.method": "tri_training", "train.steps": 2, "train.chains_per_question": 1}
+FIELDS |= {"data.num_unlabeled": 8, "data.num_validation": 0, "sampling.num_chains": 2}
+
+
+def texts(workdir, pattern):
+    lines = (line for path in (workdir / "chains").glob(pattern) for line in rows(path))
+    return {line["id"]: line["chains"] for line in lines}
+
+
+@pytest.fixture(scope="module")
+def finished(job, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("finished")
+    assert main(job(workdir, FIELDS)) == 0
+    return workdir
+
+
+def test_it_keeps_the_questions_on_which_a_chain_has_the_controls_answer(finished):
+    second = texts(finished, "supervised-pool*/*.jsonl")
+    assert all(chains == ["The answer is 3."] for chains in second.values())
+    agreeing = ["3" in row["answers"] for row in rows(finished / "decisions.jsonl")]
+    assert 0 < sum(agreeing) < len(second) == 8
+    train = results(finished)["train"]
+    assert train["rounds"][0]["kept"] == sum(agreeing) / 8
+    assert [*train["controls"]] == ["supervised"]  # although train.controls is empty
+    assert len([*finished.glob("checkpoints/supervised-*")]) == 1
+
+
+def test_the_preview_counts_the_control_and_its_answers(finished, job, tmp_path):
+    assert main(job(tmp_path, FIELDS | {"workflow": "preview"})) == 0
+    total = json.loads((tmp_path / "results.json").read_text())["preview"]["budget"]["total"]
+    assert (total["chains"], total["training_steps"]) == (results(finished)["cost"]["chains"], 4)
+
+
+def test_evaluate_finds_both_students_and_trains_neither(finished, job, tmp_path):
+    copy, fields = shutil.copytree(finished, tmp_path / "copy"), FIELDS | {"workflow": "evaluate"}
+    assert main(job(copy, fields)) == 0
+    assert results(copy)["arms"] == results(finished)["arms"]
+    shutil.rmtree(next(copy.glob("checkpoints/supervised-*")))
+    main(job(copy, fields))
+    assert not [*copy.glob("checkpoints/supervised-*")]
+    assert (copy / "export/model.safetensors").exists()
+
+
+def test_it_is_refused_without_labeled_chains(job, tmp_path, capsys):
+    assert main(job(tmp_path, FIELDS | {"data.labeled": ""})) == 2
+    assert "tri_training needs a student of the labeled examples" in capsys.readouterr().err
+    assert not (tmp_path / "chains").exists()
