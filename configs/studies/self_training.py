@@ -8,9 +8,9 @@ and with `data.source=singleeq`. Every run is reported, whatever its result.
 
 The threshold, the steps and the learning rate are the defaults, which `studies/tuning` chose.
 
-A follow-up repeats every run with `train.method=tri_training`, and compares it in the same way. That
-method was added once `semicot` had failed to beat `supervised` on MultiArith's test questions. Its
-rule was chosen on the validation questions of `studies/tuning`, and is fixed before these runs.
+A follow-up repeats every run with `train.method=tri_training`, and compares it in the same way.
+That method was added once `semicot` had failed to beat `supervised` on MultiArith's test questions.
+Its rule was chosen on the validation questions of `studies/tuning`, and fixed before these runs.
 """
 
 from ml_collections import ConfigDict

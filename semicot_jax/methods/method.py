@@ -1,7 +1,7 @@
 """`Method`, which is a method's settings with the functions that they name."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from semicot_jax import presets
@@ -11,6 +11,7 @@ from semicot_jax.methods import augmentations, contrastive, filters, schedules
 from semicot_jax.methods.losses import consistency, heads, preference, supervised
 from semicot_jax.methods.pseudo_labels import Filter
 from semicot_jax.model.decoder import Decoder
+from semicot_jax.records import Question
 from semicot_jax.runtime import user_code
 from semicot_jax.settings import Settings, Train
 from semicot_jax.training import passes
@@ -145,6 +146,15 @@ def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Meth
             "or a task of your own that has classes."
         )
     return methods
+
+
+def require_examples(methods: Sequence[Method], labeled: Sequence[Question]) -> None:
+    """Refuses a method that needs a student of the labeled examples, if there are none."""
+    if methods and methods[0].needs_second_answer and not labeled:
+        raise UserError(
+            f"{methods[0].name} needs a student of the labeled examples, but there is no labeled "
+            "chain. Add some with --config.data.labeled=FILE, or use train.method=semicot."
+        )
 
 
 def _find(part: str, name: str) -> Any:

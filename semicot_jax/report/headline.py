@@ -33,7 +33,10 @@ def sentences(results: Metrics) -> Iterator[str]:
     elif arms and not gate:
         yield _scores(arms)
     if gate:
-        yield _precision(gate, by_teacher=len(train["rounds"] if train else ()) > 1)
+        if train and "filter" in train:
+            yield _own_filter(train)
+        else:
+            yield _precision(gate, by_teacher=len(train["rounds"] if train else ()) > 1)
         if (gate.get("truncated") or 0) > _MOSTLY_CUT:
             yield rejections.length_limit(gate)
         effects = [*_as_demonstrations(results)]
@@ -93,6 +96,14 @@ def _precision(gate: Metrics, by_teacher: bool) -> str:
         f"{labels} are not certified; {gate['precision']:.0%} of the "
         f"{gate['precision_n']:,} that could be checked are right."
     )
+
+
+def _own_filter(train: Metrics) -> str:
+    """Returns how often the pseudo-labels are right, if another filter than the gate chose them."""
+    chosen = f"The filter {train['filter']} chose its pseudo-labels, so they are not certified"
+    if train["precision"] is None:
+        return f"{chosen}."
+    return f"{chosen}; {train['precision']:.0%} of those that could be checked are right."
 
 
 def _as_demonstrations(results: Metrics) -> Iterator[str]:

@@ -121,6 +121,8 @@ def train_student(
         _say_too_long(method, each.get("too_long", {}))
     metrics = _metrics(name, progress, len(data.labeled))
     metrics |= {} if settings.train.learning_rate else {"learning_rate": rate}
+    has_own_filter = method.uses_pool and method.config.gate != "entropy"
+    metrics |= {"filter": method.config.gate} if has_own_filter else {}
     metrics |= {"lora": adapters} if adapters else {}
     if progress.collapsed and progress.best_accuracy < progress.first_accuracy:
         metrics["note"] = (

@@ -6,6 +6,8 @@ from semicot_jax.generation.generator import Generator, with_own_ids
 from semicot_jax.methods.duration import Examples, sized
 from semicot_jax.methods.method import Method
 from semicot_jax.methods.pseudo_labels import SecondAnswer
+from semicot_jax.runtime.omissions import left_out
+from semicot_jax.runtime.progress import say
 from semicot_jax.student.dataset import TrainingData
 from semicot_jax.student.reuse import keep_or_train, load_finished
 from semicot_jax.workdir.pins import Pins
@@ -23,11 +25,17 @@ def second_answers(
     examples, width = Examples(len(data.labeled), 0), base.local.model.arch.width
     [method] = sized([Method.resolve("supervised", train)], [examples], width)
     if may_train:
-        student, _ = keep_or_train(base, method, data, workdir, pins, lambda: None)
+        student, metrics = keep_or_train(base, method, data, workdir, pins, lambda: None)
     elif found := load_finished(base, method, data, workdir, pins):
-        student, _ = found
+        student, metrics = found
     else:
+        say(f"{train.method} needs the supervised control, which has not finished training.")
         return None
+    if not metrics["chosen_step"]:
+        left_out(
+            f"The supervised control failed validation, so the filter of {train.method} uses the "
+            "answers of the untrained model."
+        )
     asked = with_own_ids([question.without_gold() for question in data.unlabeled])
     chains = student.generate("supervised-pool", asked, greedy=True)
     answers = {normalized(d.question): d.majority for d in decide(chains, base.task, PLAIN_VOTE)}

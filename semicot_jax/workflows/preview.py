@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from semicot_jax.config import freeze
 from semicot_jax.errors import UserError
-from semicot_jax.methods.method import methods_to_train
+from semicot_jax.methods.method import methods_to_train, require_examples
 from semicot_jax.model.defaults import announce
 from semicot_jax.planning.preview import questions, texts
 from semicot_jax.planning.preview.asks import Asks
@@ -54,6 +54,7 @@ def planner(workdir: Workdir) -> Callable[[Settings], Job]:
         has_test = bool(opening.data.splits.test)
         methods = methods_to_train(settings.train, opening.teacher.task, with_controls=has_test)
         methods = at_most(methods, settings, opening) if opening.has_pool else []
+        require_examples(methods, opening.examples)
         return Job(
             settings=settings,
             opening=opening,

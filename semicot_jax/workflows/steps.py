@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.data.load import JobData, load_data
 from semicot_jax.data.task import load_task, task_fingerprint
-from semicot_jax.errors import UserError
 from semicot_jax.evaluation.accuracy import Arms, Outcome, compare_arms, write_predictions
 from semicot_jax.evaluation.arms import evaluate_prompts
 from semicot_jax.evaluation.class_metrics import ClassMetrics
@@ -21,7 +20,7 @@ from semicot_jax.labeling.holdout import HeldOut, hold_out
 from semicot_jax.labeling.pool import Pool, label_pool
 from semicot_jax.labeling.rationales import labeled_demonstrations, worked_examples
 from semicot_jax.labeling.selected import SelectedPool, with_stored_threshold
-from semicot_jax.methods.method import Method, methods_to_train
+from semicot_jax.methods.method import Method, methods_to_train, require_examples
 from semicot_jax.planning import long_rows
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
@@ -118,6 +117,7 @@ class Job:
     def label(self) -> Labeled:
         """Calibrates the gate, and samples the chains that the pool lacks."""
         data, (teacher, examples) = self.data, self.prompt_teacher()
+        require_examples(self.methods, examples)
         later_rounds = max((method.calibrated_rounds for method in self.methods), default=0)
         held_out = hold_out(teacher.settings, data, teacher.demonstrations, later_rounds)
         needs_all = next((method.name for method in self.methods if method.needs_all_chains), None)
@@ -270,12 +270,6 @@ def _methods(teacher: Generator, data: JobData) -> list[Method]:
     settings = teacher.settings
     with_controls = bool(data.splits.test) or settings.workflow != "job"
     methods = methods_to_train(settings.train, teacher.task, with_controls)
-    is_unlabeled = data.splits.unlabeled and not data.splits.labeled
-    if is_unlabeled and any(method.needs_second_answer for method in methods):
-        raise UserError(
-            f"{settings.train.method} needs a student of the labeled examples, but there are none. "
-            "Add some with --config.data.labeled=FILE, or use train.method=semicot."
-        )
     for note in data.splits.notes:
         left_out(note)
     for warning in (line for method in methods for line in method.warnings(settings)):

@@ -26,7 +26,8 @@ def stop_in_step(monkeypatch, when):
     train_step = loop.train_step
 
     def preempted(trainer, frozen, state, batch, used, seed, *others):
-        if seed[1] == when - 1:
+        is_helper = trainer.method.labeler == "nobody" and trainer.train.method != "supervised"
+        if seed[1] == when - 1 and not is_helper:
             signal.raise_signal(signal.SIGTERM)
         return train_step(trainer, frozen, state, batch, used, seed, *others)
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from semicot_jax.main import main
+from semicot_jax.report import headline
 from tests.outputs import results, rows
 
 FIELDS = {"train.method": "tri_training", "train.steps": 2, "train.chains_per_question": 1}
@@ -41,17 +42,28 @@ def test_the_preview_counts_the_control_and_its_answers(finished, job, tmp_path)
     assert (total["chains"], total["training_steps"]) == (results(finished)["cost"]["chains"], 4)
 
 
-def test_evaluate_finds_both_students_and_trains_neither(finished, job, tmp_path):
+def test_evaluate_finds_both_students_and_trains_neither(finished, job, tmp_path, capsys):
     copy, fields = shutil.copytree(finished, tmp_path / "copy"), FIELDS | {"workflow": "evaluate"}
     assert main(job(copy, fields)) == 0
     assert results(copy)["arms"] == results(finished)["arms"]
     shutil.rmtree(next(copy.glob("checkpoints/supervised-*")))
-    main(job(copy, fields))
+    assert main(job(copy, fields)) == 2
+    assert "needs the supervised control, which has not finished" in capsys.readouterr().err
+    assert results(copy)["arms"] == results(finished)["arms"]
     assert not [*copy.glob("checkpoints/supervised-*")]
     assert (copy / "export/model.safetensors").exists()
 
 
-def test_it_is_refused_without_labeled_chains(job, tmp_path, capsys):
-    assert main(job(tmp_path, FIELDS | {"data.labeled": ""})) == 2
+def test_the_headline_gives_the_filters_precision_and_never_the_gates_certificate(finished):
+    found = results(finished)
+    found["gate"] |= {"certified": True, "precision": 1.0}
+    said = " ".join(headline.sentences(found))
+    assert f"not certified; {found['train']['precision']:.0%} of those" in said
+    assert "certified to be" not in said
+
+
+@pytest.mark.parametrize("workflow", ["job", "preview"])
+def test_it_is_refused_without_labeled_chains(job, tmp_path, capsys, workflow):
+    assert main(job(tmp_path, FIELDS | {"data.labeled": "", "workflow": workflow})) == 2
     assert "tri_training needs a student of the labeled examples" in capsys.readouterr().err
     assert not (tmp_path / "chains").exists()
