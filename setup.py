@@ -9,7 +9,7 @@ setup(
     description="Semi-supervised chain-of-thought learning in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.10.0",
+    version="0.11.0",
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=[*find_packages(include=["semicot_jax*"]), "semicot_jax.configs"],

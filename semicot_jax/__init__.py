@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from semicot_jax.answers import Task
     from semicot_jax.api import Model, Selection, gate, run
 
-__version__ = "0.10.0"
+__version__ = "0.11.0"
 __all__ = ["Chain", "Model", "Question", "Selection", "Task", "UserError", "gate", "run"]
 
 
