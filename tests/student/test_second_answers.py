@@ -7,15 +7,10 @@ import pytest
 
 from semicot_jax.main import main
 from semicot_jax.report import headline
-from tests.outputs import results, rows
+from tests.outputs import chains, results, rows
 
 FIELDS = {"train.method": "tri_training", "train.steps": 2, "train.chains_per_question": 1}
 FIELDS |= {"data.num_unlabeled": 8, "data.num_validation": 0, "sampling.num_chains": 2}
-
-
-def texts(workdir, pattern):
-    lines = (line for path in (workdir / "chains").glob(pattern) for line in rows(path))
-    return {line["id"]: line["chains"] for line in lines}
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +21,8 @@ def finished(job, tmp_path_factory):
 
 
 def test_it_keeps_the_questions_on_which_a_chain_has_the_controls_answer(finished):
-    second = texts(finished, "supervised-pool*/*.jsonl")
-    assert all(chains == ["The answer is 3."] for chains in second.values())
+    second = chains(finished, "supervised-pool*/*.jsonl")
+    assert all(texts == ["The answer is 3."] for _, texts in second)
     agreeing = ["3" in row["answers"] for row in rows(finished / "decisions.jsonl")]
     assert 0 < sum(agreeing) < len(second) == 8
     train = results(finished)["train"]
