@@ -18,6 +18,8 @@ from semicot_jax.training import passes
 from semicot_jax.training.passes import RIGHT_LABELS, Loss
 from semicot_jax.training.step import Trainer
 
+SECOND_MODEL = "supervised"  # the control that gives `Context.second_answer`
+
 # For each field of `train` that names a function, the modules that have the built-in ones.
 _MODULES = {
     "gate": (filters, contrastive),
@@ -80,6 +82,10 @@ class Method:
         """Whether the `supervised` control must answer the pool before this student can learn."""
         return self.uses_pool and self.filter.needs_second_answer
 
+    def is_second_model_of(self, student: "Method") -> bool:
+        """Returns whether this is the control whose answers the student's filter needs."""
+        return self.name == SECOND_MODEL and student.needs_second_answer
+
     @property
     def calibrated_rounds(self) -> int:
         """The number of rounds in which the gate is certified on a student's own chains."""
@@ -136,9 +142,9 @@ class Method:
 def methods_to_train(train: Train, task: Task, with_controls: bool) -> list[Method]:
     """Returns the exported student's method and then the controls, or none if there is no step."""
     names = [train.method, *(train.controls if with_controls else ())] if train.trains else []
+    if names and Method.resolve(train.method, train).needs_second_answer:
+        names.append(SECOND_MODEL)
     methods = [Method.resolve(name, train) for name in dict.fromkeys(names)]
-    if methods and methods[0].needs_second_answer and "supervised" not in names:
-        methods.append(Method.resolve("supervised", train))
     if methods and methods[0].filter.needs_classes and not task.classes:
         raise UserError(
             f"{train.method} corrects for how often each class is predicted, but answers of type "

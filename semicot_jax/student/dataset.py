@@ -6,7 +6,7 @@ import functools
 import random
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from semicot_jax.answers import prompts
 from semicot_jax.answers.thoughts import as_thought, without_thought
 from semicot_jax.generation.generator import Generator
 from semicot_jax.labeling.written import has_chain, to_learn
-from semicot_jax.methods import Group, PseudoLabels
+from semicot_jax.methods import Context, Group, PseudoLabels
+from semicot_jax.methods.duration import Examples, sized
 from semicot_jax.methods.method import Method
 from semicot_jax.methods.pseudo_labels import SecondAnswer, no_answer
 from semicot_jax.records import Question, TrainingExample
@@ -45,6 +46,31 @@ class TrainingData:
     retrieved: Sequence[Question] = ()
     teacher_labels: PseudoLabels | None = None
     second_answer: SecondAnswer = no_answer
+
+    def context(self, base: Generator, method: Method, statistics: Mapping[str, Any]) -> Context:
+        """Returns what the method's filter is told, given its statistics of the last round."""
+        return Context(
+            method=method.config,
+            task=base.task,
+            seed=base.settings.seed,
+            labeled=self.labeled,
+            statistics=statistics,
+            second_answer=self.second_answer,
+        )
+
+
+def with_durations(
+    base: Generator, methods: Sequence[Method], to_learn: Sequence[TrainingData]
+) -> list[Method]:
+    """Returns the methods with the steps and the learning rate that suit their examples."""
+    most = base.settings.train.chains_per_question
+
+    def count(data: TrainingData) -> Examples:
+        labels = data.teacher_labels or PseudoLabels()
+        chains = sum(len(group) for groups in labels.groups for group in groups[:most])
+        return Examples(len(data.labeled) + len(labels.labeled), chains)
+
+    return sized(methods, [*map(count, to_learn)], base.local.model.arch.width)
 
 
 class Encoded(NamedTuple):

@@ -30,7 +30,26 @@ def finished_earlier(method: Method, pins: Pins | None) -> dict[str, Any] | None
     return None if hosts.total(is_lost)[0] else earlier
 
 
-def keep_or_train(
+def find_or_train(
+    base: Generator,
+    method: Method,
+    data: TrainingData,
+    workdir: Workdir,
+    pins: Pins | None,
+    may_train: bool,
+    before_round: Callable[[], None] = lambda: None,
+) -> tuple[Generator, dict[str, Any]] | None:
+    """Returns a student and its metrics, or None if it has steps left and may not be trained."""
+    if may_train:
+        return _keep_or_train(base, method, data, workdir, pins, before_round)
+    folder = workdir.cache / "checkpoints" / _key(base, method, data, workdir)
+    if finished_earlier(method, pins) or not hosts.total(not folder.exists())[0]:
+        with contextlib.suppress(_Unfinished):
+            return _keep_or_train(base, method, data, workdir, pins, _refuse)
+    return None
+
+
+def _keep_or_train(
     base: Generator,
     method: Method,
     data: TrainingData,
@@ -64,17 +83,6 @@ def keep_or_train(
         pin = {"checkpoints": key, "labeled": metrics["labeled"], "user_code": code}
         pins.pin(name, pin | {"duration": [method.steps, method.train.learning_rate]})
     return student, metrics
-
-
-def load_finished(
-    base: Generator, method: Method, data: TrainingData, workdir: Workdir, pins: Pins | None
-) -> tuple[Generator, dict[str, Any]] | None:
-    """Returns what `keep_or_train` does if the student has no step left, and otherwise None."""
-    folder = workdir.cache / "checkpoints" / _key(base, method, data, workdir)
-    if finished_earlier(method, pins) or not hosts.total(not folder.exists())[0]:
-        with contextlib.suppress(_Unfinished):
-            return keep_or_train(base, method, data, workdir, pins, _refuse)
-    return None
 
 
 def _key(base: Generator, method: Method, data: TrainingData, workdir: Workdir) -> str:

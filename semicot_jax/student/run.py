@@ -9,7 +9,7 @@ from semicot_jax.data.fingerprints import fingerprint
 from semicot_jax.errors import NoWeights, UserError
 from semicot_jax.evaluation.arms import evaluate
 from semicot_jax.generation.generator import Generator
-from semicot_jax.methods import Context, PseudoLabels
+from semicot_jax.methods import PseudoLabels
 from semicot_jax.methods.labelers import LABELERS
 from semicot_jax.methods.method import Method
 from semicot_jax.model.decoder import Decoder, Weights
@@ -146,14 +146,7 @@ def _begin_round(
     steps = method.train.steps_of(round, config.rounds)
     with_labels = [each for each in earlier if each["gate"]]
     statistics = with_labels[-1].get("statistics", {}) if with_labels else {}
-    context = Context(
-        method=config,
-        task=base.task,
-        seed=seed,
-        labeled=data.labeled,
-        statistics=statistics,
-        second_answer=data.second_answer,
-    )
+    context = data.context(base, method, statistics)
 
     def labels_for(number: int) -> PseudoLabels:
         if not any(map(method.unlabeled_factor, steps)):

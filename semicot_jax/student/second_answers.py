@@ -3,13 +3,12 @@
 from semicot_jax.consensus.decision import PLAIN_VOTE, decide
 from semicot_jax.data.splits import normalized
 from semicot_jax.generation.generator import Generator, with_own_ids
-from semicot_jax.methods.duration import Examples, sized
-from semicot_jax.methods.method import Method
+from semicot_jax.methods.method import SECOND_MODEL, Method
 from semicot_jax.methods.pseudo_labels import SecondAnswer
 from semicot_jax.runtime.omissions import left_out
 from semicot_jax.runtime.progress import say
-from semicot_jax.student.dataset import TrainingData
-from semicot_jax.student.reuse import keep_or_train, load_finished
+from semicot_jax.student.dataset import TrainingData, with_durations
+from semicot_jax.student.reuse import find_or_train
 from semicot_jax.workdir.pins import Pins
 
 
@@ -21,16 +20,12 @@ def second_answers(
     It trains that control now, so the job later finds it finished. If it is unfinished and
     `may_train` is false, the result is None.
     """
-    train, workdir = base.settings.train, pins.workdir
-    examples, width = Examples(len(data.labeled), 0), base.local.model.arch.width
-    [method] = sized([Method.resolve("supervised", train)], [examples], width)
-    if may_train:
-        student, metrics = keep_or_train(base, method, data, workdir, pins, lambda: None)
-    elif found := load_finished(base, method, data, workdir, pins):
-        student, metrics = found
-    else:
+    train = base.settings.train
+    [method] = with_durations(base, [Method.resolve(SECOND_MODEL, train)], [data])
+    if not (found := find_or_train(base, method, data, pins.workdir, pins, may_train)):
         say(f"{train.method} needs the supervised control, which has not finished training.")
         return None
+    student, metrics = found
     if not metrics["chosen_step"]:
         left_out(
             f"The supervised control failed validation, so the filter of {train.method} uses the "

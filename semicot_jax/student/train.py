@@ -12,15 +12,14 @@ from semicot_jax.generation.local import LocalBackend
 from semicot_jax.labeling.holdout import HeldOut, without
 from semicot_jax.labeling.pool import Pool
 from semicot_jax.labeling.selected import SelectedPool
-from semicot_jax.methods import Context, PseudoLabels
-from semicot_jax.methods.duration import Examples, sized
+from semicot_jax.methods import PseudoLabels
 from semicot_jax.methods.method import Method
 from semicot_jax.model.recorded_prompt import PromptRecord
 from semicot_jax.records import Question
 from semicot_jax.runtime import hosts
 from semicot_jax.runtime.omissions import left_out
-from semicot_jax.student.dataset import TrainingData
-from semicot_jax.student.reuse import finished_earlier, keep_or_train, load_finished
+from semicot_jax.student.dataset import TrainingData, with_durations
+from semicot_jax.student.reuse import find_or_train, finished_earlier
 from semicot_jax.student.rounds import apply_filter, with_gate_metrics
 from semicot_jax.student.second_answers import second_answers
 from semicot_jax.training.export import export
@@ -83,13 +82,7 @@ def training_data(
         common = dataclasses.replace(common, second_answer=answer)
 
     def teacher_labels(method: Method) -> PseudoLabels:
-        context = Context(
-            method=method.config,
-            task=base.task,
-            seed=base.settings.seed,
-            labeled=common.labeled,
-            second_answer=common.second_answer,
-        )
+        context = common.context(base, method, statistics={})
         is_used = method.config.labeler == "teacher" or method.unlabeled_factor(0)
         origin = "from data.chains" if data.selected else "from the teacher"
         source = origin if is_used and not finished_earlier(method, pins) else ""
@@ -131,7 +124,7 @@ def train_students(
     """
     outcomes, metrics = {}, {}
     if to_learn:
-        methods = _sized(base, methods, to_learn)
+        methods = with_durations(base, methods, to_learn)
     for method, data in zip(methods, to_learn, strict=False):
         name, is_control = method.name, method is not methods[0]
         if is_control and not (method.uses_pool or data.labeled or finished_earlier(method, pins)):
@@ -139,9 +132,7 @@ def train_students(
             continue
         # If the exported student has steps left, an export that is there is another student's.
         before_round = (lambda: None) if is_control else lambda: set_aside_export(workdir, earlier)
-        if may_train:
-            student, metrics[name] = keep_or_train(base, method, data, workdir, pins, before_round)
-        elif found := load_finished(base, method, data, workdir, pins):
+        if found := find_or_train(base, method, data, workdir, pins, may_train, before_round):
             student, metrics[name] = found
         elif is_control:
             left_out(f"The {name} control is left out: {_UNTRAINED}")
@@ -157,20 +148,6 @@ def train_students(
     if methods and not metrics:
         left_out(f"The {methods[0].name} student is left out: {_UNTRAINED}")
     return outcomes, {**metrics.pop(methods[0].name), "controls": metrics} if metrics else None
-
-
-def _sized(
-    base: Generator, methods: Sequence[Method], to_learn: Sequence[TrainingData]
-) -> list[Method]:
-    """Returns the methods with the steps and the learning rate that suit their examples."""
-    most = base.settings.train.chains_per_question
-
-    def count(data: TrainingData) -> Examples:
-        labels = data.teacher_labels or PseudoLabels()
-        chains = sum(len(group) for groups in labels.groups for group in groups[:most])
-        return Examples(len(data.labeled) + len(labels.labeled), chains)
-
-    return sized(methods, [*map(count, to_learn)], base.local.model.arch.width)
 
 
 def _is_exported(metrics: Mapping[str, Any], workdir: Workdir, earlier: EarlierRun) -> bool:

@@ -53,8 +53,8 @@ def _announce(job: Job) -> None:
             f"workflow=sample has not finished in {job.workdir.path}, so the teacher samples the "
             "pool first. To learn from another workdir's chains, name it in data.chains."
         )
-    needed = ["supervised"] * job.methods[0].needs_second_answer
-    controls = [method.name for method in job.methods[1:] if method.name not in needed]
+    student, *others = job.methods
+    controls = [method.name for method in others if not method.is_second_model_of(student)]
     if controls and not job.data.splits.test:
         say(
             f"The controls ({', '.join(controls)}) are trained too, so that workflow=evaluate can "

@@ -7,6 +7,7 @@ import pytest
 
 from semicot_jax.main import main
 from semicot_jax.report import headline
+from semicot_jax.student.reuse import find_or_train
 from tests.outputs import chains, results, rows
 
 FIELDS = {"train.method": "tri_training", "train.steps": 2, "train.chains_per_question": 1}
@@ -47,6 +48,18 @@ def test_evaluate_finds_both_students_and_trains_neither(finished, job, tmp_path
     assert results(copy)["arms"] == results(finished)["arms"]
     assert not [*copy.glob("checkpoints/supervised-*")]
     assert (copy / "export/model.safetensors").exists()
+
+
+def test_a_control_that_fails_validation_is_named(finished, job, tmp_path, monkeypatch):
+    def at_its_start(*arguments):
+        student, metrics = find_or_train(*arguments)
+        return student, metrics | {"chosen_step": 0}
+
+    copy, notice = shutil.copytree(finished, tmp_path / "copy"), "answers of the untrained model"
+    assert notice not in (copy / "results.json").read_text()
+    monkeypatch.setattr("semicot_jax.student.second_answers.find_or_train", at_its_start)
+    assert main(job(copy, FIELDS)) == 0
+    assert notice in (copy / "results.json").read_text()
 
 
 def test_the_headline_gives_the_filters_precision_and_never_the_gates_certificate(finished):

@@ -121,14 +121,14 @@ class Job:
             chosen = kept, settings.demonstrations
             yield drawn("arms", ask, chosen if ask.name == "semicot_demos" else None)
         for number, method in enumerate(self.methods):
+            key = teacher, written, self._student_key(method, pool)
             if not number or method.uses_pool or self.opening.examples:
-                work = self._student(method, (teacher, written, self._student_key(method, pool)))
+                work = self._student(method, key)
                 yield from (each._replace(step="controls") if number else each for each in work)
-            if method.name == "supervised" and self.methods[0].needs_second_answer:
+            if method.is_second_model_of(self.methods[0]):
                 questions = self.opening.data.splits.unlabeled
                 ask = asks.plain("second answers", questions, by_student=True)
                 ask = ask._replace(changes=(*settings.evaluation.one_chain.items(),))
-                key = teacher, written, self._student_key(method, pool)
                 yield self._draw("controls", ask, key)
 
     def _labeling(
