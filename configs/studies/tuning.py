@@ -5,6 +5,18 @@ questions that `studies/self_training` does not test on its ordinary split. The 
 questions, which these runs treat as their test set, are not in that study's test set of unseen
 templates either. The pool has no gold answers, so they cannot affect a choice.
 `studies/tuning:100` and `studies/tuning:101` differ in their 8 labeled examples.
+
+The protocol for variants of the default: on both draws, run the defaults, and then each of these.
+
+- `train.method=tri_training`
+- `train.rounds=2`
+- `sampling.num_chains=16`
+- `train.view=strong`
+- `gate.max_entropy=0.55` with `gate.audit=before_vote`
+
+A variant replaces the default only if it is better on both draws, is no worse on the unseen
+templates over the two draws, and has a paired 95% interval over the validation questions that
+excludes zero. Every run is reported.
 """
 
 import json
