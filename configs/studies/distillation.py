@@ -8,7 +8,7 @@ is the mean test accuracy of `semicot` minus that of `supervised`, and minus tha
 The threshold, the steps and the learning rate are the defaults. Nothing is tuned on SVAMP.
 
 A follow-up trains the `ungated` control on all three seeds, and compares it in the same way. It was
-added once the results above were known, to show how much of the gain is the gate's.
+added once the other results were known, to show how much of the gain is the gate's.
 """
 
 from ml_collections import ConfigDict
